@@ -1,0 +1,102 @@
+//! What every reader is given and gives back.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use poolproof_engine::evidence::{Evidence, NodeName};
+
+/// One layout of one tool's output.
+pub(crate) struct Reader {
+    /// The name that `import` takes. A tool's layouts share one.
+    pub(crate) format: &'static str,
+    /// The command or file that gives this layout.
+    pub(crate) source: &'static str,
+    /// Whether the text is meant to be this layout, even if it is cut short. At most one reader
+    /// may say so.
+    pub(crate) recognises: fn(&str) -> bool,
+    pub(crate) read: fn(&str, &mut Context<'_>) -> Result<Vec<Reading>, ReadError>,
+}
+
+/// What the operator said about a file, and what its reader has to tell them.
+pub(crate) struct Context<'a> {
+    /// The nodes that evidence is wanted for. It may be empty.
+    pub(crate) nodes: &'a [NodeName],
+    /// The time that the operator gave, for samples that carry none.
+    pub(crate) observed_at: Option<Timestamp>,
+    timezone: &'a TimeZone,
+    pub(crate) used_timezone: bool,
+    pub(crate) notes: Vec<String>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(
+        nodes: &'a [NodeName],
+        observed_at: Option<Timestamp>,
+        timezone: &'a TimeZone,
+    ) -> Self {
+        Self { nodes, observed_at, timezone, used_timezone: false, notes: Vec::new() }
+    }
+
+    /// Places a time that the tool printed without a zone. Of two possible instants it takes
+    /// the earlier, so that evidence never looks fresher than it is.
+    pub(crate) fn local_time(&mut self, time: DateTime) -> Result<Timestamp, ReadError> {
+        self.used_timezone = true;
+        let placed = self.timezone.to_ambiguous_timestamp(time).earlier();
+        placed.map_err(|error| ReadError::new(format!("bad time {time}: {error}")))
+    }
+
+    /// Tells the operator something about the file that does not stop the import.
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// One document's worth of a file.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Reading {
+    pub(crate) about: About,
+    /// The time that the file itself gives.
+    pub(crate) observed_at: Option<Timestamp>,
+    pub(crate) evidence: Evidence,
+}
+
+/// Which node a reading describes.
+#[derive(Debug, PartialEq)]
+pub(crate) enum About {
+    /// The one that the tool ran on. The operator must name it.
+    ThisNode,
+    /// One that the scheduler names.
+    Node(NodeName),
+    /// One that the file names unreliably, as an exporter names its own pod. If it is the
+    /// file's only host, the operator's name for it wins.
+    Host(NodeName),
+    /// Any node of the cluster, as with a scheduler's configuration.
+    EveryNode,
+}
+
+/// Why a file cannot be read.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct ReadError {
+    /// Counted from 1.
+    pub(crate) line: Option<usize>,
+    pub(crate) message: String,
+    /// What to do about it.
+    pub(crate) hint: Option<String>,
+}
+
+impl ReadError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { line: None, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn on_line(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}

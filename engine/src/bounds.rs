@@ -1,0 +1,22 @@
+//! Limits on input. Anything beyond them is refused before work is spent on it.
+
+const MIB: u64 = 1024 * 1024;
+
+/// The size of one envelope or bundle.
+pub const ENVELOPE_BYTES: u64 = 64 * MIB;
+/// The size of one file of envelopes.
+pub const EVIDENCE_FILE_BYTES: u64 = 1024 * MIB;
+/// The size of one tool's output.
+pub const TOOL_OUTPUT_BYTES: u64 = 4096 * MIB;
+/// The size of one policy, key or certificate file.
+pub const POLICY_FILE_BYTES: u64 = MIB;
+/// The size of a site's configuration.
+pub const CONFIG_BYTES: u64 = 64 * MIB;
+/// The depth of JSON, YAML, XML and Cedar.
+pub const NESTING: usize = 64;
+/// Signatures on one envelope.
+pub const SIGNATURES: usize = 16;
+/// Certificates in one chain.
+pub const CERTIFICATES: usize = 8;
+/// Names that one host list may stand for.
+pub const HOSTS: usize = 1_000_000;

@@ -1,0 +1,133 @@
+//! What is running, what may run, and which rules are set aside.
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::each_once;
+use super::names::Time;
+use super::{Body, FileDigest, Kind, KindSpec, Origin};
+use crate::syntax::{Digest, hostlist};
+
+/// Digests of what is running on the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Artifacts {
+    /// When in a workload's life the digests were taken.
+    pub phase: Phase,
+    /// Binaries, driver libraries and configuration, to compare with the baseline.
+    pub files: Vec<FileDigest>,
+    /// Running containers that the scheduler does not report in `occupancy`.
+    #[serde(default)]
+    pub containers: Vec<NamedDigest>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Start,
+    Resume,
+    ScaleOut,
+    Periodic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NamedDigest {
+    /// For people: an image reference, a model's name or a path.
+    pub name: String,
+    pub digest: Digest,
+}
+
+impl Body for Artifacts {
+    const KIND: Kind = Kind::named("artifacts");
+
+    fn spec() -> KindSpec {
+        KindSpec::measured::<Self>(
+            15,
+            Origin::Imported("sha256sum FILES_OF_THE_BASELINE | poolproof import sha256sum -"),
+        )
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        each_once("file", self.files.iter().map(|file| &file.path))
+    }
+}
+
+/// Images, models and software trees that are approved to run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    /// When the approval ends.
+    #[schemars(with = "Time")]
+    pub until: Timestamp,
+    pub artifacts: Vec<NamedDigest>,
+}
+
+impl Body for Release {
+    const KIND: Kind = Kind::named("release");
+
+    fn spec() -> KindSpec {
+        KindSpec {
+            accumulates: true,
+            life: SignedDuration::MAX,
+            ..KindSpec::declared::<Self>(0, include_str!("templates/release.yaml"))
+        }
+    }
+
+    fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        ends_after(observed_at, self.until)
+    }
+}
+
+/// One rule, set aside on some nodes for a stated reason and time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Waiver {
+    /// The rule's id.
+    pub rule: String,
+    /// Host lists and globs. A rule about the whole pool needs `*`.
+    pub nodes: Vec<String>,
+    pub reason: String,
+    /// When it ends: at most 30 days after `observed_at`.
+    #[schemars(with = "Time")]
+    pub until: Timestamp,
+}
+
+const LONGEST_WAIVER_DAYS: i64 = 30;
+
+impl Body for Waiver {
+    const KIND: Kind = Kind::named("waiver");
+
+    fn spec() -> KindSpec {
+        KindSpec {
+            accumulates: true,
+            ..KindSpec::declared::<Self>(LONGEST_WAIVER_DAYS, include_str!("templates/waiver.yaml"))
+        }
+    }
+
+    fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        ends_after(observed_at, self.until)?;
+        if self.until.duration_since(observed_at) > Self::spec().life {
+            return Err(format!(
+                "a waiver lasts at most {LONGEST_WAIVER_DAYS} days: bring `until` forward"
+            ));
+        }
+        if self.reason.trim().is_empty() {
+            return Err("a waiver needs a `reason`".to_owned());
+        }
+        if self.nodes.is_empty() {
+            return Err("a waiver needs `nodes`: write `[\"*\"]` for the whole pool".to_owned());
+        }
+        hostlist::expand(&self.nodes.join(",")).map(drop)
+    }
+}
+
+fn ends_after(observed_at: Timestamp, until: Timestamp) -> Result<(), String> {
+    if until <= observed_at {
+        return Err(format!("`until`, {until}, is not after `observed_at`, {observed_at}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,173 @@
+//! The GPUs of a node, as the driver lists them.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::each_once;
+use super::{Body, GpuId, Kind, KindSpec, Origin, PciAddress, Version};
+
+/// The node's GPUs, with their driver, firmware, MIG layout and virtualisation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Devices {
+    pub vendor: Vendor,
+    pub driver_version: Option<Version>,
+    /// How many GPUs the driver counts. More than are listed means that the list is partial.
+    pub attached: Option<u32>,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gpu {
+    pub uuid: GpuId,
+    /// The product's name, such as `NVIDIA H100 80GB HBM3`.
+    pub model: Option<String>,
+    /// The chip's generation, such as `Hopper`.
+    pub architecture: Option<String>,
+    pub pci_address: Option<PciAddress>,
+    /// N in `/dev/nvidiaN`.
+    pub minor: Option<u32>,
+    /// The version of the card's firmware.
+    pub vbios: Option<String>,
+    pub memory_mib: Option<u64>,
+    pub virtualization: Option<Virtualization>,
+    pub mig: Option<Mode>,
+    pub ecc: Option<Mode>,
+    /// Whether the driver asks for a reset, a drain or a reboot.
+    pub reset_required: Option<bool>,
+    /// The MIG devices. It is empty when MIG is off.
+    pub mig_devices: Option<Vec<MigDevice>>,
+}
+
+impl Gpu {
+    /// A GPU of which only the id is known.
+    pub fn unknown(uuid: GpuId) -> Self {
+        Self {
+            uuid,
+            model: None,
+            architecture: None,
+            pci_address: None,
+            minor: None,
+            vbios: None,
+            memory_mib: None,
+            virtualization: None,
+            mig: None,
+            ecc: None,
+            reset_required: None,
+            mig_devices: None,
+        }
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Virtualization {
+    /// Bare metal.
+    None,
+    /// A whole GPU in a virtual machine.
+    PassThrough,
+    /// A share of a card, taken in turns with guests that this one cannot see.
+    Vgpu,
+    /// A vGPU that is a MIG instance.
+    MigBackedVgpu,
+    /// The hypervisor's side of vGPUs.
+    VgpuHost,
+}
+
+/// A setting that changes at the next reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mode {
+    pub current: Setting,
+    pub pending: Option<Setting>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setting {
+    Enabled,
+    Disabled,
+    /// The card or its driver lacks the feature.
+    Unsupported,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MigDevice {
+    /// The device's number in `nvidia-smi -L`.
+    pub index: u32,
+    /// The hardware partition. Devices with the same one share memory.
+    pub gpu_instance: u32,
+    pub compute_instance: Option<u32>,
+    pub memory_mib: Option<u64>,
+}
+
+impl Body for Devices {
+    const KIND: Kind = Kind::named("driver.devices");
+
+    fn spec() -> KindSpec {
+        KindSpec::measured::<Self>(
+            15,
+            Origin::Imported("nvidia-smi -q -x | poolproof import nvidia-smi -"),
+        )
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        each_once("GPU", self.gpus.iter().map(|gpu| &gpu.uuid))
+    }
+}
+
+/// The UUIDs of the node's GPUs and MIG devices. Kubernetes grants MIG devices by these.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Listing {
+    pub gpus: Vec<ListedGpu>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListedGpu {
+    pub uuid: GpuId,
+    pub model: Option<String>,
+    pub mig_devices: Vec<ListedMigDevice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListedMigDevice {
+    pub index: u32,
+    pub uuid: GpuId,
+    /// Such as `3g.40gb`.
+    pub profile: String,
+}
+
+impl Body for Listing {
+    const KIND: Kind = Kind::named("driver.listing");
+
+    fn spec() -> KindSpec {
+        KindSpec::measured::<Self>(
+            15,
+            Origin::Imported("nvidia-smi -L | poolproof import nvidia-smi -"),
+        )
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        let parts = self.gpus.iter().flat_map(|gpu| &gpu.mig_devices).map(|mig| &mig.uuid);
+        each_once("device", self.gpus.iter().map(|gpu| &gpu.uuid).chain(parts))
+    }
+}

@@ -1,0 +1,134 @@
+//! One piece of evidence: where and when it was observed, and what was seen.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::names::Time;
+use super::{Evidence, KindSpec, Kinds, NodeName, PoolName, Scope};
+use crate::syntax::json;
+
+/// The fields that every predicate has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Header {
+    /// The pool, as the site's configuration names it.
+    pub pool: PoolName,
+    /// The node, for a kind whose scope is a node.
+    pub node: Option<NodeName>,
+    /// When the observation was made.
+    #[schemars(with = "Time")]
+    pub observed_at: Timestamp,
+    /// The node's `/proc/sys/kernel/random/boot_id`. Documents from an earlier boot do not count.
+    pub boot_id: Option<String>,
+}
+
+const HEADER_FIELDS: [&str; 4] = ["pool", "node", "observed_at", "boot_id"];
+
+impl Header {
+    pub(crate) fn check_scope(&self, spec: &KindSpec) -> Result<(), String> {
+        let kind = &spec.kind;
+        match spec.scope {
+            Scope::Node if self.node.is_none() => {
+                Err(format!("`{kind}` is about one node, and `node` is missing"))
+            }
+            Scope::Pool if self.node.is_some() || self.boot_id.is_some() => {
+                Err(format!("`{kind}` is about a whole pool, and takes no `node` or `boot_id`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A valid document that is not signed, or whose signature nobody has checked.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Document {
+    #[serde(flatten)]
+    header: Header,
+    #[serde(flatten)]
+    evidence: Evidence,
+}
+
+impl Document {
+    /// Puts a document together, and checks that it makes sense.
+    pub fn new(header: Header, evidence: Evidence, kinds: &Kinds) -> Result<Self, String> {
+        header.check_scope(kinds.named(evidence.kind().as_str())?)?;
+        evidence.validate(header.observed_at)?;
+        Ok(Self { header, evidence })
+    }
+
+    /// Reads a statement's predicate. An unknown field is an error: it may be a misspelt
+    /// admission.
+    pub fn from_predicate(
+        spec: &KindSpec,
+        mut predicate: Value,
+        kinds: &Kinds,
+    ) -> Result<Self, String> {
+        let header: Header = json::typed(&predicate)?;
+        if let Some(fields) = predicate.as_object_mut() {
+            fields.retain(|key, _| !HEADER_FIELDS.contains(&key.as_str()));
+        }
+        Self::new(header, kinds.read_body(&spec.kind, &predicate)?, kinds)
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub fn evidence(&self) -> &Evidence {
+        &self.evidence
+    }
+
+    pub(crate) fn into_evidence(self) -> Evidence {
+        self.evidence
+    }
+
+    /// The predicate, without the fields that were not observed.
+    pub fn predicate(&self) -> Result<Value, serde_json::Error> {
+        let mut predicate = serde_json::to_value(self)?;
+        drop_nulls(&mut predicate);
+        Ok(predicate)
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+impl Kinds {
+    /// The JSON Schema of a kind's predicate.
+    pub fn json_schema(&self, spec: &KindSpec) -> Option<Value> {
+        let mut schema = self.body_schema(&spec.kind)?.to_value();
+        let header = schemars::schema_for!(Header).to_value();
+        let root = schema.as_object_mut()?;
+        root.insert("$id".into(), spec.kind.predicate_type().into());
+        root.insert("title".into(), spec.kind.as_str().into());
+
+        let mut required = vec![Value::from("pool"), "observed_at".into()];
+        let mut properties = header.get("properties")?.as_object()?.clone();
+        match spec.scope {
+            Scope::Node => required.push("node".into()),
+            Scope::Pool => properties.retain(|key, _| key != "node" && key != "boot_id"),
+        }
+        let object = |value: Option<&Value>| -> Map<String, Value> {
+            value.and_then(Value::as_object).cloned().unwrap_or_default()
+        };
+        properties.extend(object(root.get("properties")));
+        required
+            .extend(root.get("required").and_then(Value::as_array).cloned().unwrap_or_default());
+        let mut definitions = object(header.get("$defs"));
+        definitions.extend(object(root.get("$defs")));
+
+        root.insert("properties".into(), properties.into());
+        root.insert("required".into(), required.into());
+        root.insert("$defs".into(), definitions.into());
+        Some(schema)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a pool is meant to be: its hardware and its approved state.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::each_once;
+use super::{Body, GpuId, Kind, KindSpec, ModuleFlavor, NodeName, ParameterValue, Version};
+use crate::syntax::Digest;
+
+/// The pool's nodes and the GPUs that belong in each.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Inventory {
+    pub nodes: Vec<EnrolledNode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnrolledNode {
+    pub name: NodeName,
+    pub status: NodeStatus,
+    pub gpus: Vec<EnrolledGpu>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeStatus {
+    InService,
+    Spare,
+    Out,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnrolledGpu {
+    pub uuid: GpuId,
+    pub model: Option<String>,
+}
+
+impl Body for Inventory {
+    const KIND: Kind = Kind::named("inventory");
+
+    fn spec() -> KindSpec {
+        KindSpec::declared::<Self>(90, include_str!("templates/inventory.yaml"))
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        each_once("node", self.nodes.iter().map(|node| &node.name))?;
+        each_once("GPU", self.nodes.iter().flat_map(|node| &node.gpus).map(|gpu| &gpu.uuid))
+    }
+}
+
+/// The approved driver, firmware, parameters and host files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Baseline {
+    /// Any of these is approved, so that an upgrade can go node by node.
+    pub driver_versions: Vec<Version>,
+    /// Approved versions of the cards' firmware.
+    pub vbios: Vec<String>,
+    /// Left out when either kernel module will do.
+    pub module_flavor: Option<ModuleFlavor>,
+    /// Driver parameters that must have these values. Others are not compared.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, ParameterValue>,
+    /// Binaries, driver libraries and configuration. A path may stand once for each approved digest.
+    #[serde(default)]
+    pub files: Vec<FileDigest>,
+    /// A node's usual outbound traffic.
+    pub egress_bytes_per_second: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileDigest {
+    pub path: String,
+    pub digest: Digest,
+}
+
+impl Body for Baseline {
+    const KIND: Kind = Kind::named("baseline");
+
+    fn spec() -> KindSpec {
+        KindSpec::declared::<Self>(90, include_str!("templates/baseline.yaml"))
+    }
+}

@@ -1,0 +1,152 @@
+//! What is true of every document of one kind.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The name of a kind of evidence, such as `driver.devices`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Kind(Cow<'static, str>);
+
+impl Kind {
+    pub(super) const fn named(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The `predicateType` of statements of this kind.
+    pub fn predicate_type(&self) -> String {
+        format!("urn:poolproof:evidence:{self}:v1")
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// What one document speaks about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    Pool,
+    Node,
+}
+
+/// How much a statement can be relied on, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// Somebody's word.
+    Declared,
+    /// A third party's word.
+    Audited,
+    /// A collector read it.
+    Measured,
+    /// Rooted in a chip's key. Only a verifier grants it.
+    Hardware,
+}
+
+/// Where documents of a kind come from.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// `poolproof import` reads a tool's output. The command lacks only the options that say
+    /// where and when.
+    Imported(&'static str),
+    /// A person or a site's own script fills in this template and signs it.
+    Written(Cow<'static, str>),
+    /// This version cannot appraise the kind, so no rule can pass on it.
+    Unappraised,
+}
+
+/// The description of a kind.
+#[derive(Clone, Debug)]
+pub struct KindSpec {
+    pub kind: Kind,
+    pub scope: Scope,
+    /// Every unexpired document counts, not just the newest.
+    pub accumulates: bool,
+    /// The default maximum age.
+    pub life: SignedDuration,
+    /// The best basis that the kind can have without an auditor.
+    pub basis: Basis,
+    pub origin: Origin,
+}
+
+impl KindSpec {
+    /// A kind that a collector reads on one node.
+    pub(super) fn measured<T: Body>(life_minutes: i64, origin: Origin) -> Self {
+        Self {
+            kind: T::KIND,
+            scope: Scope::Node,
+            accumulates: false,
+            life: SignedDuration::from_mins(life_minutes),
+            basis: Basis::Measured,
+            origin,
+        }
+    }
+
+    /// A kind that a person states about a pool.
+    pub(super) fn declared<T: Body>(life_days: i64, template: &'static str) -> Self {
+        Self {
+            kind: T::KIND,
+            scope: Scope::Pool,
+            accumulates: false,
+            life: SignedDuration::from_hours(24 * life_days),
+            basis: Basis::Declared,
+            origin: Origin::Written(template.into()),
+        }
+    }
+}
+
+/// The content of one kind of evidence.
+pub trait Body: Serialize + DeserializeOwned + JsonSchema {
+    const KIND: Kind;
+
+    fn spec() -> KindSpec;
+
+    /// Checks what the types cannot, such as a GPU that is listed twice.
+    fn validate(&self, _observed_at: Timestamp) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// How far a signer's clock may run ahead of ours.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);
+
+/// Refuses a list in which one thing stands twice, since the two entries could disagree.
+pub(super) fn each_once<T: Ord + fmt::Display>(
+    what: &str,
+    items: impl IntoIterator<Item = T>,
+) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    for item in items {
+        if let Some(repeated) = seen.replace(item) {
+            return Err(format!("{what} `{repeated}` is listed twice"));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a document that reports something later than its own time.
+pub(super) fn none_after(
+    observed_at: Timestamp,
+    what: &str,
+    times: impl IntoIterator<Item = Timestamp>,
+) -> Result<(), String> {
+    match times.into_iter().max() {
+        Some(latest) if latest.duration_since(observed_at) > CLOCK_SKEW => {
+            Err(format!("{what} at {latest} is later than `observed_at`, {observed_at}"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,38 @@
+//! Typed evidence. It holds observations only: no document says "passed".
+//!
+//! An `Option` that is `None` means "could not look", and an empty list means "looked and found
+//! none". Facts never treat the first as the second.
+
+mod approvals;
+mod assignment;
+mod attestation;
+mod clearing;
+mod devices;
+mod document;
+mod driver;
+mod enrolment;
+mod kind;
+mod names;
+mod provider;
+mod registry;
+mod sharing;
+mod telemetry;
+mod workload;
+
+pub use approvals::*;
+pub use assignment::*;
+pub use attestation::*;
+pub use clearing::*;
+pub use devices::*;
+pub use document::{Document, Header};
+pub use driver::*;
+pub use enrolment::*;
+pub use kind::{Basis, Body, CLOCK_SKEW, Kind, KindSpec, Origin, Scope};
+pub use names::{
+    GpuId, NodeName, ParameterValue, PciAddress, PoolName, Tenant, Version, WorkloadId,
+};
+pub use provider::*;
+pub use registry::{Evidence, Kinds, Registered};
+pub use sharing::*;
+pub use telemetry::*;
+pub use workload::*;

@@ -1,0 +1,117 @@
+//! Windows of a node's behaviour.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::{each_once, none_after};
+use super::names::Time;
+use super::{Body, GpuId, Kind, KindSpec, Origin, PciAddress};
+
+/// Samples of each GPU's activity. One document holds the whole window.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Samples {
+    pub gpus: Vec<GpuSamples>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GpuSamples {
+    pub uuid: GpuId,
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sample {
+    #[schemars(with = "Time")]
+    pub at: Timestamp,
+    /// Under MIG, that of the busiest instance.
+    pub utilization_percent: Option<u8>,
+    pub used_mib: Option<u64>,
+}
+
+impl Body for Samples {
+    const KIND: Kind = Kind::named("telemetry.samples");
+
+    fn spec() -> KindSpec {
+        KindSpec::measured::<Self>(
+            5,
+            Origin::Imported(
+                "timeout 930 nvidia-smi --query-gpu=timestamp,uuid,utilization.gpu,memory.used --format=csv -l 30 | poolproof import nvidia-smi -",
+            ),
+        )
+    }
+
+    fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        each_once("GPU", self.gpus.iter().map(|gpu| &gpu.uuid))?;
+        let samples = self.gpus.iter().flat_map(|gpu| &gpu.samples);
+        none_after(observed_at, "a sample", samples.map(|sample| sample.at))
+    }
+}
+
+/// The Xid errors in the kernel's log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Faults {
+    /// Empty when the log was read and holds none.
+    pub xids: Vec<Xid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Xid {
+    pub code: u32,
+    pub pci_address: Option<PciAddress>,
+    /// Left out when the log gives no date. Such an error counts as recent.
+    #[schemars(with = "Option<Time>")]
+    pub at: Option<Timestamp>,
+}
+
+impl Body for Faults {
+    const KIND: Kind = Kind::named("telemetry.faults");
+
+    fn spec() -> KindSpec {
+        KindSpec::measured::<Self>(
+            5,
+            Origin::Imported("journalctl -k --since -24h -o short-iso | poolproof import xid -"),
+        )
+    }
+}
+
+/// Signs that GPU memory ran short in the telemetry window.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MemoryPressure {
+    /// Out-of-memory errors that workloads reported.
+    pub oom_errors: u32,
+    /// GPU memory that spilled to the host. Left out where nothing reports it.
+    pub spilled_mib: Option<u64>,
+}
+
+impl Body for MemoryPressure {
+    const KIND: Kind = Kind::named("telemetry.memory");
+
+    fn spec() -> KindSpec {
+        let template = include_str!("templates/telemetry.memory.yaml");
+        KindSpec::measured::<Self>(5, Origin::Written(template.into()))
+    }
+}
+
+/// The traffic that left the node in the telemetry window.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Egress {
+    /// The mean rate, without traffic on the training fabric.
+    pub bytes_per_second: u64,
+}
+
+impl Body for Egress {
+    const KIND: Kind = Kind::named("telemetry.egress");
+
+    fn spec() -> KindSpec {
+        let template = include_str!("templates/telemetry.egress.yaml");
+        KindSpec::measured::<Self>(5, Origin::Written(template.into()))
+    }
+}

@@ -1,0 +1,15 @@
+# The provider's statements. Each starts at its worst answer: change those that are better,
+# and delete those that you do not know.
+kind: architecture
+pool: ""                 # the pool's name in poolproof.toml
+observed_at: ""          # RFC 3339, such as 2026-01-31T09:00:00Z; or sign with --observed-at
+storage:
+  separation: none              # logical (volumes of their own) or physical (devices of their own)
+  encrypted_at_rest: false
+  other_tenants_denied: false   # the storage system refuses other tenants' access
+network:
+  separation: none              # vlan, partition-key or own-fabric, for each tenant
+management:
+  tenants_reach_bmcs: true
+  tenants_reach_management_plane: true
+  multi_factor_login: false     # for every administrator

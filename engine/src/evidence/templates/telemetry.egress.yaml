@@ -1,0 +1,6 @@
+# The traffic that left one node in the telemetry window.
+kind: telemetry.egress
+pool: ""                 # the pool's name in poolproof.toml
+node: ""                 # the node's name
+observed_at: ""          # RFC 3339, such as 2026-01-31T09:00:00Z; or sign with --observed-at
+bytes_per_second: 0      # the mean rate, without traffic on the training fabric

@@ -1,0 +1,156 @@
+//! Pods and jobs: the one that asks to run, and those that a scheduler has placed.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::each_once;
+use super::names::Time;
+use super::{Body, GpuId, Kind, KindSpec, Origin, WorkloadId};
+use crate::syntax::Digest;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scheduler {
+    Kubernetes,
+    Slurm,
+}
+
+/// A pod or job, reduced to what the rules ask about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Workload {
+    pub name: String,
+    pub scheduler: Scheduler,
+    /// The Kubernetes namespace or Slurm account. The site maps it to a tenant.
+    pub owner: String,
+    pub service_account: Option<String>,
+    /// The class or alias that it asks for. It can raise its owner's class, never lower it.
+    pub class: Option<String>,
+    /// Its images, models and software trees.
+    pub artifacts: Vec<Artifact>,
+    /// The ways in which it can reach past what the scheduler grants it.
+    pub escapes: BTreeSet<Escape>,
+    /// The memory that it says it needs on each GPU.
+    pub gpu_memory_mib: Option<u64>,
+    /// The MIG profile that it asks for, such as `3g.40gb`.
+    pub mig_profile: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Artifact {
+    #[serde(rename = "type")]
+    pub form: ArtifactForm,
+    /// An image reference as written, a model's name, or a tree's path.
+    pub name: String,
+    /// The digest that the workload pins it to.
+    pub digest: Option<Digest>,
+    /// The digest that the runtime reports, once it runs.
+    pub running_digest: Option<Digest>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum ArtifactForm {
+    Image,
+    Model,
+    /// A software tree that is mounted read-only.
+    ReadOnlyTree,
+    /// A software tree that can change after it was hashed.
+    WritableTree,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Escape {
+    /// A privileged container, or one with a capability that amounts to it.
+    Privileged,
+    /// The host's devices, or a host path that contains them.
+    HostDevices,
+    /// The host's process or IPC namespace.
+    HostPid,
+    /// The container runtime's or the kubelet's socket.
+    RuntimeSocket,
+    /// GPUs chosen by an environment variable.
+    GpuByEnvironment,
+    /// GPUs chosen by an annotation or a volume mount.
+    GpuByAnnotation,
+    /// A device claim with `adminAccess`.
+    AdminDeviceClaim,
+    /// A Slurm job of the user root.
+    Root,
+}
+
+impl fmt::Display for Escape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Privileged => "is privileged",
+            Self::HostDevices => "mounts host devices",
+            Self::HostPid => "shares the host's process or IPC namespace",
+            Self::RuntimeSocket => "mounts a runtime socket",
+            Self::GpuByEnvironment => "chooses GPUs by environment variable",
+            Self::GpuByAnnotation => "chooses GPUs by annotation or mount",
+            Self::AdminDeviceClaim => "claims devices with admin access",
+            Self::Root => "runs as root",
+        })
+    }
+}
+
+/// The scheduler's view of a node: every workload on it, with or without a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Occupancy {
+    pub scheduler: Scheduler,
+    /// Set when the source is known to show only some of the node's workloads.
+    #[serde(default)]
+    pub partial: bool,
+    pub occupants: Vec<Occupant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Occupant {
+    pub id: WorkloadId,
+    pub workload: Workload,
+    /// How many GPUs, MIG devices or shares it asked for on this node.
+    pub gpus: u32,
+    /// Shares of named GPUs that the scheduler itself records, as HAMi does.
+    #[serde(default)]
+    pub shares: Vec<Share>,
+    #[schemars(with = "Option<Time>")]
+    pub started_at: Option<Timestamp>,
+    /// How long it may run. Left out when there is no limit.
+    pub time_limit_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Share {
+    pub gpu: GpuId,
+    pub memory_mib: Option<u64>,
+}
+
+impl Body for Occupancy {
+    const KIND: Kind = Kind::named("occupancy");
+
+    fn spec() -> KindSpec {
+        KindSpec::measured::<Self>(
+            5,
+            Origin::Imported("kubectl get pods -A -o json | poolproof import kubernetes -"),
+        )
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        each_once("workload", self.occupants.iter().map(|occupant| &occupant.id))
+    }
+}

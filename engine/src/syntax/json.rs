@@ -1,0 +1,127 @@
+//! JSON with one meaning: no repeated key, no unbounded depth.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::wording;
+use crate::bounds;
+
+/// Parses one JSON value. A repeated key is an error, since two readers could each take another.
+pub fn parse(bytes: &[u8]) -> Result<Value, serde_json::Error> {
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    let value = Strict { depth: 0 }.deserialize(&mut parser)?;
+    parser.end()?;
+    Ok(value)
+}
+
+/// Reads a typed value. The error names the field and suggests a spelling.
+pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    // Tracking the path costs time, so it is done only to explain a failure.
+    T::deserialize(value).or_else(|_| {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let (message, hint) = wording::with_suggestion(&error.inner().to_string());
+            let place = match error.path().to_string() {
+                root if root == "." => String::new(),
+                path => format!("{path}: "),
+            };
+            let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+            format!("{place}{message}{hint}")
+        })
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Strict {
+    depth: usize,
+}
+
+impl Strict {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth >= bounds::NESTING {
+            return Err(E::custom(format!("nested more than {} deep", bounds::NESTING)));
+        }
+        Ok(Self { depth: self.depth + 1 })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Strict {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Strict {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut array = Vec::new();
+        while let Some(item) = items.next_element_seed(inner)? {
+            array.push(item);
+        }
+        Ok(Value::Array(array))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut object = Map::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            if object.contains_key(&key) {
+                let key = wording::quoted(&key);
+                return Err(de::Error::custom(format!("duplicate key {key}")));
+            }
+            object.insert(key, entries.next_value_seed(inner)?);
+        }
+        Ok(Value::Object(object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_a_repeated_key_however_it_is_spelt() {
+        let error = parse(br#"{"a": [{"pool": 1, "p\u006fol": 2}]}"#).unwrap_err();
+        assert!(error.to_string().starts_with("duplicate key `pool`"));
+    }
+
+    #[test]
+    fn nesting_ends_at_the_bound() {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(parse(nested(64).as_bytes()).is_ok());
+        assert!(parse(nested(65).as_bytes()).is_err());
+    }
+}
