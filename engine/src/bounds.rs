@@ -1,5 +1,7 @@
 //! Limits on input. Anything beyond them is refused before work is spent on it.
 
+use jiff::SignedDuration;
+
 const MIB: u64 = 1024 * 1024;
 
 /// The size of one envelope or bundle.
@@ -20,3 +22,5 @@ pub const SIGNATURES: usize = 16;
 pub const CERTIFICATES: usize = 8;
 /// Names that one host list may stand for.
 pub const HOSTS: usize = 1_000_000;
+/// How far a signer's clock may run ahead of ours.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);

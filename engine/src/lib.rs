@@ -1,5 +1,16 @@
 //! Decides whether a GPU pool may host a workload, from signed evidence and Cedar rules.
+//!
+//! The engine has no clock, files or network: time and bytes are arguments. Its modules follow
+//! the flow, and each imports only from those before it:
+//!
+//! [`envelope`] → [`evidence`] → [`config`] → [`verify`] → [`facts`] → [`policy`] → [`verdict`]
 
 pub mod bounds;
+pub mod config;
+pub mod envelope;
 pub mod evidence;
+pub mod facts;
+pub mod policy;
 pub mod syntax;
+pub mod verdict;
+pub mod verify;

@@ -50,9 +50,10 @@ impl Body for Grants {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported(
+            Origin::Imported(&[
                 "poolproof import kubelet /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
-            ),
+                "scontrol show job -d | poolproof import slurm -",
+            ]),
         )
     }
 }
@@ -102,7 +103,7 @@ impl Body for Processes {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported("nvidia-smi -q -x | poolproof import nvidia-smi -"),
+            Origin::Imported(&["nvidia-smi -q -x | poolproof import nvidia-smi -"]),
         )
     }
 
@@ -135,7 +136,7 @@ impl Body for Owners {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported("ps -e -ww -o pid,etimes,exe:256,cgroup | poolproof import ps -"),
+            Origin::Imported(&["ps -e -ww -o pid,etimes,exe:256,cgroup | poolproof import ps -"]),
         )
     }
 

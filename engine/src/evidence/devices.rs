@@ -123,7 +123,7 @@ impl Body for Devices {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("nvidia-smi -q -x | poolproof import nvidia-smi -"),
+            Origin::Imported(&["nvidia-smi -q -x | poolproof import nvidia-smi -"]),
         )
     }
 
@@ -162,7 +162,7 @@ impl Body for Listing {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("nvidia-smi -L | poolproof import nvidia-smi -"),
+            Origin::Imported(&["nvidia-smi -L | poolproof import nvidia-smi -"]),
         )
     }
 

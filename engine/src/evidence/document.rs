@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::names::Time;
 use super::{Evidence, KindSpec, Kinds, NodeName, PoolName, Scope};
+use crate::envelope::{Statement, Subject};
 use crate::syntax::json;
 
 /// The fields that every predicate has.
@@ -71,6 +72,12 @@ impl Document {
         Self::new(header, kinds.read_body(&spec.kind, &predicate)?, kinds)
     }
 
+    /// Reads a whole statement.
+    pub fn from_statement(statement: Statement, kinds: &Kinds) -> Result<Self, String> {
+        let spec = kinds.of_predicate_type(&statement.predicate_type)?;
+        Self::from_predicate(spec, statement.predicate.ok_or("it has no `predicate`")?, kinds)
+    }
+
     pub fn header(&self) -> &Header {
         &self.header
     }
@@ -83,11 +90,11 @@ impl Document {
         self.evidence
     }
 
-    /// The predicate, without the fields that were not observed.
-    pub fn predicate(&self) -> Result<Value, serde_json::Error> {
+    /// The statement to sign. `sources` are the files that the document was read from.
+    pub fn to_statement(&self, sources: Vec<Subject>) -> Result<Statement, serde_json::Error> {
         let mut predicate = serde_json::to_value(self)?;
         drop_nulls(&mut predicate);
-        Ok(predicate)
+        Ok(Statement::new(sources, self.evidence.kind().predicate_type(), predicate))
     }
 }
 

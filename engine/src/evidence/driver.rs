@@ -22,7 +22,7 @@ impl Body for Parameters {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("poolproof import nvidia-params /proc/driver/nvidia/params"),
+            Origin::Imported(&["poolproof import nvidia-params /proc/driver/nvidia/params"]),
         )
     }
 }
@@ -50,7 +50,7 @@ impl Body for Module {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("poolproof import nvidia-version /proc/driver/nvidia/version"),
+            Origin::Imported(&["poolproof import nvidia-version /proc/driver/nvidia/version"]),
         )
     }
 }
@@ -74,7 +74,7 @@ impl Body for Confidential {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("nvidia-smi conf-compute -q | poolproof import conf-compute -"),
+            Origin::Imported(&["nvidia-smi conf-compute -q | poolproof import conf-compute -"]),
         )
     }
 }
@@ -92,7 +92,7 @@ impl Body for DevTools {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("nvidia-smi conf-compute -d | poolproof import conf-compute -"),
+            Origin::Imported(&["nvidia-smi conf-compute -d | poolproof import conf-compute -"]),
         )
     }
 }
@@ -117,9 +117,9 @@ impl Body for Runtime {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported(
+            Origin::Imported(&[
                 "poolproof import container-toolkit /etc/nvidia-container-runtime/config.toml",
-            ),
+            ]),
         )
     }
 }
@@ -138,7 +138,7 @@ impl Body for Toolkit {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported("nvidia-ctk --version 2>&1 | poolproof import container-toolkit -"),
+            Origin::Imported(&["nvidia-ctk --version 2>&1 | poolproof import container-toolkit -"]),
         )
     }
 

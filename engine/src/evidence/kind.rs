@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::bounds::CLOCK_SKEW;
+
 /// The name of a kind of evidence, such as `driver.devices`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Kind(Cow<'static, str>);
@@ -59,9 +61,9 @@ pub enum Basis {
 /// Where documents of a kind come from.
 #[derive(Clone, Debug)]
 pub enum Origin {
-    /// `poolproof import` reads a tool's output. The command lacks only the options that say
-    /// where and when.
-    Imported(&'static str),
+    /// `poolproof import` reads a tool's output. Any one of these commands will do; each lacks
+    /// only the options that say where and when.
+    Imported(&'static [&'static str]),
     /// A person or a site's own script fills in this template and signs it.
     Written(Cow<'static, str>),
     /// This version cannot appraise the kind, so no rule can pass on it.
@@ -119,9 +121,6 @@ pub trait Body: Serialize + DeserializeOwned + JsonSchema {
         Ok(())
     }
 }
-
-/// How far a signer's clock may run ahead of ours.
-pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);
 
 /// Refuses a list in which one thing stands twice, since the two entries could disagree.
 pub(super) fn each_once<T: Ord + fmt::Display>(

@@ -27,7 +27,7 @@ pub use devices::*;
 pub use document::{Document, Header};
 pub use driver::*;
 pub use enrolment::*;
-pub use kind::{Basis, Body, CLOCK_SKEW, Kind, KindSpec, Origin, Scope};
+pub use kind::{Basis, Body, Kind, KindSpec, Origin, Scope};
 pub use names::{
     GpuId, NodeName, ParameterValue, PciAddress, PoolName, Tenant, Version, WorkloadId,
 };

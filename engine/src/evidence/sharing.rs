@@ -42,14 +42,19 @@ pub enum SharingMethod {
     Oversubscribed,
 }
 
+impl SharingMethod {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::TimeSlicing, Self::Mps, Self::Shards, Self::Hami, Self::Oversubscribed];
+}
+
 impl fmt::Display for SharingMethod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::TimeSlicing => "time-slicing",
-            Self::Mps => "MPS",
+            Self::Mps => "mps",
             Self::Shards => "shards",
-            Self::Hami => "HAMi",
-            Self::Oversubscribed => "oversubscription",
+            Self::Hami => "hami",
+            Self::Oversubscribed => "oversubscribed",
         })
     }
 }
@@ -60,7 +65,10 @@ impl Body for Sharing {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported("kubectl get nodes -o json | poolproof import kubernetes -"),
+            Origin::Imported(&[
+                "kubectl get nodes -o json | poolproof import kubernetes -",
+                "scontrol show node | poolproof import slurm -",
+            ]),
         )
     }
 }
@@ -87,9 +95,9 @@ impl Body for DevicePlugin {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported(
+            Origin::Imported(&[
                 "kubectl get configmaps -n gpu-operator -o json | poolproof import device-plugin -",
-            ),
+            ]),
         )
     }
 }
@@ -110,7 +118,7 @@ impl Body for SlurmConfig {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported("scontrol show config | poolproof import slurm -"),
+            Origin::Imported(&["scontrol show config | poolproof import slurm -"]),
         )
     }
 }

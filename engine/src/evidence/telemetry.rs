@@ -38,9 +38,9 @@ impl Body for Samples {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported(
+            Origin::Imported(&[
                 "timeout 930 nvidia-smi --query-gpu=timestamp,uuid,utilization.gpu,memory.used --format=csv -l 30 | poolproof import nvidia-smi -",
-            ),
+            ]),
         )
     }
 
@@ -75,7 +75,7 @@ impl Body for Faults {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported("journalctl -k --since -24h -o short-iso | poolproof import xid -"),
+            Origin::Imported(&["journalctl -k --since -24h -o short-iso | poolproof import xid -"]),
         )
     }
 }

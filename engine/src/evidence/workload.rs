@@ -1,7 +1,6 @@
 //! Pods and jobs: the one that asks to run, and those that a scheduler has placed.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -91,18 +90,32 @@ pub enum Escape {
     Root,
 }
 
-impl fmt::Display for Escape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Privileged => "is privileged",
-            Self::HostDevices => "mounts host devices",
-            Self::HostPid => "shares the host's process or IPC namespace",
-            Self::RuntimeSocket => "mounts a runtime socket",
-            Self::GpuByEnvironment => "chooses GPUs by environment variable",
-            Self::GpuByAnnotation => "chooses GPUs by annotation or mount",
-            Self::AdminDeviceClaim => "claims devices with admin access",
-            Self::Root => "runs as root",
-        })
+impl Escape {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Privileged,
+        Self::HostDevices,
+        Self::HostPid,
+        Self::RuntimeSocket,
+        Self::GpuByEnvironment,
+        Self::GpuByAnnotation,
+        Self::AdminDeviceClaim,
+        Self::Root,
+    ];
+
+    /// Its name in facts, and what it says of a workload.
+    pub(crate) fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Privileged => ("privileged", "is privileged"),
+            Self::HostDevices => ("host-devices", "mounts host devices"),
+            Self::HostPid => ("host-pid", "shares the host's process or IPC namespace"),
+            Self::RuntimeSocket => ("runtime-socket", "mounts a runtime socket"),
+            Self::GpuByEnvironment => {
+                ("gpu-by-environment", "chooses GPUs by environment variable")
+            }
+            Self::GpuByAnnotation => ("gpu-by-annotation", "chooses GPUs by annotation or mount"),
+            Self::AdminDeviceClaim => ("admin-device-claim", "claims devices with admin access"),
+            Self::Root => ("root", "runs as root"),
+        }
     }
 }
 
@@ -146,7 +159,10 @@ impl Body for Occupancy {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported("kubectl get pods -A -o json | poolproof import kubernetes -"),
+            Origin::Imported(&[
+                "kubectl get pods -A -o json | poolproof import kubernetes -",
+                "scontrol show job -d | poolproof import slurm -",
+            ]),
         )
     }
 

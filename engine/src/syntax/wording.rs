@@ -49,6 +49,22 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// A length of time in the largest unit that divides it, as the configuration writes it.
+pub fn duration(length: jiff::SignedDuration) -> String {
+    let seconds = length.as_secs();
+    let units = [(86_400, 'd'), (3_600, 'h'), (60, 'm')];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
+}
+
+/// Whether a name can follow a dot in Cedar, in the style of the built-in ones.
+pub(crate) fn is_identifier(name: &str) -> bool {
+    const RESERVED: [&str; 9] = ["true", "false", "if", "then", "else", "in", "is", "like", "has"];
+    name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+        && !RESERVED.contains(&name)
+}
+
 /// Splits serde's "unknown field `x`, expected one of ..." into a message and a suggestion.
 pub(crate) fn with_suggestion(message: &str) -> (String, Option<String>) {
     let unknown = message.starts_with("unknown field") || message.starts_with("unknown variant");

@@ -1,0 +1,83 @@
+//! How old each kind of evidence may be.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+use wildmatch::WildMatch;
+
+use super::Relaxation;
+use super::reading::{Reading, Text, TextMap};
+use crate::evidence::{Kind, KindSpec, Kinds};
+use crate::syntax::wording;
+
+pub(super) fn read(
+    written: &TextMap<Text>,
+    kinds: &Kinds,
+    reading: &mut Reading<'_>,
+    relaxed: &mut Vec<Relaxation>,
+) -> BTreeMap<Kind, SignedDuration> {
+    let mut ages: BTreeMap<_, _> =
+        kinds.iter().map(|spec| (spec.kind.clone(), spec.life)).collect();
+    let mut entries: Vec<_> = written.iter().collect();
+    // The most specific pattern is applied last, so that it wins.
+    entries.sort_by_key(|(pattern, _)| (!pattern.get_ref().contains('*'), pattern.get_ref().len()));
+    for (pattern, age) in entries {
+        let Some(age) = reading.accept(age, duration(age.get_ref())) else { continue };
+        ages.extend(matching(pattern, kinds, reading).iter().map(|spec| (spec.kind.clone(), age)));
+    }
+    for spec in kinds.iter() {
+        if let Some(age) = ages.get(&spec.kind).filter(|age| **age > spec.life) {
+            let setting = format!("max_age.\"{}\"", spec.kind);
+            relaxed.push(Relaxation::new(
+                setting,
+                wording::duration(*age),
+                wording::duration(spec.life),
+            ));
+        }
+    }
+    ages
+}
+
+/// The kinds that a name or a glob such as `driver.*` stands for. None is an error.
+pub(super) fn matching<'k>(
+    pattern: &Text,
+    kinds: &'k Kinds,
+    reading: &mut Reading<'_>,
+) -> Vec<&'k KindSpec> {
+    let glob = WildMatch::new(pattern.get_ref());
+    let found: Vec<_> = kinds.iter().filter(|spec| glob.matches(spec.kind.as_str())).collect();
+    if found.is_empty() {
+        let names = || kinds.iter().map(|spec| spec.kind.as_str());
+        let families: Vec<String> =
+            names().filter_map(|name| Some(format!("{}.*", name.split_once('.')?.0))).collect();
+        let typed = pattern.get_ref();
+        let family = families
+            .iter()
+            .map(String::as_str)
+            .find(|family| family.strip_suffix(".*") == Some(typed));
+        let near = family.or_else(|| {
+            wording::nearest(typed, names().chain(families.iter().map(String::as_str)))
+        });
+        let hint = near.map_or("`poolproof explain` lists the kinds".to_owned(), |name| {
+            format!("did you mean `{name}`?")
+        });
+        reading.report(
+            pattern,
+            format!("{} matches no kind of evidence", wording::quoted(typed)),
+            hint,
+        );
+    }
+    found
+}
+
+/// Reads `15m`, `2h` or `90d`.
+pub(crate) fn duration(text: &str) -> Result<SignedDuration, String> {
+    let span =
+        text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    span.ok().filter(SignedDuration::is_positive).ok_or_else(|| {
+        format!(
+            "{} is not an age: write minutes, hours or days, as in `15m`, `2h` or `90d`",
+            wording::quoted(text)
+        )
+    })
+}

@@ -1,0 +1,168 @@
+//! `poolproof.toml`: the relying party's own truth about pools, signers and tenants.
+
+mod ages;
+mod classes;
+mod floors;
+mod limits;
+mod nodes;
+mod pools;
+mod reading;
+mod signers;
+mod system;
+mod tenants;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+pub use classes::{Class, Classes};
+pub(crate) use floors::Floors;
+pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
+pub use nodes::NodeSet;
+pub use pools::{Fabric, Level, Pool};
+pub(crate) use signers::{Signer, Signers};
+pub(crate) use system::SystemWorkloads;
+pub use tenants::Tenants;
+
+use self::reading::{Reading, Text, TextMap};
+use crate::evidence::{Kind, Kinds, NodeName, PoolName};
+use crate::syntax::{Digest, Problem, Problems, SourceFile, wording};
+
+/// Gives the text of a key or certificate file that the configuration names.
+pub type KeyFiles<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+
+/// A site's configuration, checked.
+#[derive(Debug)]
+pub struct Config {
+    pools: BTreeMap<PoolName, Pool>,
+    kinds: Kinds,
+    limit_specs: LimitSpecs,
+    classes: Classes,
+    tenants: Tenants,
+    pub(crate) signers: Signers,
+    pub(crate) system: SystemWorkloads,
+    pub(crate) floors: Floors,
+    pub(crate) revoked_keys: BTreeSet<Digest>,
+    pub(crate) revoked_documents: BTreeSet<Digest>,
+    pub(crate) max_ages: BTreeMap<Kind, SignedDuration>,
+    /// Each rule id that a `levels` table names, with the error to give if there is no such rule.
+    pub(crate) level_mentions: Vec<(String, Problem)>,
+}
+
+/// A setting that is looser than poolproof's default.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Relaxation {
+    pub setting: String,
+    pub value: String,
+    pub default: String,
+}
+
+impl Relaxation {
+    pub(crate) fn new(setting: String, value: impl ToString, default: impl ToString) -> Self {
+        Self { setting, value: value.to_string(), default: default.to_string() }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    pools: TextMap<pools::WrittenPool>,
+    signers: Vec<signers::WrittenSigner>,
+    tenants: TextMap<tenants::WrittenTenant>,
+    classes: TextMap<Class>,
+    limits: TextMap<Limit>,
+    levels: TextMap<Level>,
+    max_age: TextMap<Text>,
+    revoked: WrittenRevocations,
+    system: system::WrittenSystem,
+    floors: floors::WrittenFloors,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenRevocations {
+    keys: Vec<Text>,
+    documents: Vec<Digest>,
+}
+
+impl Config {
+    /// Reads and checks a configuration. Every problem is reported, not just the first.
+    pub fn parse(
+        file: &SourceFile,
+        kinds: Kinds,
+        limit_specs: LimitSpecs,
+        key_files: KeyFiles<'_>,
+    ) -> Result<Self, Problems> {
+        let written: Written = reading::toml(file)?;
+        let mut reading = Reading::new(file, key_files);
+        let mut relaxed = Vec::new();
+
+        let classes = Classes::read(&written.classes, &mut reading, &mut relaxed);
+        let max_ages = ages::read(&written.max_age, &kinds, &mut reading, &mut relaxed);
+        let floors = Floors::read(written.floors, &mut relaxed)?;
+        let levels = written.pools.values().flat_map(|pool| pool.levels.keys());
+        let level_mentions = levels.chain(written.levels.keys()).map(|rule| {
+            let message = format!("unknown rule {}", wording::quoted(rule.get_ref()));
+            (rule.get_ref().clone(), file.problem_at(rule.span().start, message))
+        });
+        let level_mentions = level_mentions.collect();
+        let site = pools::SiteWide {
+            limits: limit_specs.apply(limit_specs.defaults(), &written.limits, &mut reading),
+            limit_specs: &limit_specs,
+            levels: &written.levels,
+            relaxed,
+        };
+        let pools = pools::read(&written.pools, &site, &mut reading);
+        let revoked_keys =
+            written.revoked.keys.iter().filter_map(|key| reading.fingerprint(key)).collect();
+        let config = Self {
+            signers: Signers::read(&written.signers, &pools, &kinds, &mut reading),
+            tenants: Tenants::read(&written.tenants, &classes, &mut reading),
+            system: SystemWorkloads::read(written.system, &mut reading)?,
+            revoked_documents: written.revoked.documents.into_iter().collect(),
+            pools,
+            kinds,
+            limit_specs,
+            classes,
+            floors,
+            revoked_keys,
+            max_ages,
+            level_mentions,
+        };
+        reading.finish(config)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &Pool> {
+        self.pools.values()
+    }
+
+    /// The pool of this name, or a message that suggests one.
+    pub fn pool(&self, name: &PoolName) -> Result<&Pool, String> {
+        self.pools.get(name).ok_or_else(|| {
+            let hint = wording::suggest(name.as_str(), self.pools.keys().map(PoolName::as_str));
+            format!("this site has no pool `{name}`; {hint}")
+        })
+    }
+
+    /// The pool that governs a node.
+    pub fn pool_of(&self, node: &NodeName) -> Option<&Pool> {
+        self.pools().find(|pool| pool.nodes.contains(node))
+    }
+
+    pub fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
+    pub fn limit_specs(&self) -> &LimitSpecs {
+        &self.limit_specs
+    }
+
+    pub fn classes(&self) -> &Classes {
+        &self.classes
+    }
+
+    pub fn tenants(&self) -> &Tenants {
+        &self.tenants
+    }
+}

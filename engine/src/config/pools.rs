@@ -1,0 +1,140 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::reading::{Reading, Text, TextMap};
+use super::{Class, Limit, LimitSpecs, Limits, NodeSet, Relaxation};
+use crate::evidence::{PoolName, Tenant};
+
+/// A set of nodes that is judged together.
+#[derive(Debug)]
+pub struct Pool {
+    pub name: PoolName,
+    pub nodes: NodeSet,
+    /// `None` for a shared pool.
+    pub dedicated_to: Option<Tenant>,
+    pub max_class: Class,
+    /// `None` when the site does not say. The pool is then taken to have one.
+    pub fabric: Option<Fabric>,
+    pub limits: Limits,
+    /// The rules whose level the site has changed.
+    pub levels: BTreeMap<String, Level>,
+    /// Every loosened setting but the levels, whose defaults only the rules know.
+    pub relaxations: Vec<Relaxation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fabric {
+    Roce,
+    Infiniband,
+    /// Jobs never span nodes.
+    None,
+}
+
+/// What it means when a rule is not met, mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Off,
+    Warn,
+    Deny,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Off => "off",
+            Self::Warn => "warn",
+            Self::Deny => "deny",
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenPool {
+    nodes: Vec<Text>,
+    dedicated_to: Option<Tenant>,
+    max_class: Option<Class>,
+    fabric: Option<Fabric>,
+    #[serde(default)]
+    limits: TextMap<Limit>,
+    #[serde(default)]
+    pub(super) levels: TextMap<Level>,
+}
+
+/// What each pool starts from.
+pub(super) struct SiteWide<'a> {
+    pub(super) limit_specs: &'a LimitSpecs,
+    pub(super) limits: Limits,
+    pub(super) levels: &'a TextMap<Level>,
+    pub(super) relaxed: Vec<Relaxation>,
+}
+
+pub(super) fn read(
+    written: &TextMap<WrittenPool>,
+    site: &SiteWide<'_>,
+    reading: &mut Reading<'_>,
+) -> BTreeMap<PoolName, Pool> {
+    if written.is_empty() {
+        reading.report_on_file(
+            "the site has no pools",
+            "add [pools.NAME] with nodes = [\"gpu-[01-04]\"]",
+        );
+    }
+    let mut pools = BTreeMap::<PoolName, Pool>::new();
+    for (place, pool) in written {
+        let Some(name) = reading.parse::<PoolName>(place) else { continue };
+        let nodes = node_set(place, &pool.nodes, reading);
+        for other in pools.values() {
+            if let Some(shared) = nodes.overlap(&other.nodes) {
+                let message = format!("`{shared}` is in both `{}` and `{name}`", other.name);
+                reading.report(place, message, "a node belongs to one pool");
+            }
+        }
+        let limits = site.limit_specs.apply(site.limits.clone(), &pool.limits, reading);
+        let levels = site.levels.iter().chain(&pool.levels);
+        let pool = Pool {
+            name: name.clone(),
+            nodes,
+            dedicated_to: pool.dedicated_to.clone(),
+            max_class: pool.max_class.unwrap_or(Class::Sensitive),
+            fabric: pool.fabric,
+            levels: levels.map(|(rule, level)| (rule.get_ref().clone(), *level)).collect(),
+            relaxations: site
+                .limit_specs
+                .relaxations(&limits)
+                .chain(site.relaxed.clone())
+                .collect(),
+            limits,
+        };
+        pools.insert(name, pool);
+    }
+    pools
+}
+
+/// Reads the `nodes` of the pool or signer at `owner`.
+pub(super) fn node_set(owner: &Text, lists: &[Text], reading: &mut Reading<'_>) -> NodeSet {
+    let mut nodes = NodeSet::default();
+    let mut readable = true;
+    for list in lists {
+        if let Err(why) = nodes.add(list.get_ref()) {
+            reading.report(
+                list,
+                why,
+                "write names, host lists such as \"gpu-[01-04]\", or globs such as \"gpu-*\"",
+            );
+            readable = false;
+        }
+    }
+    if readable && nodes.is_empty() {
+        reading.report(
+            owner,
+            format!("`{}` has no nodes", owner.get_ref()),
+            "list them, as in nodes = [\"gpu-[01-04]\"]",
+        );
+    }
+    nodes
+}

@@ -1,0 +1,105 @@
+//! Reading TOML so that every problem has a place in the file.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+use super::KeyFiles;
+use crate::envelope::{Chain, PublicKey};
+use crate::syntax::{Digest, Problem, Problems, SourceFile, wording};
+
+/// A string that remembers where it stood.
+pub(super) type Text = Spanned<String>;
+pub(super) type TextMap<T> = BTreeMap<Text, T>;
+
+pub(crate) fn toml<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Problems> {
+    toml::from_str(&file.text).map_err(|error| {
+        let (message, hint) = wording::with_suggestion(error.message());
+        let problem = file.problem_at(error.span().map_or(0, |span| span.start), message);
+        let key = problem
+            .excerpt
+            .as_deref()
+            .and_then(|line| line.split_once('='))
+            .map(|(key, _)| key.trim());
+        let dotted = key.filter(|key| key.contains('.') && !key.starts_with(['"', '\'']));
+        let quoting = dotted.map(|key| format!("a name with a dot needs quotes: \"{key}\""));
+        let hint = quoting
+            .or(hint)
+            .unwrap_or_else(|| "docs/configuration.md has an example of each key".to_owned());
+        problem.with_hint(hint).into()
+    })
+}
+
+/// Gathers problems while a configuration is checked.
+pub(super) struct Reading<'a> {
+    file: &'a SourceFile,
+    key_files: KeyFiles<'a>,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn new(file: &'a SourceFile, key_files: KeyFiles<'a>) -> Self {
+        Self { file, key_files, problems: Vec::new() }
+    }
+
+    pub(super) fn report<T>(
+        &mut self,
+        place: &Spanned<T>,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) {
+        let problem = self.file.problem_at(place.span().start, message);
+        self.problems.push(problem.with_hint(hint.into()));
+    }
+
+    pub(super) fn report_on_file(&mut self, message: &str, hint: &str) {
+        self.problems.push(self.file.problem_at(0, message).with_hint(hint.to_owned()));
+    }
+
+    /// The value, or `None` once its error has been reported.
+    pub(super) fn accept<T, P>(
+        &mut self,
+        place: &Spanned<P>,
+        result: Result<T, String>,
+    ) -> Option<T> {
+        result
+            .map_err(|message| {
+                self.problems.push(self.file.problem_at(place.span().start, message))
+            })
+            .ok()
+    }
+
+    pub(super) fn parse<T: FromStr<Err = String>>(&mut self, text: &Text) -> Option<T> {
+        self.accept(text, text.get_ref().parse())
+    }
+
+    /// Reads the key or certificate file at `path`.
+    pub(super) fn load<T>(
+        &mut self,
+        path: &Text,
+        read: fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let loaded = (self.key_files)(path.get_ref()).and_then(|text| read(&text));
+        let name = wording::quoted(path.get_ref());
+        let hint = "paths start at the site's folder; `poolproof key new` makes a key";
+        loaded.map_err(|why| self.report(path, format!("cannot use {name}: {why}"), hint)).ok()
+    }
+
+    /// A key's fingerprint, written out or taken from its key or certificate file.
+    pub(super) fn fingerprint(&mut self, text: &Text) -> Option<Digest> {
+        if text.get_ref().starts_with("sha256:") {
+            return self.parse(text);
+        }
+        let read = |pem: &str| match Chain::from_pem(pem) {
+            Ok(chain) => chain.leaf_key(),
+            Err(_) => PublicKey::from_pem(pem),
+        };
+        self.load(text, read).map(|key| key.fingerprint())
+    }
+
+    pub(super) fn finish<T>(self, value: T) -> Result<T, Problems> {
+        Problems::or_value(self.problems, value)
+    }
+}

@@ -1,0 +1,256 @@
+//! Who may say what.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::reading::{Reading, Text};
+use super::{NodeSet, Pool, ages, pools};
+use crate::envelope::{Authority, PublicKey};
+use crate::evidence::{Basis, Kind, KindSpec, Kinds, NodeName, PoolName, Scope};
+use crate::syntax::wording;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenSigner {
+    name: Text,
+    #[serde(default)]
+    keys: Vec<Text>,
+    ca: Option<Text>,
+    #[serde(default)]
+    names: Vec<String>,
+    kinds: Vec<Text>,
+    pools: Vec<Text>,
+    nodes: Option<Vec<Text>>,
+    basis: Option<Spanned<Basis>>,
+}
+
+/// One entry of `[[signers]]`.
+#[derive(Debug)]
+pub(crate) struct Signer {
+    pub(crate) name: String,
+    pub(crate) keys: Vec<PublicKey>,
+    pub(crate) authority: Option<Authority>,
+    /// The certificates that speak for this entry. With none, each speaks for its own node.
+    pub(crate) certificate_names: Vec<String>,
+    kinds: BTreeSet<Kind>,
+    pools: BTreeSet<PoolName>,
+    nodes: Option<NodeSet>,
+    basis: Option<Basis>,
+}
+
+impl Signer {
+    /// Whether the entry covers this document, or else what it lacks.
+    pub(crate) fn may_sign(
+        &self,
+        kind: &Kind,
+        pool: &PoolName,
+        node: Option<&NodeName>,
+    ) -> Result<(), String> {
+        let name = &self.name;
+        if !self.kinds.contains(kind) {
+            return Err(format!("the signer `{name}` may not sign `{kind}`"));
+        }
+        if !self.pools.contains(pool) {
+            return Err(format!("the signer `{name}` may not sign for the pool `{pool}`"));
+        }
+        match (&self.nodes, node) {
+            (Some(nodes), Some(node)) if !nodes.contains(node) => {
+                Err(format!("the signer `{name}` may not sign for the node `{node}`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// An auditor's word is `audited` whatever it is about. Nobody else rises above the kind.
+    pub(crate) fn basis_for(&self, spec: &KindSpec) -> Basis {
+        match self.basis {
+            Some(Basis::Audited) => Basis::Audited,
+            Some(stated) => stated.min(spec.basis),
+            None => spec.basis,
+        }
+    }
+
+    fn read(
+        written: &WrittenSigner,
+        pools: &BTreeMap<PoolName, Pool>,
+        kinds: &Kinds,
+        reading: &mut Reading<'_>,
+    ) -> Self {
+        let name = &written.name;
+        let mut fault = |message: &str, hint: &str| {
+            reading.report(name, format!("the signer `{}` {message}", name.get_ref()), hint)
+        };
+        if written.keys.is_empty() == written.ca.is_none() {
+            fault(
+                "needs one of `keys` and `ca`",
+                "write keys = [\"keys/x.pub\"], or ca = \"keys/ca.pem\"",
+            );
+        }
+        if written.ca.is_none() && !written.names.is_empty() {
+            fault(
+                "has `names` and no `ca`",
+                "`names` lists certificates; use `nodes` to limit a key",
+            );
+        }
+        if written.kinds.is_empty() || written.pools.is_empty() {
+            fault("may sign nothing", "list its `kinds` and `pools`");
+        }
+        if let Some(basis) =
+            written.basis.as_ref().filter(|basis| *basis.get_ref() == Basis::Hardware)
+        {
+            reading.report(
+                basis,
+                "only a verifier grants the basis `hardware`",
+                "choose measured, audited or declared",
+            );
+        }
+        Self {
+            name: name.get_ref().clone(),
+            keys: written.keys.iter().filter_map(|path| reading.load(path, usable_key)).collect(),
+            authority: written.ca.as_ref().and_then(|path| reading.load(path, Authority::from_pem)),
+            certificate_names: written.names.clone(),
+            kinds: read_kinds(written, kinds, reading),
+            pools: written.pools.iter().flat_map(|name| read_pools(name, pools, reading)).collect(),
+            nodes: written.nodes.as_ref().map(|lists| pools::node_set(name, lists, reading)),
+            basis: written.basis.as_ref().map(|basis| *basis.get_ref()),
+        }
+    }
+
+    /// A kind and pool in which the two entries could both have the newest document.
+    fn conflict<'a>(&'a self, other: &'a Self, kinds: &Kinds) -> Option<(&'a Kind, &'a PoolName)> {
+        let exclusive =
+            |kind: &&Kind| kinds.get(kind.as_str()).is_some_and(|spec| !spec.accumulates);
+        let kind = self.kinds.intersection(&other.kinds).find(exclusive)?;
+        let pool = self.pools.intersection(&other.pools).next()?;
+        match (&self.nodes, &other.nodes) {
+            (Some(ours), Some(theirs)) if ours.overlap(theirs).is_none() => None,
+            _ => Some((kind, pool)),
+        }
+    }
+}
+
+fn usable_key(pem: &str) -> Result<PublicKey, String> {
+    let key = PublicKey::from_pem(pem)?;
+    match key.unsupported() {
+        Some(what) => Err(format!("unsupported: {what}")),
+        None => Ok(key),
+    }
+}
+
+fn read_kinds(written: &WrittenSigner, kinds: &Kinds, reading: &mut Reading<'_>) -> BTreeSet<Kind> {
+    let node_bound = written.nodes.is_some() || (written.ca.is_some() && written.names.is_empty());
+    let mut allowed = BTreeSet::new();
+    for pattern in &written.kinds {
+        let mut specs = ages::matching(pattern, kinds, reading);
+        let matched = !specs.is_empty();
+        specs.retain(|spec| !node_bound || spec.scope == Scope::Node);
+        if matched && specs.is_empty() {
+            let message = format!(
+                "`{}` is about a whole pool, and this signer speaks for single nodes",
+                pattern.get_ref()
+            );
+            reading.report(
+                pattern,
+                message,
+                "give it an entry without `nodes`; with a `ca`, list the certificates in `names`",
+            );
+        }
+        allowed.extend(specs.iter().map(|spec| spec.kind.clone()));
+    }
+    allowed
+}
+
+fn read_pools(
+    name: &Text,
+    pools: &BTreeMap<PoolName, Pool>,
+    reading: &mut Reading<'_>,
+) -> Vec<PoolName> {
+    let typed = name.get_ref();
+    let glob = wildmatch::WildMatch::new(typed);
+    let found: Vec<_> = pools.keys().filter(|pool| glob.matches(pool.as_str())).cloned().collect();
+    if found.is_empty() {
+        let hint = wording::suggest(typed, pools.keys().map(PoolName::as_str));
+        reading.report(name, format!("unknown pool {}", wording::quoted(typed)), hint);
+    }
+    found
+}
+
+/// Every entry, indexed so that a fleet with a key for each node stays quick.
+#[derive(Debug, Default)]
+pub(crate) struct Signers {
+    all: Vec<Signer>,
+    /// Entries that list their nodes by name.
+    by_node: BTreeMap<NodeName, Vec<usize>>,
+    /// The others.
+    unlisted: Vec<usize>,
+}
+
+impl Signers {
+    pub(super) fn read(
+        written: &[WrittenSigner],
+        pools: &BTreeMap<PoolName, Pool>,
+        kinds: &Kinds,
+        reading: &mut Reading<'_>,
+    ) -> Self {
+        let mut signers = Self::default();
+        let mut names = BTreeSet::new();
+        for entry in written {
+            let signer = Signer::read(entry, pools, kinds, reading);
+            if !names.insert(entry.name.get_ref()) {
+                reading.report(
+                    &entry.name,
+                    format!("two signers are called `{}`", signer.name),
+                    "rename one",
+                );
+            }
+            let listed = signer.nodes.as_ref().filter(|nodes| !nodes.has_globs());
+            let rivals: Vec<&Signer> = match listed {
+                Some(nodes) => nodes.listed().flat_map(|node| signers.near(Some(node))).collect(),
+                None => signers.all.iter().collect(),
+            };
+            if let Some((other, (kind, pool))) =
+                rivals.iter().find_map(|other| Some((other, signer.conflict(other, kinds)?)))
+            {
+                let message = format!(
+                    "both `{}` and `{}` may sign `{kind}` in the pool `{pool}`",
+                    other.name, signer.name
+                );
+                reading.report(
+                    &entry.name,
+                    message,
+                    "one entry owns a kind: put both keys in it, or give each its own `nodes`",
+                );
+            }
+            let index = signers.all.len();
+            match listed {
+                Some(nodes) => nodes
+                    .listed()
+                    .for_each(|node| signers.by_node.entry(node.clone()).or_default().push(index)),
+                None => signers.unlisted.push(index),
+            }
+            signers.all.push(signer);
+        }
+        signers
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Signer> {
+        self.all.iter()
+    }
+
+    /// The entries that may sign this document.
+    pub(crate) fn authorised(
+        &self,
+        kind: &Kind,
+        pool: &PoolName,
+        node: Option<&NodeName>,
+    ) -> Vec<&Signer> {
+        self.near(node).filter(|signer| signer.may_sign(kind, pool, node).is_ok()).collect()
+    }
+
+    fn near<'a>(&'a self, node: Option<&NodeName>) -> impl Iterator<Item = &'a Signer> + use<'a> {
+        let listed = node.and_then(|node| self.by_node.get(node)).into_iter().flatten();
+        listed.chain(&self.unlisted).filter_map(|index| self.all.get(*index))
+    }
+}

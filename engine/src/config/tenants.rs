@@ -1,0 +1,93 @@
+//! Whose each namespace and account is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::reading::{Reading, Text, TextMap};
+use super::{Class, Classes};
+use crate::evidence::{Scheduler, Tenant, Workload};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenTenant {
+    namespaces: Vec<Text>,
+    accounts: Vec<Text>,
+    class: Option<Text>,
+}
+
+/// The map from schedulers' owners to tenants.
+#[derive(Debug, Default)]
+pub struct Tenants {
+    owners: BTreeMap<(Scheduler, String), Tenant>,
+    /// Tenants that list their owners. No other owner joins one by sharing its name.
+    closed: BTreeSet<Tenant>,
+    least_class: BTreeMap<Tenant, Option<Class>>,
+}
+
+impl Tenants {
+    pub(super) fn read(
+        written: &TextMap<WrittenTenant>,
+        classes: &Classes,
+        reading: &mut Reading<'_>,
+    ) -> Self {
+        let mut tenants = Self::default();
+        for (name, entry) in written {
+            let Some(tenant) = reading.parse::<Tenant>(name) else { continue };
+            let namespaces = entry.namespaces.iter().map(|owner| (Scheduler::Kubernetes, owner));
+            let accounts = entry.accounts.iter().map(|owner| (Scheduler::Slurm, owner));
+            for (scheduler, owner) in namespaces.chain(accounts) {
+                tenants.closed.insert(tenant.clone());
+                if owner.get_ref().contains(['*', '?']) {
+                    reading.report(
+                        owner,
+                        "a tenant takes no globs",
+                        "list each one: whoever can choose a name could join the tenant",
+                    );
+                }
+                let earlier =
+                    tenants.owners.insert((scheduler, owner.get_ref().clone()), tenant.clone());
+                if let Some(other) = earlier.filter(|other| *other != tenant) {
+                    let message =
+                        format!("`{}` belongs to both `{other}` and `{tenant}`", owner.get_ref());
+                    reading.report(owner, message, "teams that trust each other can be one tenant");
+                }
+            }
+            let class = entry
+                .class
+                .as_ref()
+                .and_then(|class| reading.accept(class, classes.resolve(class.get_ref())));
+            tenants.least_class.insert(tenant, class);
+        }
+        tenants
+    }
+
+    /// The tenant of a workload. An owner that no entry lists is a tenant of its own.
+    pub fn of(&self, workload: &Workload) -> Tenant {
+        let listed = self.owners.get(&(workload.scheduler, workload.owner.clone())).cloned();
+        let namesake =
+            || workload.owner.parse().ok().filter(|tenant| !self.closed.contains(tenant));
+        listed.or_else(namesake).unwrap_or_else(|| {
+            let origin = match workload.scheduler {
+                Scheduler::Kubernetes => "namespace",
+                Scheduler::Slurm => "account",
+            };
+            Tenant::unlisted(origin, &workload.owner)
+        })
+    }
+
+    /// The class that a workload or its tenant states, whichever is higher.
+    pub fn class_of(
+        &self,
+        workload: &Workload,
+        classes: &Classes,
+    ) -> Result<Option<Class>, String> {
+        let own = workload.class.as_deref().map(|name| classes.resolve(name)).transpose()?;
+        Ok(own.max(self.least_class.get(&self.of(workload)).copied().flatten()))
+    }
+
+    /// The tenants that have an entry.
+    pub fn declared(&self) -> impl Iterator<Item = &Tenant> {
+        self.least_class.keys()
+    }
+}

@@ -1,0 +1,146 @@
+//! Finding the signed things in a file, whatever it is called and however it is laid out.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::bundle::{WireMaterial, WireMessage};
+use super::dsse::{WireEnvelope, WireSignature};
+use super::{Bundle, Envelope};
+use crate::bounds;
+
+/// An envelope or a bundle.
+#[derive(Clone, Debug)]
+pub enum Signed {
+    Envelope(Envelope),
+    Bundle(Bundle),
+}
+
+/// The members of both forms, so that one pass reads either.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a DSSE envelope or a Sigstore bundle")]
+struct Wire {
+    payload_type: Option<String>,
+    payload: Option<String>,
+    signatures: Option<Vec<WireSignature>>,
+    media_type: Option<String>,
+    verification_material: Option<WireMaterial>,
+    dsse_envelope: Option<WireEnvelope>,
+    message_signature: Option<WireMessage>,
+    predicate_type: Option<IgnoredAny>,
+}
+
+impl Signed {
+    /// Reads one item of [`split`].
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if text.len() as u64 > bounds::ENVELOPE_BYTES {
+            return Err(format!("it is larger than {} MiB", bounds::ENVELOPE_BYTES >> 20));
+        }
+        if !text.starts_with('{') {
+            return Err("not a DSSE envelope or a Sigstore bundle".to_owned());
+        }
+        let wire: Wire = serde_json::from_str(text).map_err(|error| {
+            if error.is_eof() { "it is cut short".to_owned() } else { format!("bad JSON: {error}") }
+        })?;
+        match wire {
+            Wire { media_type: Some(media_type), payload: None, .. } => Bundle::from_wire(
+                &media_type,
+                wire.verification_material.unwrap_or_default(),
+                wire.dsse_envelope,
+                wire.message_signature,
+            )
+            .map(Self::Bundle),
+            Wire {
+                payload_type: Some(payload_type),
+                payload: Some(payload),
+                dsse_envelope: None,
+                ..
+            } => {
+                let signatures = wire.signatures.unwrap_or_default();
+                Envelope::from_wire(WireEnvelope { payload_type, payload, signatures })
+                    .map(Self::Envelope)
+            }
+            Wire { predicate_type: Some(_), .. } => {
+                Err("it is a statement with no signature: sign it with `poolproof sign`".to_owned())
+            }
+            _ => Err("not a DSSE envelope or a Sigstore bundle".to_owned()),
+        }
+    }
+
+    /// The envelope, bare or in a bundle.
+    pub fn into_envelope(self) -> Result<Envelope, String> {
+        match self {
+            Self::Envelope(envelope) | Self::Bundle(Bundle::Attestation(envelope)) => Ok(envelope),
+            Self::Bundle(_) => {
+                Err("the bundle holds a plain signature, not a statement".to_owned())
+            }
+        }
+    }
+}
+
+/// Splits a file into its JSON values and stretches of junk, each with its line number.
+///
+/// It takes one value, JSON Lines, or indented values one after another. A broken value costs
+/// only itself, since a `{` in the first column always starts afresh.
+pub fn split(text: &str) -> Vec<(usize, &str)> {
+    let mut items = Vec::new();
+    let mut starts: Vec<usize> = text.match_indices("\n{").map(|(at, _)| at + 1).collect();
+    if !starts.is_empty() && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        starts.clear();
+    }
+    let (mut start, mut line) = (0, 1);
+    for end in starts.into_iter().chain([text.len()]) {
+        let mut rest = text.get(start..end).unwrap_or_default();
+        start = end;
+        while !rest.is_empty() {
+            let trimmed = rest.trim_start();
+            line +=
+                rest.get(..rest.len() - trimmed.len()).unwrap_or_default().matches('\n').count();
+            let length = first_object_length(trimmed).unwrap_or(trimmed.len());
+            let (item, after) = trimmed.split_at_checked(length).unwrap_or((trimmed, ""));
+            if !item.is_empty() {
+                items.push((line, item.trim_end()));
+            }
+            line += item.matches('\n').count();
+            rest = after;
+        }
+    }
+    items
+}
+
+fn first_object_length(text: &str) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let first = values.next()?.ok()?.get();
+    first.starts_with('{').then_some(first.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_line_costs_only_itself() {
+        let text = "{\"a\":1}\n{\"b\":\"cut\n\n{\n  \"c\": 1\n}{\"d\":1}\njunk\n{\"e\":1}";
+        let expected = [
+            (1, "{\"a\":1}"),
+            (2, "{\"b\":\"cut"),
+            (4, "{\n  \"c\": 1\n}"),
+            (6, "{\"d\":1}"),
+            (7, "junk"),
+            (8, "{\"e\":1}"),
+        ];
+        assert_eq!(split(text), expected);
+    }
+
+    #[test]
+    fn refuses_too_many_signatures_and_repeated_members() {
+        let envelope = |count| {
+            let signatures = vec![r#"{"sig":""}"#; count].join(",");
+            format!(r#"{{"payloadType":"t","payload":"","signatures":[{signatures}]}}"#)
+        };
+        assert!(Signed::parse(&envelope(16)).is_ok());
+        assert_eq!(Signed::parse(&envelope(17)).unwrap_err(), "it has more than 16 signatures");
+        let twice = r#"{"payloadType":"t","payload":"","payload":"YQ==","signatures":[]}"#;
+        assert!(Signed::parse(twice).unwrap_err().contains("duplicate field `payload`"));
+    }
+}

@@ -1,0 +1,134 @@
+//! Whether the processes on each GPU are the ones that were granted it.
+
+use super::holdings::{self, Slot};
+use super::inquiry::Inquiry;
+use super::{FactSpec, breaches, hardware};
+use crate::evidence::{
+    Body, GpuUse, Grants, Owners, Process, ProcessOwner, Processes, Runtime, Scheduler, SlurmConfig,
+};
+use crate::syntax::wording::quoted;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let reads = [&holdings::READS[..], &[Processes::KIND, Owners::KIND]].concat();
+    vec![
+        FactSpec::node(
+            "assignment.strangers",
+            "Processes on a GPU that was not granted to them",
+            &reads,
+            strangers,
+        ),
+        FactSpec::node(
+            "assignment.recent_breaches",
+            "Strangers seen on one GPU twice in a row within `breach_hold_hours`",
+            &reads,
+            breaches::recent,
+        ),
+        FactSpec::node(
+            "assignment.loopholes",
+            "Settings that let a workload take a GPU that it was not granted",
+            &[Grants::KIND, Runtime::KIND, SlurmConfig::KIND],
+            loopholes,
+        ),
+    ]
+}
+
+/// Each GPU with its processes. The fact has a gap unless all GPUs and all processes are shown.
+pub(super) fn uses<'a>(q: &Inquiry<'a>) -> Vec<(&'a GpuUse, &'a [Process])> {
+    let gpus = hardware::gpus(q);
+    let Some(seen) = q.need::<Processes>() else { return Vec::new() };
+    let shown = seen.gpus.iter().filter_map(|gpu| Some((gpu, gpu.processes.as_deref()?)));
+    let shown: Vec<_> = shown.collect();
+    if seen.partial {
+        q.incomplete::<Processes>("it shows compute processes alone".to_owned());
+    } else if !gpus.iter().all(|gpu| shown.iter().any(|(used, _)| used.uuid == gpu.uuid)) {
+        q.incomplete::<Processes>(
+            "it does not show every GPU's processes: run the tool as root, on the host".to_owned(),
+        );
+    }
+    shown
+}
+
+/// Whose a process is. If that is not known, the fact has a gap.
+pub(super) fn owner_of<'a>(q: &Inquiry<'a>, process: &Process) -> Option<&'a ProcessOwner> {
+    let owner = q.need::<Owners>()?.processes.iter().find(|owner| owner.pid == process.pid);
+    q.stated::<Owners, _>(owner, || format!("it does not list the process {}", process.pid))
+}
+
+/// Whether a process is one of the site's own programs, running on the host itself.
+pub(super) fn is_system_binary(q: &Inquiry<'_>, owner: &ProcessOwner) -> bool {
+    let listed = |path: &String| q.config.system.includes_binary(path);
+    owner.workload.is_none() && owner.executable.as_ref().is_some_and(listed)
+}
+
+pub(super) fn describe(process: &Process, slot: Slot<'_>) -> String {
+    let name =
+        process.name.as_deref().map(|name| format!(" ({})", quoted(name))).unwrap_or_default();
+    format!("process {}{name} on {slot}", process.pid)
+}
+
+fn strangers(q: &Inquiry<'_>) -> Option<usize> {
+    let (holdings, occupancy) = (holdings::current(q), holdings::occupancy(q));
+    let mut found = Vec::new();
+    for (gpu, processes) in uses(q) {
+        for process in processes {
+            let slot = Slot { gpu: &gpu.uuid, instance: process.gpu_instance };
+            let Some(owner) = owner_of(q, process).filter(|owner| !is_system_binary(q, owner))
+            else {
+                continue;
+            };
+            let what = describe(process, slot);
+            let Some(id) = &owner.workload else {
+                found.push(format!("{what} belongs to no pod or job"));
+                continue;
+            };
+            let (Some(holdings), Some(occupancy)) = (&holdings, occupancy) else { continue };
+            let granted =
+                holdings.iter().any(|held| held.occupant.id == *id && held.slot.covers(slot));
+            match occupancy.occupants.iter().find(|occupant| occupant.id == *id) {
+                None if occupancy.partial => {}
+                None => {
+                    found.push(format!("{what} belongs to {id}, which the scheduler does not show"))
+                }
+                Some(occupant) if granted || q.config.system.includes(&occupant.workload) => {}
+                Some(occupant) => found.push(format!(
+                    "{what} belongs to {}, which was not granted it",
+                    holdings::label(occupant)
+                )),
+            }
+        }
+    }
+    q.count(found)
+}
+
+fn loopholes(q: &Inquiry<'_>) -> Option<usize> {
+    let settings = match q.need::<Grants>()?.scheduler {
+        Scheduler::Kubernetes => {
+            let runtime = q.need::<Runtime>()?;
+            [
+                (
+                    runtime.envvar_when_unprivileged,
+                    "any container can take GPUs with NVIDIA_VISIBLE_DEVICES",
+                ),
+                (
+                    runtime.no_cgroups,
+                    "the container toolkit leaves device cgroups alone (no-cgroups)",
+                ),
+            ]
+        }
+        Scheduler::Slurm => {
+            let slurm = q.need::<SlurmConfig>()?;
+            let cgroups = slurm
+                .task_plugins
+                .iter()
+                .any(|plugin| plugin.trim_start_matches("task/") == "cgroup");
+            let constrained = q.stated::<SlurmConfig, _>(slurm.constrain_devices, || {
+                "it does not show ConstrainDevices".to_owned()
+            });
+            [
+                (!cgroups, "Slurm's TaskPlugin lacks task/cgroup"),
+                (constrained == Some(false), "Slurm's ConstrainDevices is off"),
+            ]
+        }
+    };
+    q.count(settings.into_iter().filter(|(open, _)| *open).map(|(_, what)| what.to_owned()))
+}

@@ -1,0 +1,153 @@
+//! The one list of facts. The Cedar schema and the reference are made from it.
+
+use super::inquiry::Inquiry;
+use super::value::Measure;
+use super::{
+    FactName, Facts, Shape, Situation, Value, assignment, clearing, driver, hardware,
+    infrastructure, isolation, memory, request, runtime, telemetry, tenancy,
+};
+use crate::evidence::Kind;
+
+/// Where a rule finds a fact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    /// On `principal`: who asks, and for which class.
+    Principal,
+    /// On `resource`, be it a pool or a node: the pool's configuration.
+    Setting,
+    /// On a `resource` that is a pool.
+    Pool,
+    /// On a `resource` that is a node.
+    Node,
+    /// In the `context` of the action `run`.
+    Workload,
+}
+
+type Derivation = Box<dyn Fn(&Inquiry<'_>) -> Option<Value> + Send + Sync>;
+
+/// The description of one fact.
+pub struct FactSpec {
+    pub name: FactName,
+    pub holder: Holder,
+    pub shape: Shape,
+    pub meaning: String,
+    pub unit: Option<String>,
+    /// The only words that it can hold. Empty if it can hold any.
+    pub choices: Vec<String>,
+    /// Whether it can be absent, so that a rule must test it with `has`.
+    pub optional: bool,
+    /// The kinds of evidence that it may need.
+    pub reads: Vec<Kind>,
+    derive: Derivation,
+}
+
+impl FactSpec {
+    /// A fact that rests on evidence.
+    pub(super) fn measured<T: Measure + 'static>(
+        holder: Holder,
+        name: &str,
+        meaning: &str,
+        reads: &[Kind],
+        derive: fn(&Inquiry<'_>) -> Option<T>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            holder,
+            shape: T::SHAPE,
+            meaning: meaning.to_owned(),
+            unit: None,
+            choices: Vec::new(),
+            optional: true,
+            reads: reads.to_vec(),
+            derive: Box::new(move |inquiry| derive(inquiry).map(T::into_value)),
+        }
+    }
+
+    pub(super) fn node<T: Measure + 'static>(
+        name: &str,
+        meaning: &str,
+        reads: &[Kind],
+        derive: fn(&Inquiry<'_>) -> Option<T>,
+    ) -> Self {
+        Self::measured(Holder::Node, name, meaning, reads, derive)
+    }
+
+    /// A fact that comes from the request or the configuration, and so is always there.
+    pub(super) fn given<T: Measure + 'static>(
+        holder: Holder,
+        name: &str,
+        meaning: &str,
+        derive: fn(&Inquiry<'_>) -> Option<T>,
+    ) -> Self {
+        Self { optional: false, ..Self::measured(holder, name, meaning, &[], derive) }
+    }
+
+    pub(super) fn in_unit(self, unit: &str) -> Self {
+        Self { unit: Some(unit.to_owned()), ..self }
+    }
+
+    pub(super) fn among<T: ToString>(self, choices: impl IntoIterator<Item = T>) -> Self {
+        Self { choices: choices.into_iter().map(|choice| choice.to_string()).collect(), ..self }
+    }
+
+    /// Whether the fact can have this value.
+    pub fn admits(&self, value: &Value) -> bool {
+        let chosen = |word: &String| self.choices.is_empty() || self.choices.contains(word);
+        self.shape.admits(value)
+            && match value {
+                Value::Text(word) => chosen(word),
+                Value::Words(words) => words.iter().all(chosen),
+                _ => true,
+            }
+    }
+
+    /// The fact as a rule writes it.
+    pub fn cedar_path(&self) -> String {
+        match self.holder {
+            Holder::Principal => self.name.to_string(),
+            Holder::Workload => format!("context.{}", self.name),
+            Holder::Setting | Holder::Pool | Holder::Node => format!("resource.{}", self.name),
+        }
+    }
+}
+
+/// Every fact that rules can read.
+pub struct Catalogue(Vec<FactSpec>);
+
+impl Catalogue {
+    pub fn built_in() -> Self {
+        let families = [
+            request::facts(),
+            hardware::facts(),
+            tenancy::facts(),
+            assignment::facts(),
+            isolation::facts(),
+            driver::facts(),
+            runtime::facts(),
+            memory::facts(),
+            clearing::facts(),
+            telemetry::facts(),
+            infrastructure::facts(),
+        ];
+        Self(families.into_iter().flatten().collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &FactSpec> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&FactSpec> {
+        self.iter().find(|spec| &*spec.name == name)
+    }
+
+    /// Derives the facts of the given holders.
+    pub(crate) fn derive(&self, holders: &[Holder], situation: &Situation<'_>) -> Facts {
+        let wanted = self.iter().filter(|spec| holders.contains(&spec.holder));
+        let facts = wanted.map(|spec| {
+            let inquiry = Inquiry::new(situation, &spec.reads);
+            let value = (spec.derive)(&inquiry);
+            (spec.name.clone(), inquiry.conclude(value))
+        });
+        facts.collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! Which GPUs a node has, and whether they are the enrolled ones.
+
+use std::collections::BTreeSet;
+
+use super::FactSpec;
+use super::inquiry::Inquiry;
+use crate::evidence::{Body, Devices, Gpu, GpuAttestation, Inventory, MigDevice, NodeStatus};
+use crate::verify::Lapse;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    vec![
+        FactSpec::node(
+            "inventory.in_service",
+            "The inventory has the node in service",
+            &[Inventory::KIND],
+            in_service,
+        ),
+        FactSpec::node(
+            "inventory.mismatched_gpus",
+            "GPUs that are seen and not enrolled, or enrolled and not seen",
+            &[Inventory::KIND, Devices::KIND],
+            mismatched,
+        ),
+        FactSpec::node("inventory.gpus", "The number of GPUs seen", &[Devices::KIND], |q| {
+            Some(devices(q)?.gpus.len())
+        }),
+        FactSpec::node(
+            "inventory.models",
+            "The product names of the GPUs seen",
+            &[Devices::KIND],
+            models,
+        ),
+        FactSpec::node(
+            "attestation.verified",
+            "Every GPU is attested, or the TPM's quote matches the baseline. This version never derives it",
+            &[GpuAttestation::KIND],
+            attested,
+        ),
+    ]
+}
+
+/// The node's GPUs. The fact has a gap unless the list is whole and not empty.
+pub(super) fn devices<'a>(q: &Inquiry<'a>) -> Option<&'a Devices> {
+    let devices = q.need::<Devices>()?;
+    let listed = devices.gpus.len();
+    match devices.attached {
+        _ if listed == 0 => q.incomplete::<Devices>("it lists no GPU".to_owned()),
+        Some(attached) if attached as usize > listed => {
+            q.incomplete::<Devices>(format!("it lists {listed} of {attached} attached GPUs"));
+        }
+        _ => {}
+    }
+    Some(devices)
+}
+
+/// The node's GPUs, or none if the fact has a gap for them.
+pub(super) fn gpus<'a>(q: &Inquiry<'a>) -> &'a [Gpu] {
+    devices(q).map(|devices| devices.gpus.as_slice()).unwrap_or_default()
+}
+
+/// A property of a GPU. If the tool did not show it, the fact has a gap.
+pub(super) fn shown<V>(q: &Inquiry<'_>, what: &str, property: Option<V>) -> Option<V> {
+    q.stated::<Devices, _>(property, || format!("it does not show every GPU's {what}"))
+}
+
+pub(super) fn mig_devices<'a>(q: &Inquiry<'_>, gpu: &'a Gpu) -> &'a [MigDevice] {
+    shown(q, "MIG devices", gpu.mig_devices.as_deref()).unwrap_or_default()
+}
+
+fn in_service(q: &Inquiry<'_>) -> Option<bool> {
+    let status = q.enrolment()?.status;
+    match status {
+        NodeStatus::InService => {}
+        NodeStatus::Spare => q.detail("the node is a spare".to_owned()),
+        NodeStatus::Out => q.detail("the node is out of service".to_owned()),
+    }
+    Some(status == NodeStatus::InService)
+}
+
+fn mismatched(q: &Inquiry<'_>) -> Option<usize> {
+    let (enrolment, devices) = (q.enrolment(), devices(q));
+    let enrolled: BTreeSet<_> = enrolment?.gpus.iter().map(|gpu| &gpu.uuid).collect();
+    let seen: BTreeSet<_> = devices?.gpus.iter().map(|gpu| &gpu.uuid).collect();
+    let strange = seen.difference(&enrolled).map(|uuid| format!("{uuid} is not enrolled"));
+    let lost = enrolled.difference(&seen).map(|uuid| format!("{uuid} is enrolled and not seen"));
+    q.count(strange.chain(lost))
+}
+
+fn models(q: &Inquiry<'_>) -> Option<BTreeSet<String>> {
+    gpus(q).iter().map(|gpu| shown(q, "model", gpu.model.clone())).collect()
+}
+
+/// A report is only bytes until a verifier has appraised it, and a signer's word is no substitute.
+fn attested(q: &Inquiry<'_>) -> Option<bool> {
+    let why = "this version of poolproof cannot verify hardware attestation".to_owned();
+    q.lack(GpuAttestation::KIND, Lapse::Unusable(why));
+    None
+}

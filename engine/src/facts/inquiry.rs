@@ -1,0 +1,165 @@
+//! The only way for a fact to reach evidence. It notes all that is read and all that is lacking.
+
+use std::cell::{Cell, RefCell};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Asker, Fact, Gap, PoolView, Situation, Value};
+use crate::config::{Config, Pool};
+use crate::evidence::{Body, EnrolledNode, Inventory, Kind, Registered, Scope, Tenant};
+use crate::verify::{Cause, Documents, Lapse, Verified};
+
+/// The derivation of one fact.
+pub(super) struct Inquiry<'a> {
+    pub(super) config: &'a Config,
+    pub(super) pool: &'a Pool,
+    pub(super) at: Timestamp,
+    pub(super) asker: Asker<'a>,
+    situation: &'a Situation<'a>,
+    declared: &'a [Kind],
+    fact: RefCell<Fact>,
+    shows_fault: Cell<bool>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub(super) fn new(situation: &'a Situation<'a>, declared: &'a [Kind]) -> Self {
+        let PoolView { config, pool, at, .. } = *situation.view;
+        let (fact, shows_fault) = Default::default();
+        Self { config, pool, at, asker: situation.asker, situation, declared, fact, shows_fault }
+    }
+
+    /// A gap withholds the value, unless the part that was seen already shows a fault.
+    pub(super) fn conclude(self, value: Option<Value>) -> Fact {
+        let fact = self.fact.into_inner();
+        Fact { value: value.filter(|_| fact.gaps.is_empty() || self.shows_fault.get()), ..fact }
+    }
+
+    /// The tenant whom "other" is measured from. On a dedicated pool that is always its owner.
+    pub(super) fn tenant(&self) -> Option<&'a Tenant> {
+        self.pool.dedicated_to.as_ref().or(self.asker.tenant)
+    }
+
+    fn documents(&self, kind: &Kind) -> Option<&'a Documents<'a>> {
+        debug_assert!(self.declared.contains(kind), "a fact reads `{kind}` and does not list it");
+        match self.config.kinds().get(kind.as_str())?.scope {
+            Scope::Pool => Some(&self.situation.view.documents),
+            Scope::Node => self.situation.node.as_ref().map(|(_, documents)| documents),
+        }
+    }
+
+    /// The document of a kind that counts. If there is none, the fact has a gap.
+    pub(super) fn document(&self, kind: &Kind) -> Option<&'a Verified> {
+        let newest = self.documents(kind).map_or(Err(Lapse::Absent), |all| all.newest(kind));
+        newest
+            .inspect(|document| self.rest_on(document))
+            .map_err(|lapse| self.lack(kind.clone(), lapse))
+            .ok()
+    }
+
+    pub(super) fn need<T: Registered>(&self) -> Option<&'a T> {
+        self.document(&T::KIND)?.body()
+    }
+
+    /// Like [`Self::need`], with the time of the observation.
+    pub(super) fn need_dated<T: Registered>(&self) -> Option<(&'a T, Timestamp)> {
+        let document = self.document(&T::KIND)?;
+        Some((document.body()?, document.observed_at()))
+    }
+
+    /// Every document in force of a kind that accumulates. The caller rests on those it uses.
+    pub(super) fn need_all<T: Registered>(&self) -> Option<Vec<(&'a Verified, &'a T)>> {
+        let all = self.documents(&T::KIND).map_or(Err(Lapse::Absent), |all| all.in_force(&T::KIND));
+        let all = all.map_err(|lapse| self.lack(T::KIND, lapse)).ok()?;
+        Some(all.into_iter().filter_map(|document| Some((document, document.body()?))).collect())
+    }
+
+    /// Every usable document of a kind, expired or not, oldest first. Only incidents read the past.
+    pub(super) fn history<T: Registered>(&self) -> Vec<(&'a Verified, &'a T)> {
+        let all = self.documents(&T::KIND).map(|all| all.history(&T::KIND)).unwrap_or_default();
+        all.iter().filter_map(|document| Some((document, document.body()?))).collect()
+    }
+
+    /// This node's entry in the inventory.
+    pub(super) fn enrolment(&self) -> Option<&'a EnrolledNode> {
+        self.need::<Inventory>()?;
+        let entry = self
+            .situation
+            .node
+            .as_ref()
+            .and_then(|(node, _)| self.situation.view.enrolled.get(node));
+        self.stated::<Inventory, _>(entry.copied(), || "it does not list the node".to_owned())
+    }
+
+    pub(super) fn rest_on(&self, document: &Verified) {
+        self.cite(document);
+        self.changes_at(document.expires_at());
+    }
+
+    /// Names a document as evidence, without depending on its freshness.
+    pub(super) fn cite(&self, document: &Verified) {
+        let mut fact = self.fact.borrow_mut();
+        fact.evidence.insert(document.id());
+        fact.basis = fact.basis.into_iter().chain([document.basis()]).min();
+    }
+
+    /// Says that the passing of time alone changes what the fact means after `time`.
+    pub(super) fn changes_at(&self, time: Timestamp) {
+        let mut fact = self.fact.borrow_mut();
+        fact.valid_until = fact.valid_until.into_iter().chain([time]).min();
+    }
+
+    pub(super) fn lack(&self, kind: Kind, lapse: Lapse) {
+        self.fact.borrow_mut().gaps.insert(Gap::new(kind, lapse));
+    }
+
+    /// Says that the document of kind `T` does not cover what is asked.
+    pub(super) fn incomplete<T: Body>(&self, detail: String) {
+        let gap =
+            Gap { kind: T::KIND, cause: Cause::Incomplete, expired_at: None, detail: Some(detail) };
+        self.fact.borrow_mut().gaps.insert(gap);
+    }
+
+    /// A field of a document of kind `T`. If it was not observed, the fact has a gap.
+    pub(super) fn stated<T: Body, V>(
+        &self,
+        field: Option<V>,
+        lack: impl FnOnce() -> String,
+    ) -> Option<V> {
+        if field.is_none() {
+            self.incomplete::<T>(lack());
+        }
+        field
+    }
+
+    pub(super) fn detail(&self, detail: String) {
+        self.fact.borrow_mut().details.push(detail);
+    }
+
+    /// Counts faults. One that was found stands even if other evidence is lacking.
+    pub(super) fn count(&self, faults: impl IntoIterator<Item = String>) -> Option<usize> {
+        let faults: Vec<String> = faults.into_iter().collect();
+        let count = faults.len();
+        self.shows_fault.set(count > 0);
+        self.fact.borrow_mut().details.extend(faults);
+        Some(count)
+    }
+
+    /// Like [`Self::count`], for a fact that only says whether there are any.
+    pub(super) fn any(&self, faults: impl IntoIterator<Item = String>) -> Option<bool> {
+        self.count(faults).map(|count| count > 0)
+    }
+
+    pub(super) fn incident_at(&self, time: Timestamp) {
+        let mut fact = self.fact.borrow_mut();
+        fact.incident_at = fact.incident_at.max(Some(time));
+    }
+
+    /// A limit that sets how far a fact looks, not what passes.
+    pub(super) fn limit(&self, name: &str) -> Option<i64> {
+        self.pool.limits.number(name)
+    }
+
+    pub(super) fn telemetry_window(&self) -> Option<SignedDuration> {
+        self.limit("telemetry_window_minutes").map(SignedDuration::from_mins)
+    }
+}

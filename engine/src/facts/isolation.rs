@@ -1,0 +1,140 @@
+//! How GPUs are divided among tenants.
+
+use std::collections::BTreeSet;
+
+use super::holdings::{self, tenant_of};
+use super::inquiry::Inquiry;
+use super::{FactSpec, hardware};
+use crate::evidence::{
+    Body, DevicePlugin, Devices, Mechanism, Occupancy, PluginConfig, Scheduler, Sharing,
+    SharingMethod, Virtualization,
+};
+use crate::syntax::wording;
+
+const COMPUTE_INSTANCES: &str = "compute-instances";
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let methods = SharingMethod::ALL.map(|method| method.to_string());
+    vec![
+        FactSpec::node(
+            "isolation.soft_sharing",
+            "The ways of sharing a GPU without a hardware partition that the node offers",
+            &[Sharing::KIND, DevicePlugin::KIND, Devices::KIND],
+            soft_sharing,
+        )
+        .among(methods.iter().map(String::as_str).chain([COMPUTE_INSTANCES])),
+        FactSpec::node(
+            "isolation.shared_devices",
+            "GPUs and MIG GPU instances that are granted to more than one tenant",
+            &holdings::READS,
+            shared_devices,
+        ),
+        FactSpec::node(
+            "isolation.time_sliced_vgpus",
+            "GPUs that are, or host, time-sliced vGPUs",
+            &[Devices::KIND],
+            time_sliced_vgpus,
+        ),
+        FactSpec::node(
+            "isolation.tenants",
+            "Tenants on the node, with the one that asks",
+            &[Occupancy::KIND],
+            tenants,
+        )
+        .in_unit("tenants"),
+    ]
+}
+
+fn soft_sharing(q: &Inquiry<'_>) -> Option<BTreeSet<String>> {
+    let sharing = q.need::<Sharing>();
+    let plugin = sharing
+        .filter(|sharing| sharing.scheduler == Scheduler::Kubernetes)
+        .map(|sharing| plugin_configs(q, sharing));
+    let configured = plugin.into_iter().flatten().flat_map(|config| &config.mechanisms);
+    let mechanisms: Vec<&Mechanism> =
+        sharing.iter().flat_map(|sharing| &sharing.mechanisms).chain(configured).collect();
+
+    let mut methods: BTreeSet<String> =
+        mechanisms.iter().map(|mechanism| mechanism.method.to_string()).collect();
+    let mut details: BTreeSet<String> =
+        mechanisms.iter().map(|mechanism| describe(mechanism)).collect();
+    for gpu in hardware::gpus(q) {
+        let devices = hardware::mig_devices(q, gpu);
+        if devices.iter().map(|device| device.gpu_instance).collect::<BTreeSet<_>>().len()
+            < devices.len()
+        {
+            methods.insert(COMPUTE_INSTANCES.to_owned());
+            details.insert(format!("{} has compute instances that share a GPU instance", gpu.uuid));
+        }
+    }
+    q.count(details);
+    Some(methods)
+}
+
+/// The entries of the plugin's configuration that the node may be running with.
+fn plugin_configs<'a>(q: &Inquiry<'a>, sharing: &Sharing) -> Vec<&'a PluginConfig> {
+    let configs =
+        q.need::<DevicePlugin>().map(|plugin| plugin.configs.as_slice()).unwrap_or_default();
+    let named = |wanted: &[&str]| -> Vec<&PluginConfig> {
+        configs
+            .iter()
+            .filter(|config| config.name.as_deref().is_none_or(|name| wanted.contains(&name)))
+            .collect()
+    };
+    match &sharing.plugin_config {
+        Some(label) => {
+            let picked = named(&[label]);
+            if picked.is_empty() {
+                q.incomplete::<DevicePlugin>(format!(
+                    "it lacks the entry {} that the node's label picks",
+                    wording::quoted(label)
+                ));
+            }
+            picked
+        }
+        None if configs.len() == 1 => configs.iter().collect(),
+        None => named(&["default", "any"]),
+    }
+}
+
+fn describe(mechanism: &Mechanism) -> String {
+    let resource = mechanism.resource.as_deref().unwrap_or("a GPU");
+    let replicas = mechanism.replicas.map(|count| format!(" among {count}")).unwrap_or_default();
+    format!("{resource} is shared{replicas} ({})", mechanism.method)
+}
+
+fn shared_devices(q: &Inquiry<'_>) -> Option<usize> {
+    let holdings = holdings::current(q)?;
+    let held: Vec<_> = holdings
+        .iter()
+        .filter_map(|held| Some((held.slot, tenant_of(q.config, held.occupant)?)))
+        .collect();
+    let shared: BTreeSet<_> = held
+        .iter()
+        .filter(|(slot, tenant)| {
+            held.iter().any(|(other, holder)| slot.overlaps(*other) && holder != tenant)
+        })
+        .map(|(slot, _)| slot)
+        .collect();
+    q.count(shared.iter().map(|slot| format!("{slot} is granted to more than one tenant")))
+}
+
+fn time_sliced_vgpus(q: &Inquiry<'_>) -> Option<usize> {
+    q.count(hardware::gpus(q).iter().filter_map(|gpu| {
+        let sliced = match hardware::shown(q, "virtualisation mode", gpu.virtualization)? {
+            Virtualization::Vgpu | Virtualization::VgpuHost => true,
+            Virtualization::None | Virtualization::PassThrough | Virtualization::MigBackedVgpu => {
+                false
+            }
+        };
+        sliced.then(|| {
+            format!("{} is shared as vGPUs, with guests that this node cannot see", gpu.uuid)
+        })
+    }))
+}
+
+fn tenants(q: &Inquiry<'_>) -> Option<usize> {
+    let present =
+        holdings::occupants(q).iter().filter_map(|occupant| tenant_of(q.config, occupant));
+    Some(present.chain(q.tenant().cloned()).collect::<BTreeSet<_>>().len())
+}

@@ -1,0 +1,224 @@
+//! What is in GPU memory, and what is promised of it.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use super::holdings::{self, Slot};
+use super::inquiry::Inquiry;
+use super::{FactSpec, Holder, assignment, driver, hardware};
+use crate::bounds::CLOCK_SKEW;
+use crate::evidence::{
+    Body, Devices, Gpu, MemoryPressure, Occupancy, Owners, Parameters, Process, Processes,
+};
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let holders = [Devices::KIND, Processes::KIND, Owners::KIND, Occupancy::KIND];
+    let pressure = [MemoryPressure::KIND];
+    vec![
+        FactSpec::node(
+            "memory.scrub_disabled",
+            "The driver's scrub of freed memory is turned off",
+            &[Parameters::KIND],
+            scrub_disabled,
+        ),
+        FactSpec::node(
+            "memory.stale_holders",
+            "Processes on a GPU whose workload has ended, or that are older than it",
+            &holders,
+            stale_holders,
+        ),
+        FactSpec::node(
+            "memory.idle_used_mib",
+            "The most memory in use on a GPU or instance that no tenant's process holds",
+            &holders,
+            idle_used,
+        )
+        .in_unit("MiB"),
+        FactSpec::node(
+            "memory.promised_percent",
+            "The most memory promised on one device, as a share of its size",
+            &holdings::READS,
+            promised,
+        )
+        .in_unit("%"),
+        FactSpec::node("memory.oom_errors", "Out-of-memory errors in the window", &pressure, |q| {
+            Some(i64::from(q.need::<MemoryPressure>()?.oom_errors))
+        })
+        .in_unit("errors"),
+        FactSpec::node(
+            "memory.spilling",
+            "GPU memory is reported to spill to the host",
+            &pressure,
+            |q| Some(q.need::<MemoryPressure>()?.spilled_mib.is_some_and(|mib| mib > 0)),
+        ),
+        FactSpec::measured(
+            Holder::Workload,
+            "workload.memory_mib",
+            "The memory that the workload says it needs on each GPU",
+            &[],
+            |q| q.asker.workload?.gpu_memory_mib,
+        )
+        .in_unit("MiB"),
+        FactSpec::measured(
+            Holder::Workload,
+            "workload.device_memory_mib",
+            "The smallest device of the node that the workload could be given",
+            &[Devices::KIND],
+            device_memory,
+        )
+        .in_unit("MiB"),
+    ]
+}
+
+fn scrub_disabled(q: &Inquiry<'_>) -> Option<bool> {
+    let global = driver::parameter(q, "RegistryDwords");
+    let per_device = q
+        .need::<Parameters>()?
+        .parameters
+        .get("RegistryDwordsPerDevice")
+        .map(|value| value.as_str());
+    let settings = global.into_iter().chain(per_device).flat_map(|list| list.split([';', ',']));
+    let disabling =
+        settings.filter_map(|setting| setting.split_once('=')).filter(|(key, value)| {
+            let digits = value.trim().to_ascii_lowercase();
+            let zero = digits.trim_start_matches("0x").parse() == Ok(0_u64);
+            key.trim().eq_ignore_ascii_case("RMDisableScrubOnFree") && !zero
+        });
+    q.any(disabling.map(|(key, value)| format!("the driver has {key}={value}")))
+}
+
+fn stale_holders(q: &Inquiry<'_>) -> Option<usize> {
+    let mut found = Vec::new();
+    for (gpu, processes) in assignment::uses(q) {
+        for process in processes {
+            let Some(owner) = assignment::owner_of(q, process) else { continue };
+            let (Some(id), Some(occupancy)) = (&owner.workload, holdings::occupancy(q)) else {
+                continue;
+            };
+            let what = assignment::describe(
+                process,
+                Slot { gpu: &gpu.uuid, instance: process.gpu_instance },
+            );
+            let Some(occupant) = occupancy.occupants.iter().find(|occupant| occupant.id == *id)
+            else {
+                found.extend(
+                    (!occupancy.partial)
+                        .then(|| format!("{what} belongs to {id}, which has ended")),
+                );
+                continue;
+            };
+            let (_, listed_at) = q.need_dated::<Owners>()?;
+            let age = owner
+                .age_seconds
+                .map(|age| SignedDuration::from_secs(i64::try_from(age).unwrap_or(i64::MAX)));
+            let workload_age =
+                occupant.started_at.map(|start| listed_at.duration_since(start) + CLOCK_SKEW);
+            if age.zip(workload_age).is_some_and(|(age, workload_age)| age > workload_age) {
+                found.push(format!(
+                    "{what} is older than {}, so an earlier job left it",
+                    holdings::label(occupant)
+                ));
+            }
+        }
+    }
+    q.count(found)
+}
+
+fn is_system(q: &Inquiry<'_>, process: &Process) -> bool {
+    assignment::owner_of(q, process).is_some_and(|owner| match &owner.workload {
+        None => assignment::is_system_binary(q, owner),
+        Some(id) => holdings::occupants(q)
+            .iter()
+            .any(|occupant| occupant.id == *id && q.config.system.includes(&occupant.workload)),
+    })
+}
+
+fn idle_used(q: &Inquiry<'_>) -> Option<u64> {
+    let mut idle = Vec::new();
+    for (gpu, processes) in assignment::uses(q) {
+        // Each MIG instance keeps a little memory of its own, so their sum would mislead.
+        let instances = gpu.instances.iter().map(|part| (Some(part.gpu_instance), part.used_mib));
+        let whole = gpu.instances.is_empty().then_some((None, gpu.used_mib));
+        for (instance, used) in instances.chain(whole) {
+            let slot = Slot { gpu: &gpu.uuid, instance };
+            let on_slot = || {
+                processes.iter().filter(|process| {
+                    slot.overlaps(Slot { instance: process.gpu_instance, ..slot })
+                })
+            };
+            if !on_slot().all(|process| is_system(q, process)) {
+                continue;
+            }
+            let used = q.stated::<Processes, _>(used, || {
+                "it does not show the memory in use on every idle GPU".to_owned()
+            })?;
+            idle.push((
+                on_slot().filter_map(|process| process.used_mib).fold(used, u64::saturating_sub),
+                slot,
+            ));
+        }
+    }
+    let most = idle.into_iter().max();
+    most.iter().for_each(|(used, slot)| q.detail(format!("{slot} is idle with {used} MiB in use")));
+    Some(most.map_or(0, |(used, _)| used))
+}
+
+fn size_of(q: &Inquiry<'_>, gpu: &Gpu, instance: Option<u32>) -> Option<u64> {
+    let size = match instance {
+        None => gpu.memory_mib,
+        Some(id) => hardware::mig_devices(q, gpu)
+            .iter()
+            .find(|device| device.gpu_instance == id)
+            .and_then(|device| device.memory_mib),
+    };
+    hardware::shown(q, "memory size", size.filter(|size| *size > 0))
+}
+
+fn promised(q: &Inquiry<'_>) -> Option<u64> {
+    let mut promises = BTreeMap::<Slot<'_>, u64>::new();
+    for held in holdings::current(q)? {
+        if let Some(mib) = held.memory_mib {
+            let total = promises.entry(held.slot).or_default();
+            *total = total.saturating_add(mib);
+        }
+    }
+    let mut most = 0;
+    for (slot, total) in promises {
+        let size =
+            size_of(q, hardware::gpus(q).iter().find(|gpu| gpu.uuid == *slot.gpu)?, slot.instance)?;
+        if total > size {
+            q.detail(format!("{slot} has {size} MiB, and {total} MiB are promised"));
+        }
+        most = most.max(total.saturating_mul(100).div_ceil(size));
+    }
+    Some(most)
+}
+
+fn device_memory(q: &Inquiry<'_>) -> Option<u64> {
+    let mut sizes = Vec::new();
+    for gpu in hardware::gpus(q) {
+        for slot in holdings::slots(q, gpu) {
+            sizes.push((slot.instance, size_of(q, gpu, slot.instance)?));
+        }
+    }
+    let Some(profile) = &q.asker.workload?.mig_profile else {
+        // A plain GPU is a whole one where the node has any, and otherwise any of its instances.
+        let whole =
+            sizes.iter().filter(|(instance, _)| instance.is_none()).map(|(_, size)| *size).min();
+        return whole.or(sizes.iter().map(|(_, size)| *size).min());
+    };
+    // A profile's name rounds its size up: `3g.40gb` has 40,448 MiB.
+    let nominal = profile
+        .split(['.', '+', '-'])
+        .find_map(|part| part.strip_suffix("gb")?.parse::<u64>().ok());
+    let nominal = nominal.unwrap_or(0).saturating_mul(1024);
+    let matching = sizes.iter().filter(|(instance, size)| {
+        instance.is_some() && (nominal / 5 * 4..=nominal).contains(size)
+    });
+    let smallest = matching.map(|(_, size)| *size).min();
+    if smallest.is_none() {
+        q.detail(format!("the node has no MIG device of the profile {profile}"));
+    }
+    Some(smallest.unwrap_or(0))
+}

@@ -1,0 +1,84 @@
+//! Facts: the measurements that rules compare, derived from verified evidence and nothing else.
+//!
+//! A fact that cannot be derived has no value, and says which evidence it lacks. Names of
+//! devices and workloads go into a fact's details and never into its value, so that equal nodes
+//! have equal values.
+
+mod assignment;
+mod breaches;
+mod catalogue;
+mod clearing;
+mod driver;
+mod hardware;
+mod holdings;
+mod infrastructure;
+mod inquiry;
+mod isolation;
+mod memory;
+mod request;
+mod runtime;
+mod situation;
+mod telemetry;
+mod tenancy;
+mod value;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use catalogue::{Catalogue, FactSpec, Holder};
+pub(crate) use situation::{Asker, PoolView, Situation};
+pub use value::{Shape, Value};
+
+use crate::evidence::{Basis, Kind};
+use crate::syntax::Digest;
+use crate::verify::{Cause, Lapse};
+
+/// A fact's name as rules spell it, less `resource.` or `context.`: `driver.debug_open`.
+pub type FactName = Arc<str>;
+
+pub(crate) type Facts = BTreeMap<FactName, Fact>;
+
+/// One measurement, with what it rests on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Fact {
+    /// A value that comes with gaps shows a fault in the part that was seen. It proves no pass.
+    pub(crate) value: Option<Value>,
+    pub(crate) gaps: BTreeSet<Gap>,
+    pub(crate) evidence: BTreeSet<Digest>,
+    /// The weakest basis among that evidence.
+    pub(crate) basis: Option<Basis>,
+    /// When the first thing behind it ends.
+    pub(crate) valid_until: Option<Timestamp>,
+    /// What a person needs to know if a rule fails on this fact.
+    pub(crate) details: Vec<String>,
+    /// When the incident that it counts was last seen.
+    pub(crate) incident_at: Option<Timestamp>,
+}
+
+/// Evidence that a fact needs and does not have.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Gap {
+    pub kind: Kind,
+    pub cause: Cause,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expired_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+impl Gap {
+    pub(crate) fn new(kind: Kind, lapse: Lapse) -> Self {
+        let (cause, expired_at, detail) = match lapse {
+            Lapse::Absent => (Cause::Absent, None, None),
+            Lapse::Expired(time) => (Cause::Expired, Some(time), None),
+            Lapse::EarlierBoot => {
+                (Cause::Expired, None, Some("it is not from the node's latest boot".to_owned()))
+            }
+            Lapse::Unusable(why) => (Cause::Unusable, None, Some(why)),
+        };
+        Self { kind, cause, expired_at, detail }
+    }
+}

@@ -1,0 +1,106 @@
+//! Whether what runs, or asks to run, is what was approved.
+
+use super::holdings::{label, occupants};
+use super::inquiry::Inquiry;
+use super::{FactSpec, Holder};
+use crate::evidence::{
+    Artifact, ArtifactForm, Artifacts, Baseline, Body, Occupancy, Release, Workload,
+};
+use crate::syntax::Digest;
+use crate::syntax::wording::quoted;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    vec![
+        FactSpec::node(
+            "runtime.changed_files",
+            "Host files whose digest the baseline does not approve",
+            &[Baseline::KIND, Artifacts::KIND],
+            changed_files,
+        ),
+        FactSpec::node(
+            "runtime.unapproved_containers",
+            "Tenants' running images and models whose digest no release approves",
+            &[Artifacts::KIND, Occupancy::KIND, Release::KIND],
+            unapproved_containers,
+        ),
+        FactSpec::measured(
+            Holder::Workload,
+            "workload.unapproved",
+            "The workload's artifacts that are not pinned and approved",
+            &[Release::KIND],
+            |q| q.count(admission_faults(q, q.asker.workload?)),
+        ),
+    ]
+}
+
+/// Whether a release lists the digest. `None`, and a gap, if no release is in force.
+fn is_approved(q: &Inquiry<'_>, digest: Digest) -> Option<bool> {
+    let releases = q.need_all::<Release>()?;
+    let listing =
+        releases.iter().filter(|(_, release)| release.artifacts.iter().any(|a| a.digest == digest));
+    let longest =
+        listing.map(|(document, _)| *document).max_by_key(|document| document.expires_at());
+    Some(longest.inspect(|document| q.rest_on(document)).is_some())
+}
+
+fn unlisted(q: &Inquiry<'_>, name: &str, digest: Digest) -> Option<String> {
+    let name = name.split_once('@').map_or(name, |(name, _)| name);
+    (!is_approved(q, digest)?).then(|| format!("{} at {digest} is in no release", quoted(name)))
+}
+
+fn unpinned(artifact: &Artifact) -> String {
+    format!("{} is not pinned by digest", quoted(&artifact.name))
+}
+
+/// What keeps a workload from being pinned and approved.
+pub(super) fn admission_faults(q: &Inquiry<'_>, workload: &Workload) -> Vec<String> {
+    let mut faults = Vec::new();
+    if workload.artifacts.iter().all(|artifact| artifact.form == ArtifactForm::Model) {
+        faults.push("it names no container image or software tree".to_owned());
+    }
+    for artifact in &workload.artifacts {
+        faults.extend(match artifact.digest {
+            _ if artifact.form == ArtifactForm::WritableTree => {
+                Some(format!("{} is writable", quoted(&artifact.name)))
+            }
+            Some(digest) => unlisted(q, &artifact.name, digest),
+            None => Some(unpinned(artifact)),
+        });
+    }
+    faults
+}
+
+fn changed_files(q: &Inquiry<'_>) -> Option<usize> {
+    let (baseline, artifacts) = (q.need::<Baseline>(), q.need::<Artifacts>());
+    let approved = &baseline?.files;
+    if approved.is_empty() {
+        q.incomplete::<Baseline>("it approves no host `files`".to_owned());
+        return None;
+    }
+    let measured = &artifacts?.files;
+    for file in approved.iter().filter(|file| !measured.iter().any(|seen| seen.path == file.path)) {
+        q.incomplete::<Artifacts>(format!("it has no digest of {}", quoted(&file.path)));
+    }
+    let changed = measured.iter().filter(|seen| !approved.contains(seen));
+    q.count(changed.map(|seen| {
+        format!("{} is {}, which the baseline does not approve", quoted(&seen.path), seen.digest)
+    }))
+}
+
+fn unapproved_containers(q: &Inquiry<'_>) -> Option<usize> {
+    let on_host = q.need::<Artifacts>().into_iter().flat_map(|artifacts| &artifacts.containers);
+    let mut faults: Vec<_> =
+        on_host.filter_map(|container| unlisted(q, &container.name, container.digest)).collect();
+    for occupant in
+        occupants(q).iter().filter(|occupant| !q.config.system.includes(&occupant.workload))
+    {
+        for artifact in &occupant.workload.artifacts {
+            let fault = match artifact.running_digest.or(artifact.digest) {
+                Some(digest) => unlisted(q, &artifact.name, digest),
+                None => Some(unpinned(artifact)),
+            };
+            faults.extend(fault.map(|fault| format!("{}: {fault}", label(occupant))));
+        }
+    }
+    q.count(faults)
+}

@@ -1,0 +1,96 @@
+//! What facts are derived about: who asks, which pool or node, and when.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::config::{Class, Config, Pool};
+use crate::evidence::{
+    Body, EnrolledNode, Inventory, NodeName, Occupancy, Owners, Processes, Tenant, Workload,
+};
+use crate::verify::{Documents, EvidenceSet, Verified};
+
+/// Who asks, and for what.
+#[derive(Clone, Copy)]
+pub(crate) struct Asker<'a> {
+    pub(crate) class: Class,
+    /// `None` stands for any tenant that is not there yet.
+    pub(crate) tenant: Option<&'a Tenant>,
+    pub(crate) workload: Option<&'a Workload>,
+}
+
+/// One pool at one moment.
+pub(crate) struct PoolView<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) pool: &'a Pool,
+    pub(crate) evidence: &'a EvidenceSet,
+    pub(crate) at: Timestamp,
+    pub(crate) documents: Documents<'a>,
+    /// The current inventory by name. Empty if there is none.
+    pub(crate) enrolled: BTreeMap<&'a NodeName, &'a EnrolledNode>,
+}
+
+impl<'a> PoolView<'a> {
+    pub(crate) fn new(
+        config: &'a Config,
+        pool: &'a Pool,
+        evidence: &'a EvidenceSet,
+        at: Timestamp,
+    ) -> Self {
+        let documents = evidence.about(&pool.name, None, at);
+        let inventory =
+            documents.newest(&Inventory::KIND).ok().and_then(Verified::body::<Inventory>);
+        let nodes = inventory.into_iter().flat_map(|inventory| &inventory.nodes);
+        let enrolled = nodes.map(|node| (&node.name, node)).collect();
+        Self { config, pool, evidence, at, documents, enrolled }
+    }
+
+    /// The system workloads on a node: pods by service account, and programs that hold a GPU.
+    pub(crate) fn system_workloads(&self, node: &NodeName) -> Vec<String> {
+        let documents = self.evidence.about(&self.pool.name, Some(node), self.at);
+        let newest = |kind| documents.newest(&kind).ok();
+        let occupancy = newest(Occupancy::KIND).and_then(Verified::body::<Occupancy>);
+        let pods =
+            occupancy.iter().flat_map(|all| &all.occupants).map(|occupant| &occupant.workload);
+        let pods = pods.filter(|pod| self.config.system.includes(pod));
+
+        let gpus = newest(Processes::KIND).and_then(Verified::body::<Processes>);
+        let holders: Vec<u32> = gpus
+            .iter()
+            .flat_map(|all| &all.gpus)
+            .flat_map(|gpu| gpu.processes.iter().flatten())
+            .map(|process| process.pid)
+            .collect();
+        let owners = newest(Owners::KIND).and_then(Verified::body::<Owners>);
+        let on_host = owners
+            .iter()
+            .flat_map(|all| &all.processes)
+            .filter(|owner| owner.workload.is_none() && holders.contains(&owner.pid));
+        let programs = on_host
+            .filter_map(|owner| owner.executable.clone())
+            .filter(|path| self.config.system.includes_binary(path));
+        pods.map(|pod| {
+            format!("{}/{}", pod.owner, pod.service_account.as_deref().unwrap_or("default"))
+        })
+        .chain(programs)
+        .collect()
+    }
+}
+
+/// What facts are being derived about.
+pub(crate) struct Situation<'a> {
+    pub(super) view: &'a PoolView<'a>,
+    pub(super) asker: Asker<'a>,
+    pub(super) node: Option<(&'a NodeName, Documents<'a>)>,
+}
+
+impl<'a> Situation<'a> {
+    pub(crate) fn new(
+        view: &'a PoolView<'a>,
+        asker: Asker<'a>,
+        node: Option<&'a NodeName>,
+    ) -> Self {
+        let documents = |node| view.evidence.about(&view.pool.name, Some(node), view.at);
+        Self { view, asker, node: node.map(|node| (node, documents(node))) }
+    }
+}

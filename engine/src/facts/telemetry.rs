@@ -1,0 +1,153 @@
+//! How the node has behaved lately.
+//!
+//! A window ends at its document's own time, not now: the document's age has its own limit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+
+use super::inquiry::Inquiry;
+use super::{FactSpec, hardware, holdings};
+use crate::evidence::{Baseline, Body, Devices, Egress, Faults, Gpu, Occupancy, Sample, Samples};
+
+const MMU_FAULT: u32 = 31;
+/// Schedulers let a job run a little over its limit while they end it.
+const GRACE: SignedDuration = SignedDuration::from_mins(5);
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let activity = [&holdings::READS[..], &[Samples::KIND]].concat();
+    vec![
+        FactSpec::node(
+            "telemetry.longest_gap_seconds",
+            "The longest time in the window that a GPU went unsampled",
+            &[Devices::KIND, Samples::KIND],
+            longest_gap,
+        )
+        .in_unit("s"),
+        FactSpec::node(
+            "telemetry.xids",
+            "The Xid codes anywhere in the imported kernel log",
+            &[Faults::KIND],
+            xids,
+        ),
+        FactSpec::node(
+            "telemetry.mmu_faults",
+            "Xid 31 errors in the window, with any that have no date",
+            &[Faults::KIND],
+            mmu_faults,
+        )
+        .in_unit("faults"),
+        FactSpec::node(
+            "telemetry.ungranted_utilization_percent",
+            "The highest utilisation, in its latest sample, of a GPU that is granted to nobody",
+            &activity,
+            ungranted_utilization,
+        )
+        .in_unit("%"),
+        FactSpec::node(
+            "telemetry.overdue_workloads",
+            "Workloads more than five minutes past their time limit",
+            &[Occupancy::KIND],
+            overdue,
+        ),
+        FactSpec::node(
+            "telemetry.egress_percent",
+            "Outbound traffic as a share of the baseline's",
+            &[Egress::KIND, Baseline::KIND],
+            egress,
+        )
+        .in_unit("%"),
+    ]
+}
+
+/// The samples of one GPU that hold a reading. If there are none, the fact has a gap.
+fn samples_of<'a>(q: &Inquiry<'_>, all: &'a Samples, gpu: &Gpu) -> Option<Vec<&'a Sample>> {
+    let own =
+        all.gpus.iter().filter(|series| series.uuid == gpu.uuid).flat_map(|series| &series.samples);
+    let mut read: Vec<_> = own
+        .filter(|sample| sample.utilization_percent.is_some() || sample.used_mib.is_some())
+        .collect();
+    read.sort_by_key(|sample| (sample.at, sample.utilization_percent));
+    q.stated::<Samples, _>(Some(read).filter(|read| !read.is_empty()), || {
+        format!("it has no sample of {}", gpu.uuid)
+    })
+}
+
+fn longest_gap(q: &Inquiry<'_>) -> Option<i64> {
+    let gpus = hardware::gpus(q);
+    let (all, end) = q.need_dated::<Samples>()?;
+    let start = end.checked_sub(q.telemetry_window()?).ok()?;
+    let mut gaps = Vec::new();
+    for samples in gpus.iter().filter_map(|gpu| samples_of(q, all, gpu)) {
+        let times: Vec<_> = samples.iter().map(|sample| sample.at.clamp(start, end)).collect();
+        let (froms, tos) =
+            ([start].into_iter().chain(times.clone()), times.into_iter().chain([end]));
+        gaps.extend(froms.zip(tos).map(|(from, to)| (to.duration_since(from), from, to)));
+    }
+    let (length, from, to) = gaps.into_iter().max()?;
+    q.detail(format!("a GPU has no sample from {from} to {to}"));
+    Some(length.as_secs())
+}
+
+fn xids(q: &Inquiry<'_>) -> Option<BTreeSet<i64>> {
+    let mut places = BTreeMap::<u32, BTreeSet<&str>>::new();
+    for xid in &q.need::<Faults>()?.xids {
+        places
+            .entry(xid.code)
+            .or_default()
+            .insert(xid.pci_address.as_ref().map_or("an unnamed GPU", |address| address.as_str()));
+    }
+    for (code, addresses) in &places {
+        q.detail(format!(
+            "Xid {code} on {}",
+            addresses.iter().copied().collect::<Vec<_>>().join(", ")
+        ));
+    }
+    Some(places.into_keys().map(i64::from).collect())
+}
+
+fn mmu_faults(q: &Inquiry<'_>) -> Option<usize> {
+    let ((faults, end), window) = (q.need_dated::<Faults>()?, q.telemetry_window()?);
+    let recent =
+        faults.xids.iter().filter(|xid| xid.at.is_none_or(|at| end.duration_since(at) <= window));
+    Some(recent.filter(|xid| xid.code == MMU_FAULT).count())
+}
+
+fn ungranted_utilization(q: &Inquiry<'_>) -> Option<i64> {
+    let (held, all) = (holdings::current(q), q.need::<Samples>());
+    let (held, all) = (held?, all?);
+    let mut readings = Vec::new();
+    for gpu in
+        hardware::gpus(q).iter().filter(|gpu| !held.iter().any(|held| *held.slot.gpu == gpu.uuid))
+    {
+        let latest = samples_of(q, all, gpu)?.last()?.utilization_percent;
+        let lack = || {
+            "it does not show every GPU's utilisation; under MIG only dcgm-exporter does".to_owned()
+        };
+        readings.push((q.stated::<Samples, _>(latest, lack)?, &gpu.uuid));
+    }
+    let busiest = readings.into_iter().max();
+    busiest.iter().for_each(|(percent, gpu)| {
+        q.detail(format!("{gpu} is {percent}% busy and granted to nobody"))
+    });
+    Some(busiest.map_or(0, |(percent, _)| percent.into()))
+}
+
+fn overdue(q: &Inquiry<'_>) -> Option<usize> {
+    let (_, seen_at) = q.need_dated::<Occupancy>()?;
+    q.count(holdings::occupants(q).iter().filter_map(|occupant| {
+        let limit = SignedDuration::from_secs(i64::try_from(occupant.time_limit_seconds?).ok()?);
+        let due = occupant.started_at?.checked_add(limit).ok()?;
+        (seen_at.duration_since(due) > GRACE)
+            .then(|| format!("{} was due to end at {due}", holdings::label(occupant)))
+    }))
+}
+
+fn egress(q: &Inquiry<'_>) -> Option<u64> {
+    let (egress, baseline) = (q.need::<Egress>(), q.need::<Baseline>());
+    let usual = baseline?.egress_bytes_per_second.filter(|rate| *rate > 0);
+    let usual =
+        q.stated::<Baseline, _>(usual, || "it has no `egress_bytes_per_second`".to_owned())?;
+    let percent = u128::from(egress?.bytes_per_second) * 100 / u128::from(usual);
+    Some(u64::try_from(percent).unwrap_or(u64::MAX))
+}

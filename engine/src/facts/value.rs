@@ -1,0 +1,96 @@
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The value of a fact or a limit.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected true, false, a whole number, text, or a list of numbers or of text"
+)]
+pub enum Value {
+    Flag(bool),
+    Number(i64),
+    Text(String),
+    Words(BTreeSet<String>),
+    Numbers(BTreeSet<i64>),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |items: Vec<String>| format!("[{}]", items.join(", "));
+        match self {
+            Self::Flag(flag) => flag.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => write!(f, "\"{text}\""),
+            Self::Words(words) => list(words.iter().cloned().collect()).fmt(f),
+            Self::Numbers(numbers) => list(numbers.iter().map(i64::to_string).collect()).fmt(f),
+        }
+    }
+}
+
+/// The type of a fact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Flag,
+    Number,
+    Text,
+    Words,
+    Numbers,
+    /// Text that Cedar sees as a `Tenant` entity, so that a misspelt name can be caught.
+    Tenant,
+}
+
+impl Shape {
+    pub fn cedar_type(self) -> &'static str {
+        match self {
+            Self::Flag => "Bool",
+            Self::Number => "Long",
+            Self::Text => "String",
+            Self::Words => "Set<String>",
+            Self::Numbers => "Set<Long>",
+            Self::Tenant => "Tenant",
+        }
+    }
+
+    pub(super) fn admits(self, value: &Value) -> bool {
+        match (self, value) {
+            // An empty list is read as words, since nothing in it says otherwise.
+            (Self::Numbers, Value::Words(words)) => words.is_empty(),
+            (Self::Flag, Value::Flag(_))
+            | (Self::Number, Value::Number(_))
+            | (Self::Text | Self::Tenant, Value::Text(_))
+            | (Self::Words, Value::Words(_))
+            | (Self::Numbers, Value::Numbers(_)) => true,
+            _ => false,
+        }
+    }
+}
+
+/// A Rust type that a fact can be derived as.
+pub(super) trait Measure {
+    const SHAPE: Shape;
+
+    fn into_value(self) -> Value;
+}
+
+macro_rules! measure {
+    ($type:ty, $shape:ident, $convert:expr) => {
+        impl Measure for $type {
+            const SHAPE: Shape = Shape::$shape;
+
+            fn into_value(self) -> Value {
+                $convert(self)
+            }
+        }
+    };
+}
+
+measure!(bool, Flag, Value::Flag);
+measure!(i64, Number, Value::Number);
+measure!(u64, Number, |n| Value::Number(i64::try_from(n).unwrap_or(i64::MAX)));
+measure!(usize, Number, |n| Value::Number(i64::try_from(n).unwrap_or(i64::MAX)));
+measure!(String, Text, Value::Text);
+measure!(BTreeSet<String>, Words, Value::Words);
+measure!(BTreeSet<i64>, Numbers, Value::Numbers);

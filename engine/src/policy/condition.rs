@@ -1,0 +1,312 @@
+//! Reading a rule's clauses, and refusing each shape that could let missing evidence through.
+//!
+//! Only listed shapes are accepted. In them nothing can raise an error, and the absence of a fact
+//! can only make a requirement false.
+
+use std::collections::BTreeSet;
+
+use cedar_policy::Expression;
+use cedar_policy::pst::{BinaryOp, EntityUID, Expr, Literal, UnaryOp, Var};
+
+use super::schema::LIMIT_PREFIX;
+use super::term::{self, Comparison};
+use super::{KnownNames, Vocabulary};
+use crate::evidence::Scope;
+use crate::facts::{FactName, FactSpec, Holder};
+use crate::syntax::wording::{self, quoted};
+
+/// A requirement, split where a finding can say which part was not met.
+#[derive(Debug)]
+pub(super) enum Condition {
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    /// `test` reads no evidence.
+    If {
+        test: Expression,
+        then: Box<Condition>,
+        otherwise: Box<Condition>,
+    },
+    /// A `has`. It is true if any of these facts is there: one, or all of a record.
+    Present(Vec<FactName>),
+    Test {
+        test: Expression,
+        reads: Vec<FactName>,
+        comparison: Comparison,
+    },
+}
+
+/// Why a rule is refused.
+pub(super) struct Flaw {
+    /// Text to look for in the rule, to point at the place.
+    pub(super) near: String,
+    pub(super) message: String,
+    pub(super) hint: String,
+}
+
+pub(super) fn flaw(
+    near: impl Into<String>,
+    message: impl Into<String>,
+    hint: impl Into<String>,
+) -> Flaw {
+    Flaw { near: near.into(), message: message.into(), hint: hint.into() }
+}
+
+/// Where an expression stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Position {
+    /// In `when`, or the test of an `if`: it decides what is required, so it reads no evidence.
+    Guard,
+    /// In a requirement, where false can only deny.
+    Required,
+    /// In a requirement, where false can allow.
+    Inverted,
+}
+
+/// Reads the clauses of one rule.
+pub(super) struct ClauseReader<'a> {
+    pub(super) vocabulary: &'a Vocabulary,
+    pub(super) names: &'a KnownNames,
+    pub(super) scope: Scope,
+    pub(super) reads: BTreeSet<FactName>,
+    pub(super) flaws: Vec<Flaw>,
+}
+
+impl ClauseReader<'_> {
+    pub(super) fn guard(&mut self, expr: &Expr) -> Option<Expression> {
+        self.check(expr, Position::Guard, &mut Vec::new());
+        self.prepare(expr)
+    }
+
+    pub(super) fn requirement(&mut self, expr: &Expr) -> Option<Condition> {
+        match expr {
+            Expr::BinaryOp { op: op @ (BinaryOp::And | BinaryOp::Or), left, right } => {
+                let (left, right) = (self.requirement(left), self.requirement(right));
+                let sides = vec![left?, right?];
+                Some(if *op == BinaryOp::And {
+                    Condition::All(sides)
+                } else {
+                    Condition::Any(sides)
+                })
+            }
+            Expr::IfThenElse { cond, then_expr, else_expr } => {
+                let (test, then, otherwise) =
+                    (self.guard(cond), self.requirement(then_expr), self.requirement(else_expr));
+                Some(Condition::If {
+                    test: test?,
+                    then: Box::new(then?),
+                    otherwise: Box::new(otherwise?),
+                })
+            }
+            Expr::HasAttr { expr: holder, attrs } => {
+                let Some((variable, mut attributes)) = term::path_of(holder) else {
+                    return self.unsupported(expr);
+                };
+                attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
+                self.presence(&variable, &attributes).map(Condition::Present)
+            }
+            Expr::Literal(Literal::Bool(true)) => Some(Condition::All(Vec::new())),
+            _ => {
+                let mut reads = Vec::new();
+                self.check(expr, Position::Required, &mut reads);
+                Some(Condition::Test {
+                    test: self.prepare(expr)?,
+                    reads,
+                    comparison: Comparison::of(expr),
+                })
+            }
+        }
+    }
+
+    fn prepare(&mut self, expr: &Expr) -> Option<Expression> {
+        expr.to_string().parse().ok().or_else(|| self.unsupported(expr))
+    }
+
+    fn unsupported<T>(&mut self, expr: &Expr) -> Option<T> {
+        let message = format!("{} is not a form that a rule may use", quoted(&expr.to_string()));
+        let hint = "compare a fact with a value, a limit or another fact; docs/writing-rules.md lists the forms";
+        self.flaws.push(flaw(expr.to_string(), message, hint));
+        None
+    }
+
+    fn visible(&self, variable: &Var) -> impl Iterator<Item = &FactSpec> {
+        let holders: &[Holder] = match (variable, self.scope) {
+            (Var::Principal, _) => &[Holder::Principal],
+            (Var::Resource, Scope::Pool) => &[Holder::Setting, Holder::Pool],
+            (Var::Resource, Scope::Node) => &[Holder::Setting, Holder::Node],
+            (Var::Context, _) => &[Holder::Workload],
+            (Var::Action, _) => &[],
+        };
+        self.vocabulary.facts.iter().filter(|spec| holders.contains(&spec.holder))
+    }
+
+    /// The facts that a `has` asks about. Cedar takes a misspelt one for false, and says nothing.
+    fn presence(&mut self, variable: &Var, attributes: &[&str]) -> Option<Vec<FactName>> {
+        let name = term::name_at(variable, attributes);
+        let within = |spec: &&FactSpec| {
+            spec.name == name || spec.name.split_once('.').is_some_and(|(group, _)| *group == *name)
+        };
+        let facts: Vec<FactName> =
+            self.visible(variable).filter(within).map(|spec| spec.name.clone()).collect();
+        match facts.as_slice() {
+            [] => self.unknown(variable, &name),
+            [only] => drop(self.reads.insert(only.clone())),
+            _ => {}
+        }
+        (!facts.is_empty()).then_some(facts)
+    }
+
+    fn unknown(&mut self, variable: &Var, name: &str) {
+        let limits: Vec<String> = self
+            .vocabulary
+            .limits
+            .iter()
+            .map(|(limit, _)| format!("{LIMIT_PREFIX}{limit}"))
+            .collect();
+        let facts = || self.visible(variable).map(|spec| &*spec.name);
+        let groups = facts().filter_map(|fact| Some(fact.split_once('.')?.0));
+        let near =
+            wording::nearest(name, facts().chain(groups).chain(limits.iter().map(String::as_str)));
+        let hint = match (self.vocabulary.facts.get(name), near) {
+            (Some(spec), _) if spec.holder == Holder::Pool => {
+                format!("write `{}`, in a rule with `resource is Pool`", spec.cedar_path())
+            }
+            (Some(spec), _) => {
+                format!("write `{}`, in a rule with `resource is Node`", spec.cedar_path())
+            }
+            (None, Some(near)) if near == name => {
+                "name one fact of it, on the variable that holds it".to_owned()
+            }
+            (None, Some(near)) => format!("did you mean `{near}`?"),
+            (None, None) => "docs/facts.md lists the facts".to_owned(),
+        };
+        let last = name.rsplit('.').next().unwrap_or(name);
+        self.flaws.push(flaw(last, format!("there is no fact or limit `{name}` here"), hint));
+    }
+
+    fn check(&mut self, expr: &Expr, position: Position, reads: &mut Vec<FactName>) {
+        use BinaryOp as B;
+        let inverted = if position == Position::Guard { position } else { Position::Inverted };
+        match expr {
+            Expr::Literal(Literal::EntityUID(entity)) => self.entity(entity),
+            Expr::Literal(Literal::Bool(_) | Literal::Long(_) | Literal::String(_)) | Expr::Var(Var::Action | Var::Resource) => {}
+            Expr::GetAttr { .. } => match term::path_of(expr) {
+                Some((variable, attributes)) => reads.extend(self.read(&variable, &attributes, position)),
+                None => self.unsupported(expr).unwrap_or(()),
+            },
+            Expr::HasAttr { .. } => self.flaws.push(flaw(
+                " has ",
+                "here `has` lets missing evidence pass",
+                "use it only in `unless`, joined by `&&` and `||`: unless { resource has a.b && !resource.a.b }",
+            )),
+            Expr::UnaryOp { op: UnaryOp::Not | UnaryOp::IsEmpty, expr } => self.check(expr, inverted, reads),
+            Expr::BinaryOp { op: B::And | B::Or, left, right } => {
+                self.check(left, position, reads);
+                self.check(right, position, reads);
+            }
+            Expr::BinaryOp { op: B::Add | B::Sub | B::Mul, .. } | Expr::UnaryOp { op: UnaryOp::Neg, .. } => self.flaws.push(flaw(
+                expr.to_string(),
+                "arithmetic can overflow, and Cedar skips a rule that raises an error",
+                "compare the fact with a limit or a number",
+            )),
+            Expr::BinaryOp { op: op @ (B::Eq | B::NotEq | B::Less | B::LessEq | B::Greater | B::GreaterEq | B::In | B::Contains | B::ContainsAll | B::ContainsAny), left, right } => {
+                let position = if *op == B::NotEq { inverted } else { position };
+                for (side, other) in [(left, right), (right, left)] {
+                    self.check(side, inverted, reads);
+                    self.words(side, other, position);
+                }
+            }
+            Expr::Like { expr: text, .. } if position == Position::Required => self.check(text, inverted, reads),
+            Expr::Like { .. } => self.free_text(" like "),
+            Expr::Set(items) => items.iter().for_each(|item| self.check(item, inverted, reads)),
+            _ => self.unsupported(expr).unwrap_or(()),
+        }
+    }
+
+    fn read(
+        &mut self,
+        variable: &Var,
+        attributes: &[&str],
+        position: Position,
+    ) -> Option<FactName> {
+        let name = term::name_at(variable, attributes);
+        let is_limit = *variable == Var::Context
+            && name
+                .strip_prefix(LIMIT_PREFIX)
+                .is_some_and(|limit| self.vocabulary.limits.get(limit).is_some());
+        let is_evidence =
+            self.visible(variable).find(|spec| spec.name == name).map(|spec| spec.optional);
+        if !is_limit && is_evidence.is_none() {
+            self.unknown(variable, &name);
+            return None;
+        }
+        if position == Position::Guard && is_evidence == Some(true) {
+            let message = format!(
+                "`{name}` rests on evidence, and here its absence would switch the rule off"
+            );
+            self.flaws.push(flaw(
+                &*name,
+                message,
+                "`when` and `if` say whom a rule applies to; put the requirement in `unless`",
+            ));
+        }
+        self.reads.insert(name.clone());
+        Some(name)
+    }
+
+    /// Checks the strings in `side`. A misspelt one never matches, and that must mean deny.
+    fn words(&mut self, side: &Expr, other: &Expr, position: Position) {
+        let spec = term::name_of(other).and_then(|name| self.vocabulary.facts.get(&name));
+        let choices = spec.map(|spec| spec.choices.as_slice()).unwrap_or_default();
+        match side {
+            Expr::Set(items) => items.iter().for_each(|item| self.words(item, other, position)),
+            Expr::Literal(Literal::String(word))
+                if choices.is_empty() && position != Position::Required =>
+            {
+                self.free_text(word)
+            }
+            Expr::Literal(Literal::String(word))
+                if !choices.is_empty() && !choices.iter().any(|choice| choice == word.as_str()) =>
+            {
+                let hint = wording::suggest(word, choices.iter().map(String::as_str));
+                self.flaws.push(flaw(
+                    word.as_str(),
+                    format!("{} is not a value that this fact can have", quoted(word)),
+                    hint,
+                ));
+            }
+            _ => {}
+        }
+    }
+
+    fn free_text(&mut self, near: &str) {
+        let hint = "require what is allowed, in `unless`; name a pool or tenant as `Pool::\"a\"` or `Tenant::\"a\"`";
+        self.flaws.push(flaw(
+            near,
+            "here a misspelling in the text would let everything pass",
+            hint,
+        ));
+    }
+
+    /// A pool or tenant that does not exist matches nothing, which could switch a rule off.
+    pub(super) fn entity(&mut self, entity: &EntityUID) {
+        let (kind, id) = (entity.ty.to_string(), entity.eid.as_str());
+        let known = match kind.as_str() {
+            "Action" => return,
+            "Pool" => &self.names.pools,
+            "Tenant" => &self.names.tenants,
+            _ => {
+                let hint =
+                    "rules do not see a node's name; set one aside on some nodes with a waiver";
+                return self.flaws.push(flaw(id, format!("a rule cannot name a `{kind}`"), hint));
+            }
+        };
+        if let Some(known) = known.as_ref().filter(|known| !known.contains(id)) {
+            let hint = wording::suggest(id, known.iter().map(String::as_str));
+            self.flaws.push(flaw(
+                format!("\"{id}\""),
+                format!("this site has no {} {}", kind.to_lowercase(), quoted(id)),
+                hint,
+            ));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Cedar rules: loading them so that none can fail open, and evaluating them on facts.
+
+pub mod cases;
+mod condition;
+mod entities;
+mod judge;
+mod load;
+mod rule;
+mod schema;
+mod term;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cedar_policy::{PolicySet, Schema};
+
+pub use judge::Outcome;
+pub(crate) use judge::{Inputs, Judgement};
+pub use load::KnownNames;
+pub use rule::{Actions, Controls, Rule};
+pub use schema::Vocabulary;
+pub use term::{Operator, Term};
+
+use crate::syntax::{SourceFile, wording};
+
+/// Rules that have passed every check of the loader, with the engine's one `permit`.
+pub struct Rules {
+    vocabulary: Vocabulary,
+    schema: Schema,
+    set: PolicySet,
+    rules: BTreeMap<String, Rule>,
+}
+
+impl Rules {
+    /// The files of the built-in rules.
+    pub fn built_in_files() -> Vec<SourceFile> {
+        poolproof_policies::RULES
+            .iter()
+            .map(|(path, text)| SourceFile::new(format!("built-in {path}"), *text))
+            .collect()
+    }
+
+    /// The rules, by id.
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.values()
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Rule> {
+        self.rules.get(id)
+    }
+
+    /// Advice for somebody who has named a rule that does not exist.
+    pub fn suggest(&self, id: &str) -> String {
+        let near = wording::nearest(id, self.rules.keys().map(String::as_str));
+        near.map_or("`poolproof explain` lists the rules".to_owned(), |near| {
+            format!("did you mean `{near}`?")
+        })
+    }
+
+    pub fn vocabulary(&self) -> &Vocabulary {
+        &self.vocabulary
+    }
+
+    /// The kinds of evidence that a rule may need.
+    pub fn evidence_for(&self, rule: &Rule) -> BTreeSet<&crate::evidence::Kind> {
+        let specs = rule.reads().iter().filter_map(|name| self.vocabulary.facts.get(name));
+        specs.flat_map(|spec| &spec.reads).collect()
+    }
+}

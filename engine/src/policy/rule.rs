@@ -1,0 +1,65 @@
+use std::collections::BTreeSet;
+
+use cedar_policy::{Expression, Policy};
+use serde::Serialize;
+
+use super::condition::Condition;
+use crate::config::Level;
+use crate::evidence::Scope;
+use crate::facts::FactName;
+
+/// One requirement, with the words that explain it.
+#[derive(Debug)]
+pub struct Rule {
+    pub id: String,
+    pub title: String,
+    pub reason: Option<String>,
+    pub remedy: String,
+    /// Its level unless the site changes it.
+    pub level: Level,
+    pub controls: Controls,
+    /// Whether it is asked once for the pool, or for each node.
+    pub scope: Scope,
+    pub actions: Actions,
+    /// The file that it stands in.
+    pub file: String,
+    /// Where it starts in that file, in bytes.
+    pub offset: usize,
+    pub(super) policy: Policy,
+    /// Its scope's pool and its `when` clauses. It applies if all are true.
+    pub(super) applies: Vec<Expression>,
+    pub(super) requirement: Condition,
+    pub(super) reads: BTreeSet<FactName>,
+}
+
+impl Rule {
+    /// The facts and limits that it names.
+    pub fn reads(&self) -> &BTreeSet<FactName> {
+        &self.reads
+    }
+
+    /// The rule as Cedar holds it.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+}
+
+/// The questions that a rule is part of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Actions {
+    /// May the pool or node host the class?
+    pub host: bool,
+    /// May this workload run on the node?
+    pub run: bool,
+}
+
+/// The ids of the controls that a rule supports.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Controls {
+    /// NIST SP 800-53 revision 5.
+    pub nist: Vec<String>,
+    /// CSA Cloud Controls Matrix 4.0.
+    pub ccm: Vec<String>,
+    /// CIS Controls version 8.
+    pub cis: Vec<String>,
+}

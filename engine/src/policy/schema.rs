@@ -1,0 +1,109 @@
+//! The names that rules can use, and the Cedar schema that declares them.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+
+use crate::config::{Limit, LimitSpecs};
+use crate::facts::{Catalogue, FactSpec, Holder};
+use crate::syntax::Problems;
+
+/// What a limit's name starts with where it stands among the facts.
+pub(super) const LIMIT_PREFIX: &str = "limits.";
+
+/// Every fact and limit that a rule can read.
+pub struct Vocabulary {
+    pub facts: Catalogue,
+    pub limits: LimitSpecs,
+}
+
+impl Vocabulary {
+    pub fn built_in() -> Result<Self, Problems> {
+        Ok(Self { facts: Catalogue::built_in(), limits: LimitSpecs::built_in()? })
+    }
+
+    /// The unit of a fact or limit.
+    pub fn unit_of(&self, name: &str) -> Option<&str> {
+        match name.strip_prefix(LIMIT_PREFIX) {
+            Some(limit) => self.limits.get(limit)?.unit.as_deref(),
+            None => self.facts.get(name)?.unit.as_deref(),
+        }
+    }
+
+    /// The schema, in Cedar's own syntax.
+    pub fn cedar_schema(&self) -> String {
+        let mut limits = String::new();
+        for (name, spec) in self.limits.iter() {
+            let kind = if matches!(spec.default, Limit::Switch(_)) { "Bool" } else { "Long" };
+            declare(
+                &mut limits,
+                "  ",
+                &spec.meaning,
+                spec.unit.as_deref(),
+                &format!("{name}: {kind}"),
+            );
+        }
+        format!(
+            "// Made from poolproof's facts and limits. An attribute with `?` rests on evidence, and is\n\
+             // absent unless that evidence is verified, authorised, fresh and complete.\n\n\
+             entity Tenant;\n\n\
+             entity Work {{\n{}}};\n\n\
+             entity Pool {{\n{}}};\n\n\
+             entity Node in [Pool] {{\n{}}};\n\n\
+             type Limits = {{\n{limits}}};\n\n\
+             type Workload = {{\n{}}};\n\n\
+             // May this pool or node host this class for this tenant?\n\
+             action host appliesTo {{ principal: Work, resource: [Pool, Node], context: {{ limits: Limits }} }};\n\n\
+             // May this workload run on this node?\n\
+             action run appliesTo {{ principal: Work, resource: Node, context: {{ limits: Limits, workload: Workload }} }};\n",
+            self.attributes(&[Holder::Principal]),
+            self.attributes(&[Holder::Setting, Holder::Pool]),
+            self.attributes(&[Holder::Setting, Holder::Node]),
+            self.attributes(&[Holder::Workload]),
+        )
+    }
+
+    fn attributes(&self, holders: &[Holder]) -> String {
+        let mut groups = BTreeMap::<Option<&str>, Vec<(&str, &FactSpec)>>::new();
+        for spec in self.facts.iter().filter(|spec| holders.contains(&spec.holder)) {
+            let (group, attribute) = place_of(spec);
+            groups.entry(group).or_default().push((attribute, spec));
+        }
+        let mut text = String::new();
+        for (group, members) in groups {
+            text.extend(group.map(|group| format!("  {group}?: {{\n")));
+            for (attribute, spec) in members {
+                let line = format!(
+                    "{attribute}{}: {}",
+                    if spec.optional { "?" } else { "" },
+                    spec.shape.cedar_type()
+                );
+                declare(
+                    &mut text,
+                    if group.is_some() { "    " } else { "  " },
+                    &spec.meaning,
+                    spec.unit.as_deref(),
+                    &line,
+                );
+            }
+            text.extend(group.map(|_| "  },\n"));
+        }
+        text
+    }
+}
+
+/// The record, if any, and the attribute at which a fact stands in its holder.
+pub(super) fn place_of(spec: &FactSpec) -> (Option<&str>, &str) {
+    match (spec.holder, spec.name.split_once('.')) {
+        (Holder::Pool | Holder::Node, Some((group, attribute))) => (Some(group), attribute),
+        (_, Some((_, attribute))) => (None, attribute),
+        (_, None) => (None, &spec.name),
+    }
+}
+
+fn declare(text: &mut String, indent: &str, meaning: &str, unit: Option<&str>, declaration: &str) {
+    // A site writes some of these, and a line break would end the comment.
+    let comment = unit
+        .map_or(meaning.to_owned(), |unit| format!("{meaning} ({unit})"))
+        .replace(char::is_control, " ");
+    let _ = writeln!(text, "{indent}// {comment}\n{indent}{declaration},");
+}

@@ -1,0 +1,240 @@
+//! One comparison of a rule, as a finding shows it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp, Var};
+use serde::{Serialize, Serializer};
+
+use super::Vocabulary;
+use crate::facts::{FactName, Value};
+
+/// What was observed and what is required.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Term {
+    pub fact: String,
+    pub op: Operator,
+    /// `None` if the evidence for it is missing.
+    pub observed: Option<Value>,
+    pub required: Option<Value>,
+    pub unit: Option<String>,
+    /// The limit that `required` comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
+    /// Whether the comparison holds. `None` if that is not known.
+    pub met: Option<bool>,
+}
+
+/// How an observed value must relate to the required one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Operator {
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    Contains,
+    Lacks,
+    ContainsAll,
+    ContainsAny,
+    ContainsNone,
+    /// The value, or each of its members, is among the required ones.
+    Within,
+}
+
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Equal => "==",
+            Self::NotEqual => "!=",
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Greater => ">",
+            Self::AtLeast => ">=",
+            Self::Contains => "contains",
+            Self::Lacks => "lacks",
+            Self::ContainsAll => "contains-all",
+            Self::ContainsAny => "contains-any",
+            Self::ContainsNone => "contains-none",
+            Self::Within => "within",
+        })
+    }
+}
+
+impl Serialize for Operator {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl Operator {
+    fn of(op: BinaryOp) -> Option<Self> {
+        Some(match op {
+            BinaryOp::Eq => Self::Equal,
+            BinaryOp::NotEq => Self::NotEqual,
+            BinaryOp::Less => Self::Less,
+            BinaryOp::LessEq => Self::AtMost,
+            BinaryOp::Greater => Self::Greater,
+            BinaryOp::GreaterEq => Self::AtLeast,
+            BinaryOp::Contains => Self::Contains,
+            BinaryOp::ContainsAll => Self::ContainsAll,
+            BinaryOp::ContainsAny => Self::ContainsAny,
+            _ => return None,
+        })
+    }
+
+    /// The operator with its sides exchanged.
+    fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            Self::Contains | Self::ContainsAll => Self::Within,
+            symmetric => symmetric,
+        }
+    }
+
+    fn negated(self) -> Option<Self> {
+        Some(match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::AtLeast,
+            Self::AtMost => Self::Greater,
+            Self::Greater => Self::AtMost,
+            Self::AtLeast => Self::Less,
+            Self::Contains => Self::Lacks,
+            Self::ContainsAny => Self::ContainsNone,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Operand {
+    Named(FactName),
+    Literal(Value),
+}
+
+/// The shape of a test, found once when its rule is loaded.
+#[derive(Clone, Debug)]
+pub(super) enum Comparison {
+    Plain {
+        fact: FactName,
+        op: Operator,
+        required: Operand,
+    },
+    /// Anything else is shown as written, with whether it held.
+    Written(String),
+}
+
+impl Comparison {
+    pub(super) fn of(test: &Expr) -> Self {
+        Self::plain(test).map_or_else(
+            || Self::Written(test.to_string()),
+            |(fact, op, required)| Self::Plain { fact, op, required },
+        )
+    }
+
+    fn plain(test: &Expr) -> Option<(FactName, Operator, Operand)> {
+        let equals = |expr, value| Some((name_of(expr)?, Operator::Equal, Operand::Literal(value)));
+        match test {
+            Expr::UnaryOp { op: UnaryOp::IsEmpty, expr } => equals(expr, Value::Words([].into())),
+            Expr::UnaryOp { op: UnaryOp::Not, expr } => {
+                equals(expr, Value::Flag(false)).or_else(|| {
+                    let (fact, op, required) = Self::plain(expr)?;
+                    Some((fact, op.negated()?, required))
+                })
+            }
+            Expr::BinaryOp { op, left, right } => {
+                let op = Operator::of(*op)?;
+                let is_fact = |name: &FactName| !name.starts_with(super::schema::LIMIT_PREFIX);
+                match name_of(left).filter(is_fact) {
+                    Some(fact) => Some((fact, op, operand(right)?)),
+                    None => Some((name_of(right)?, op.mirrored(), operand(left)?)),
+                }
+            }
+            _ => equals(test, Value::Flag(true)),
+        }
+    }
+
+    pub(super) fn show(
+        &self,
+        values: &BTreeMap<FactName, Value>,
+        met: Option<bool>,
+        vocabulary: &Vocabulary,
+    ) -> Term {
+        match self {
+            Self::Written(text) => Term {
+                fact: text.clone(),
+                op: Operator::Equal,
+                observed: met.map(Value::Flag),
+                required: Some(Value::Flag(true)),
+                unit: None,
+                limit: None,
+                met,
+            },
+            Self::Plain { fact, op, required } => {
+                let (required, limit) = match required {
+                    Operand::Literal(value) => (Some(value), None),
+                    Operand::Named(name) => {
+                        (values.get(name), name.strip_prefix(super::schema::LIMIT_PREFIX))
+                    }
+                };
+                Term {
+                    fact: fact.to_string(),
+                    op: *op,
+                    observed: values.get(fact).cloned(),
+                    required: required.cloned(),
+                    unit: vocabulary.unit_of(fact).map(str::to_owned),
+                    limit: limit.map(str::to_owned),
+                    met,
+                }
+            }
+        }
+    }
+}
+
+/// The variable and attributes of a path such as `resource.driver.debug_open`.
+pub(super) fn path_of(expr: &Expr) -> Option<(Var, Vec<&str>)> {
+    match expr {
+        Expr::Var(variable) => Some((variable.clone(), Vec::new())),
+        Expr::GetAttr { expr, attr } => path_of(expr).map(|(variable, mut attributes)| {
+            attributes.push(attr.as_str());
+            (variable, attributes)
+        }),
+        _ => None,
+    }
+}
+
+/// The name of the fact or limit at a path.
+pub(super) fn name_at(variable: &Var, attributes: &[&str]) -> FactName {
+    let prefix = if *variable == Var::Principal { "principal." } else { "" };
+    format!("{prefix}{}", attributes.join(".")).into()
+}
+
+pub(super) fn name_of(expr: &Expr) -> Option<FactName> {
+    path_of(expr)
+        .filter(|(_, attributes)| !attributes.is_empty())
+        .map(|(variable, attributes)| name_at(&variable, &attributes))
+}
+
+fn operand(expr: &Expr) -> Option<Operand> {
+    name_of(expr).map(Operand::Named).or_else(|| literal(expr).map(Operand::Literal))
+}
+
+fn literal(expr: &Expr) -> Option<Value> {
+    match expr {
+        Expr::Literal(Literal::Bool(flag)) => Some(Value::Flag(*flag)),
+        Expr::Literal(Literal::Long(number)) => Some(Value::Number(*number)),
+        Expr::Literal(Literal::String(text)) => Some(Value::Text(text.to_string())),
+        Expr::Literal(Literal::EntityUID(entity)) => Some(Value::Text(entity.eid.to_string())),
+        Expr::Set(items) => {
+            let items: Vec<Value> =
+                items.iter().map(|item| literal(item)).collect::<Option<_>>()?;
+            serde_json::from_value(serde_json::to_value(items).ok()?).ok()
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,66 @@
+//! What to do next.
+
+use super::{Decision, Need, Posture, Question, Verdict};
+use crate::config::{Class, Pool};
+use crate::evidence::{NodeName, Origin, Scope};
+use crate::facts::{Gap, PoolView};
+
+/// The commands that fill a gap on some nodes, and whose key they need.
+pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need {
+    let (kind, pool) = (&gap.kind, &view.pool.name);
+    let spec = view.config.kinds().get(kind.as_str());
+    let of_node = spec.is_some_and(|spec| spec.scope == Scope::Node);
+    let node = match nodes {
+        [only] => only.as_str(),
+        _ => "NODE",
+    };
+    let file = format!("evidence/{}.jsonl", if of_node { node } else { pool.as_str() });
+    let commands = match spec.map(|spec| &spec.origin) {
+        Some(Origin::Imported(commands)) => {
+            let complete = |command| {
+                format!(
+                    "{command} --pool {pool} --node {node} --observed-at now --key KEY >> {file}"
+                )
+            };
+            commands.iter().map(complete).collect()
+        }
+        Some(Origin::Written(_)) => {
+            vec![format!(
+                "poolproof sign {kind}.yaml --key KEY >> {file}  # from the template in: poolproof explain {kind}"
+            )]
+        }
+        Some(Origin::Unappraised) | None => Vec::new(),
+    };
+    let signers =
+        view.config.signers.authorised(kind, pool, nodes.first().copied().filter(|_| of_node));
+    Need { gap: gap.clone(), commands, signer: signers.first().map(|signer| signer.name.clone()) }
+}
+
+/// Choices that would change a deny, beyond meeting the rules.
+pub(super) fn ways_out(verdict: &Verdict, pool: &Pool, question: &Question) -> Vec<String> {
+    let mut notes = Vec::new();
+    if verdict.decision == Decision::Allow {
+        return notes;
+    }
+    let unproved = verdict.class >= Class::Sensitive && verdict.posture == Posture::SharedRisk;
+    if unproved && pool.dedicated_to.is_none() && pool.max_class >= Class::Sensitive {
+        notes.push(
+            "A shared pool that cannot prove its isolation has two ways out: fewer tenants (set `dedicated_to`), or keep it for general work (set `max_class = \"general\"`)."
+                .to_owned(),
+        );
+    }
+    let named = [
+        question.class.as_ref(),
+        question.workload.as_ref().and_then(|workload| workload.class.as_ref()),
+    ];
+    let alias = named
+        .into_iter()
+        .flatten()
+        .find(|name| Class::ALL.iter().all(|class| class.name() != *name));
+    if let Some(alias) = alias.filter(|_| verdict.class == Class::Restricted) {
+        notes.push(format!(
+            "`{alias}` means restricted. If your auditor accepts logical isolation for it, set `{alias} = \"sensitive\"` under [classes]."
+        ));
+    }
+    notes
+}

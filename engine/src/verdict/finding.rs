@@ -1,0 +1,150 @@
+//! One rule's result, shared by all the nodes that have it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{AppliedWaiver, advice};
+use crate::config::Level;
+use crate::evidence::{Basis, NodeName};
+use crate::facts::{Gap, PoolView};
+use crate::policy::{Outcome, Term};
+use crate::syntax::Digest;
+use crate::verify::Cause;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub rule: String,
+    pub title: String,
+    pub outcome: Outcome,
+    pub level: Level,
+    /// Empty for a rule about the pool as a whole.
+    pub nodes: Vec<NodeName>,
+    pub terms: Vec<Term>,
+    /// The weakest basis that it read. `None` if it read no evidence.
+    pub basis: Option<Basis>,
+    /// What to do next, or for a rule that is met, what to do if it stops being so.
+    pub remedy: String,
+    pub evidence: BTreeSet<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<AppliedWaiver>,
+    /// Why evidence is missing: the first cause among `needs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The evidence that is lacking. A rule that fails can lack some too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Need>,
+    /// Which devices, files or workloads are at fault.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<Detail>,
+}
+
+/// Evidence that is lacking, and how to get it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Need {
+    #[serde(flatten)]
+    pub gap: Gap,
+    /// Any one of these produces it. `NODE` and `KEY` stand for a node and the signer's private key.
+    pub commands: Vec<String>,
+    /// The signer's entry that may sign it. `None` if the site has none.
+    pub signer: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Detail {
+    pub nodes: Vec<NodeName>,
+    pub text: String,
+}
+
+impl Finding {
+    /// Whether it stands in the way of an allow.
+    pub fn denies(&self) -> bool {
+        denies(self.outcome, self.level, self.waiver.as_ref())
+    }
+}
+
+fn denies(outcome: Outcome, level: Level, waiver: Option<&AppliedWaiver>) -> bool {
+    outcome.is_unmet() && level == Level::Deny && waiver.is_none()
+}
+
+/// What nodes must have in common to share a finding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Shared<'a> {
+    pub(super) rule: &'a str,
+    pub(super) outcome: Outcome,
+    pub(super) terms: &'a [Term],
+    pub(super) gaps: BTreeSet<&'a Gap>,
+    pub(super) basis: Option<Basis>,
+    pub(super) waiver: Option<AppliedWaiver>,
+    pub(super) level: Level,
+    pub(super) title: &'a str,
+    pub(super) remedy: &'a str,
+}
+
+impl Shared<'_> {
+    pub(super) fn denies(&self) -> bool {
+        denies(self.outcome, self.level, self.waiver.as_ref())
+    }
+}
+
+#[derive(Default)]
+struct Members<'a> {
+    nodes: Vec<&'a NodeName>,
+    evidence: BTreeSet<Digest>,
+    details: BTreeMap<&'a str, BTreeSet<&'a NodeName>>,
+}
+
+/// Gathers results into findings.
+#[derive(Default)]
+pub(super) struct Gathering<'a>(BTreeMap<Shared<'a>, Members<'a>>);
+
+impl<'a> Gathering<'a> {
+    pub(super) fn add(
+        &mut self,
+        shared: Shared<'a>,
+        node: Option<&'a NodeName>,
+        evidence: impl IntoIterator<Item = Digest>,
+        details: impl IntoIterator<Item = &'a str>,
+    ) {
+        let members = self.0.entry(shared).or_default();
+        members.nodes.extend(node);
+        members.evidence.extend(evidence);
+        for detail in details {
+            members.details.entry(detail).or_default().extend(node);
+        }
+    }
+
+    pub(super) fn into_findings(self, view: &PoolView<'_>) -> Vec<Finding> {
+        let findings = self.0.into_iter().map(|(shared, members)| {
+            let needs: Vec<Need> =
+                shared.gaps.iter().map(|gap| advice::need(view, gap, &members.nodes)).collect();
+            let missing = shared.outcome == Outcome::Missing;
+            let commands: BTreeSet<&str> =
+                needs.iter().filter_map(|need| need.commands.first()).map(String::as_str).collect();
+            let details = members.details.into_iter().map(|(text, nodes)| Detail {
+                nodes: nodes.into_iter().cloned().collect(),
+                text: text.to_owned(),
+            });
+            Finding {
+                rule: shared.rule.to_owned(),
+                title: shared.title.to_owned(),
+                outcome: shared.outcome,
+                level: shared.level,
+                nodes: members.nodes.into_iter().cloned().collect(),
+                terms: shared.terms.to_vec(),
+                basis: shared.basis,
+                remedy: if missing && !commands.is_empty() {
+                    Vec::from_iter(commands).join("\n")
+                } else {
+                    shared.remedy.to_owned()
+                },
+                evidence: members.evidence,
+                waiver: shared.waiver,
+                cause: needs.iter().map(|need| need.gap.cause).min().filter(|_| missing),
+                details: details.collect(),
+                needs,
+            }
+        });
+        findings.collect()
+    }
+}

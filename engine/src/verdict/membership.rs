@@ -1,0 +1,74 @@
+//! Which nodes a verdict is about. The configuration says; evidence can only excuse a node.
+
+use std::collections::BTreeMap;
+
+use crate::evidence::{Body, Inventory, NodeName, NodeStatus};
+use crate::facts::{Gap, PoolView};
+use crate::syntax::hostlist;
+use crate::verify::Cause;
+
+pub(super) struct Membership {
+    /// Each node, and whether the decision depends on it. It does unless the inventory has the
+    /// node as a spare or out of service.
+    pub(super) nodes: BTreeMap<NodeName, bool>,
+    /// Why the pool's nodes cannot be told, if they cannot.
+    pub(super) unknown: Option<Gap>,
+    whole_pool: bool,
+}
+
+impl Membership {
+    pub(super) fn of(view: &PoolView<'_>, only: Option<&NodeName>) -> Self {
+        if let Some(node) = only {
+            return Self { nodes: [(node.clone(), true)].into(), unknown: None, whole_pool: false };
+        }
+        let governed = &view.pool.nodes;
+        let enrolled = view.enrolled.keys().copied().filter(|node| governed.contains(node));
+        let in_service = |node| {
+            view.enrolled.get(node).is_none_or(|entry| entry.status == NodeStatus::InService)
+        };
+        let nodes: BTreeMap<_, _> = governed
+            .listed()
+            .chain(enrolled)
+            .map(|node| (node.clone(), in_service(node)))
+            .collect();
+        let unknown = match view.documents.newest(&Inventory::KIND) {
+            Err(lapse) if governed.has_globs() => Some(Gap::new(Inventory::KIND, lapse)),
+            _ if nodes.values().any(|judged| *judged) => None,
+            _ => Some(Gap {
+                kind: Inventory::KIND,
+                cause: Cause::Incomplete,
+                expired_at: None,
+                detail: Some("it has no node of this pool in service".to_owned()),
+            }),
+        };
+        Self { nodes, unknown, whole_pool: true }
+    }
+
+    pub(super) fn judged(&self) -> impl Iterator<Item = &NodeName> {
+        self.nodes.iter().filter(|(_, judged)| **judged).map(|(node, _)| node)
+    }
+
+    pub(super) fn notes(&self, view: &PoolView<'_>) -> Vec<String> {
+        let ungoverned =
+            view.enrolled.keys().copied().filter(|node| !view.pool.nodes.contains(node));
+        let unenrolled = view
+            .evidence
+            .reporting_nodes(&view.pool.name)
+            .filter(|node| !self.nodes.contains_key(node));
+        let excused = self.nodes.iter().filter(|(_, judged)| !**judged).map(|(node, _)| node);
+        let lists: [(&str, Vec<&NodeName>); 3] = [
+            ("Not in service, and so not judged", excused.collect()),
+            ("In the inventory and not in the pool's `nodes`", ungoverned.collect()),
+            (
+                "Sending evidence and not in the inventory, and so not eligible",
+                unenrolled.collect(),
+            ),
+        ];
+        let notes = lists.into_iter().filter(|(_, nodes)| self.whole_pool && !nodes.is_empty());
+        notes
+            .map(|(what, nodes)| {
+                format!("{what}: {}.", hostlist::compress(nodes.into_iter().map(NodeName::as_str)))
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,235 @@
+//! The decision, and its reasons. Every entry point decides through [`Engine::decide`].
+
+mod advice;
+mod finding;
+mod judging;
+mod membership;
+mod waivers;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use finding::{Detail, Finding, Need};
+pub use waivers::AppliedWaiver;
+
+use self::judging::Judging;
+use self::membership::Membership;
+use crate::config::{Class, Config, Pool, Relaxation};
+use crate::evidence::{NodeName, PoolName, Tenant, Workload};
+use crate::facts::{Asker, Catalogue, PoolView};
+use crate::policy::{KnownNames, Rules, Vocabulary};
+use crate::syntax::{Problems, SourceFile};
+use crate::verify::{EvidenceSet, Rejection};
+
+/// A site's configuration and rules, ready to decide.
+pub struct Engine {
+    config: Config,
+    rules: Rules,
+}
+
+/// What is asked. Whatever is left out takes its default.
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    /// Left out: the node's pool, or else every pool.
+    pub pool: Option<PoolName>,
+    /// Left out: every node that is in service.
+    pub node: Option<NodeName>,
+    /// A class or alias. The workload's own counts if it is higher. With neither, the pool's `max_class`.
+    pub class: Option<String>,
+    /// Left out: the workload's tenant, or else the pool's owner.
+    pub tenant: Option<Tenant>,
+    pub workload: Option<Workload>,
+}
+
+/// The answer to a [`Question`].
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub at: Timestamp,
+    pub verdicts: Vec<Verdict>,
+    pub rejected: Vec<Rejection>,
+}
+
+/// Whether one pool, or one node of it, may host the work.
+#[derive(Debug, Serialize)]
+pub struct Verdict {
+    pub pool: PoolName,
+    /// The node that was asked about, if one was.
+    pub node: Option<NodeName>,
+    pub class: Class,
+    pub tenant: Option<Tenant>,
+    /// The workload's name. Without one the verdict is about the pool alone.
+    pub workload: Option<String>,
+    pub decision: Decision,
+    pub posture: Posture,
+    /// When the first thing behind it ends. `None` if it rests on no evidence.
+    pub valid_until: Option<Timestamp>,
+    /// The nodes that had to pass for an allow.
+    pub judged_nodes: Vec<NodeName>,
+    pub eligible_nodes: Vec<NodeName>,
+    pub findings: Vec<Finding>,
+    pub relaxations: Vec<Relaxation>,
+    /// The system workloads that were seen, and so exempted.
+    pub system_workloads: BTreeSet<String>,
+    /// What went wrong while deciding. Any error is a deny.
+    pub errors: Vec<String>,
+    /// Ways out of a deny, and things that look amiss.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Allow,
+    Deny,
+}
+
+/// The most that the evidence proves, whichever class was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Posture {
+    SharedRisk,
+    Controlled,
+    Solo,
+}
+
+impl fmt::Display for Posture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SharedRisk => "shared-risk",
+            Self::Controlled => "controlled",
+            Self::Solo => "solo",
+        })
+    }
+}
+
+impl Report {
+    pub fn allows(&self) -> bool {
+        !self.verdicts.is_empty()
+            && self.verdicts.iter().all(|verdict| verdict.decision == Decision::Allow)
+    }
+}
+
+impl Engine {
+    /// Loads the built-in rules and the site's own.
+    pub fn new(config: Config, site_rules: &[SourceFile]) -> Result<Self, Problems> {
+        let vocabulary =
+            Vocabulary { facts: Catalogue::built_in(), limits: config.limit_specs().clone() };
+        let files = [Rules::built_in_files().as_slice(), site_rules].concat();
+        let rules = Rules::load(&files, vocabulary, &KnownNames::of(&config))?;
+        let unknown = config.level_mentions.iter().filter(|(id, _)| rules.get(id).is_none());
+        let problems =
+            unknown.map(|(id, problem)| problem.clone().with_hint(rules.suggest(id))).collect();
+        Problems::or_value(problems, Self { config, rules })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// Answers a question as of `at`. The error says why the question makes no sense on this site.
+    pub fn decide(
+        &self,
+        evidence: &EvidenceSet,
+        question: &Question,
+        at: Timestamp,
+    ) -> Result<Report, String> {
+        let (class, tenant) = (self.class_of(question)?, self.tenant_of(question)?);
+        let verdicts = self.pools_of(question)?.into_iter().map(|pool| {
+            let asker = Asker {
+                class: class.unwrap_or(pool.max_class),
+                tenant: tenant.as_ref().or(pool.dedicated_to.as_ref()),
+                workload: question.workload.as_ref(),
+            };
+            self.verdict(&PoolView::new(&self.config, pool, evidence, at), asker, question)
+        });
+        Ok(Report { at, verdicts: verdicts.collect(), rejected: evidence.rejected().to_vec() })
+    }
+
+    fn pools_of(&self, question: &Question) -> Result<Vec<&Pool>, String> {
+        let named = question.pool.as_ref().map(|name| self.config.pool(name)).transpose()?;
+        match (named, &question.node) {
+            (None, None) => Ok(self.config.pools().collect()),
+            (None, Some(node)) => self
+                .config
+                .pool_of(node)
+                .map(|pool| vec![pool])
+                .ok_or_else(|| format!("no pool of this site has the node `{node}`")),
+            (Some(pool), Some(node)) if !pool.nodes.contains(node) => {
+                Err(format!("the pool `{}` has no node `{node}`", pool.name))
+            }
+            (Some(pool), _) => Ok(vec![pool]),
+        }
+    }
+
+    fn class_of(&self, question: &Question) -> Result<Option<Class>, String> {
+        let (classes, tenants) = (self.config.classes(), self.config.tenants());
+        let asked = question.class.as_deref().map(|name| classes.resolve(name)).transpose()?;
+        let stated = match &question.workload {
+            Some(workload) if self.config.system.includes(workload) => Some(Class::General),
+            Some(workload) => tenants.class_of(workload, classes)?,
+            None => None,
+        };
+        Ok(asked.max(stated))
+    }
+
+    fn tenant_of(&self, question: &Question) -> Result<Option<Tenant>, String> {
+        match (
+            &question.tenant,
+            question.workload.as_ref().map(|workload| self.config.tenants().of(workload)),
+        ) {
+            (Some(named), Some(own)) if *named != own => Err(format!(
+                "the workload belongs to the tenant {own}, not to {named}; [tenants] maps namespaces and accounts"
+            )),
+            (named, own) => Ok(own.or(named.clone())),
+        }
+    }
+
+    fn verdict(&self, view: &PoolView<'_>, asker: Asker<'_>, question: &Question) -> Verdict {
+        let pool = view.pool;
+        let membership = Membership::of(view, question.node.as_ref());
+        let judging = Judging::new(&self.rules, view, &membership, asker);
+        let answer = judging.ask(asker);
+
+        let standing = Asker {
+            class: Class::Sensitive,
+            tenant: pool.dedicated_to.as_ref().or(asker.tenant),
+            workload: None,
+        };
+        let asked_the_same =
+            (asker.class, asker.tenant, asker.workload) == (standing.class, standing.tenant, None);
+        let controlled =
+            if asked_the_same { answer.allowed } else { judging.ask(standing).allowed };
+
+        let lowered = self.rules.iter().filter_map(|rule| {
+            let level = pool.levels.get(&rule.id).filter(|level| **level < rule.level)?;
+            Some(Relaxation::new(format!("levels.\"{}\"", rule.id), level, rule.level))
+        });
+        let mut verdict = Verdict {
+            pool: pool.name.clone(),
+            node: question.node.clone(),
+            class: asker.class,
+            tenant: asker.tenant.cloned(),
+            workload: asker.workload.map(|workload| workload.name.clone()),
+            decision: if answer.allowed { Decision::Allow } else { Decision::Deny },
+            posture: if controlled { Posture::Controlled } else { Posture::SharedRisk },
+            valid_until: answer.valid_until,
+            judged_nodes: membership.judged().cloned().collect(),
+            eligible_nodes: answer.eligible,
+            findings: answer.findings,
+            relaxations: lowered.chain(pool.relaxations.clone()).collect(),
+            system_workloads: judging.system_workloads(),
+            errors: answer.errors,
+            notes: membership.notes(view),
+        };
+        verdict.notes.extend(judging.waivers.notes(&self.rules));
+        verdict.notes.extend(advice::ways_out(&verdict, pool, question));
+        verdict
+    }
+}

@@ -1,0 +1,86 @@
+//! Signed exceptions.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::config::NodeSet;
+use crate::evidence::{Body, NodeName, Scope, Waiver};
+use crate::facts::PoolView;
+use crate::policy::Rules;
+use crate::syntax::Digest;
+use crate::syntax::wording::quoted;
+use crate::verify::Verified;
+
+/// The waiver that sets a finding aside.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct AppliedWaiver {
+    pub id: Digest,
+    pub reason: String,
+    pub until: Timestamp,
+}
+
+/// The waivers that are in force in one pool.
+pub(super) struct Waivers<'a>(Vec<(&'a Verified, &'a Waiver, NodeSet)>);
+
+impl<'a> Waivers<'a> {
+    pub(super) fn in_force(view: &PoolView<'a>) -> Self {
+        let documents = view.documents.in_force(&Waiver::KIND).unwrap_or_default();
+        let waivers = documents.into_iter().filter_map(|document| {
+            let waiver = document.body::<Waiver>()?;
+            let mut nodes = NodeSet::default();
+            nodes.add(&waiver.nodes.join(",")).ok()?;
+            Some((document, waiver, nodes))
+        });
+        Self(waivers.collect())
+    }
+
+    /// The longest-lived waiver of a rule on a node, or on the whole pool.
+    ///
+    /// A waiver covers an incident only if it was signed after it: nobody can have accepted a
+    /// breach that had not happened.
+    pub(super) fn find(
+        &self,
+        rule: &str,
+        node: Option<&NodeName>,
+        incident_at: Option<Timestamp>,
+    ) -> Option<AppliedWaiver> {
+        let covering = self.0.iter().filter(|(document, waiver, nodes)| {
+            waiver.rule == rule
+                && node.map_or_else(
+                    || waiver.nodes.iter().any(|list| list == "*"),
+                    |node| nodes.contains(node),
+                )
+                && incident_at.is_none_or(|time| time <= document.observed_at())
+        });
+        let (document, waiver, _) = covering.max_by_key(|(document, ..)| document.expires_at())?;
+        Some(AppliedWaiver {
+            id: document.id(),
+            reason: waiver.reason.clone(),
+            until: document.expires_at(),
+        })
+    }
+
+    pub(super) fn notes(&self, rules: &Rules) -> Vec<String> {
+        let notes = self.0.iter().filter_map(|(document, waiver, _)| {
+            let fault = match rules.get(&waiver.rule) {
+                None => format!(
+                    "names the unknown rule {}; {}",
+                    quoted(&waiver.rule),
+                    rules.suggest(&waiver.rule)
+                ),
+                Some(rule)
+                    if rule.scope == Scope::Pool
+                        && !waiver.nodes.iter().any(|list| list == "*") =>
+                {
+                    format!(
+                        "has no effect: `{}` is about the whole pool, and needs nodes: [\"*\"].",
+                        rule.id
+                    )
+                }
+                Some(_) => return None,
+            };
+            Some(format!("The waiver {} {fault}", document.id()))
+        });
+        notes.collect()
+    }
+}

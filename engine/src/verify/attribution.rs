@@ -1,0 +1,151 @@
+//! Finding which of a site's signers made a signature.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use jiff::Timestamp;
+
+use crate::config::{Config, Signer};
+use crate::envelope::{Authority, Certified, Chain, Envelope, PublicKey, Refusal};
+use crate::evidence::{Header, Kind};
+use crate::syntax::wording;
+
+/// A signer whose signature verified.
+pub(super) struct Voucher<'a> {
+    pub(super) signer: &'a Signer,
+    /// When its certificate ends.
+    pub(super) until: Timestamp,
+    /// The names in its certificate, if it signed with one.
+    certified_as: Option<Vec<String>>,
+}
+
+impl Voucher<'_> {
+    fn covers(&self, kind: &Kind, header: &Header) -> Result<(), String> {
+        self.signer.may_sign(kind, &header.pool, header.node.as_ref())?;
+        let Some(names) = &self.certified_as else { return Ok(()) };
+        let wanted: Vec<&str> = match self.signer.certificate_names.as_slice() {
+            [] => header.node.iter().map(|node| node.as_str()).collect(),
+            listed => listed.iter().map(String::as_str).collect(),
+        };
+        if !names.iter().any(|name| wanted.contains(&name.as_str())) {
+            let names = wording::quoted(&names.join(", "));
+            return Err(format!(
+                "its certificate is for {names}, not for `{}`",
+                wanted.join("` or `")
+            ));
+        }
+        if header.observed_at > self.until {
+            return Err(format!("its certificate ended at {}, before it was made", self.until));
+        }
+        Ok(())
+    }
+}
+
+type Attempt<'a> = Result<Voucher<'a>, String>;
+
+pub(super) struct Attributor<'a> {
+    config: &'a Config,
+    at: Timestamp,
+    /// A node sends one chain with each of its documents, and it need be checked only once.
+    chains: Mutex<HashMap<(&'a str, Chain), Result<Certified, Refusal>>>,
+}
+
+impl<'a> Attributor<'a> {
+    pub(super) fn new(config: &'a Config, at: Timestamp) -> Self {
+        Self { config, at, chains: Mutex::default() }
+    }
+
+    /// The signer who may sign this document and did, or the most telling reason that none is.
+    pub(super) fn authorised_signer(
+        &self,
+        envelope: &Envelope,
+        kind: &Kind,
+        header: &Header,
+    ) -> Attempt<'a> {
+        let check = |attempt: Attempt<'a>| {
+            attempt.and_then(|voucher| voucher.covers(kind, header).map(|()| voucher))
+        };
+        let rightful = self.config.signers.authorised(kind, &header.pool, header.node.as_ref());
+        let attempts = self.attempts(envelope, rightful.into_iter());
+        // Of several good signatures the longest-lived counts, whatever their order.
+        let best = attempts
+            .into_iter()
+            .filter_map(|attempt| check(attempt).ok())
+            .max_by_key(|voucher| voucher.until);
+        match best {
+            Some(voucher) => Ok(voucher),
+            None => check(self.any_signer(envelope)),
+        }
+    }
+
+    /// Any signer of the site who signed this, whether or not they may.
+    pub(super) fn any_signer(&self, envelope: &Envelope) -> Attempt<'a> {
+        if envelope.signatures.is_empty() {
+            return Err("it has no signature".to_owned());
+        }
+        let attempts = self.attempts(envelope, self.config.signers.iter());
+        attempts.into_iter().min_by_key(Result::is_err).unwrap_or_else(|| {
+            Err("no signature verifies: it was changed after signing, or its key is not among the site's signers".to_owned())
+        })
+    }
+
+    /// One entry for each key or certificate that has something to do with the envelope.
+    fn attempts(
+        &self,
+        envelope: &Envelope,
+        signers: impl Iterator<Item = &'a Signer>,
+    ) -> Vec<Attempt<'a>> {
+        let message = envelope.signed_bytes();
+        let mut attempts = Vec::new();
+        for signer in signers {
+            for signature in &envelope.signatures {
+                let signed_by = |key: &PublicKey| match key.verify(&message, &signature.bytes) {
+                    Err(Refusal::Invalid(_)) => None,
+                    Err(unsupported) => Some(Err(unsupported.to_string())),
+                    Ok(_) if self.config.revoked_keys.contains(&key.fingerprint()) => {
+                        Some(Err(format!("its key, {}, is revoked", key.fingerprint())))
+                    }
+                    Ok(_) => Some(Ok(())),
+                };
+                let hinted =
+                    signer.keys.iter().find(|key| Some(key.fingerprint()) == signature.key_hint);
+                if let Some(outcome) = hinted.into_iter().chain(&signer.keys).find_map(signed_by) {
+                    attempts.push(outcome.map(|()| Voucher {
+                        signer,
+                        until: Timestamp::MAX,
+                        certified_as: None,
+                    }));
+                }
+                let Some(authority) =
+                    signer.authority.as_ref().filter(|_| !signature.chain.is_empty())
+                else {
+                    continue;
+                };
+                attempts.extend(match self.certify(signer, authority, &signature.chain) {
+                    Ok(Certified { key, names, until }) => signed_by(&key).map(|outcome| {
+                        outcome.map(|()| Voucher { signer, until, certified_as: Some(names) })
+                    }),
+                    Err(refusal) => Some(Err(refusal.to_string())),
+                });
+            }
+        }
+        attempts
+    }
+
+    fn certify(
+        &self,
+        signer: &'a Signer,
+        authority: &Authority,
+        chain: &Chain,
+    ) -> Result<Certified, Refusal> {
+        let known = || self.chains.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = (signer.name.as_str(), chain.clone());
+        if let Some(outcome) = known().get(&entry) {
+            return outcome.clone();
+        }
+        let outcome =
+            authority.certify(chain, self.at, &|key| self.config.revoked_keys.contains(&key));
+        known().insert(entry, outcome.clone());
+        outcome
+    }
+}

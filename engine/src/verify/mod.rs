@@ -1,0 +1,180 @@
+//! From bytes to evidence that facts may rest on. Only this module can make a [`Verified`].
+
+mod attribution;
+mod set;
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use self::attribution::Attributor;
+pub use self::set::{Cause, EvidenceSet};
+pub(crate) use self::set::{Documents, Lapse};
+use crate::bounds::CLOCK_SKEW;
+use crate::config::Config;
+use crate::envelope::{self, Envelope, Signed, Statement};
+use crate::evidence::{Basis, Document, Evidence, Header, Kind, KindSpec, Registered};
+use crate::syntax::{Digest, text};
+
+/// A document with a good signature from a signer who may make it.
+#[derive(Debug)]
+pub struct Verified {
+    id: Digest,
+    kind: Kind,
+    header: Header,
+    basis: Basis,
+    expires_at: Timestamp,
+    /// The reason, if it is revoked or malformed. It still shadows older documents.
+    content: Result<Evidence, String>,
+}
+
+impl Verified {
+    pub fn id(&self) -> Digest {
+        self.id
+    }
+
+    pub fn basis(&self) -> Basis {
+        self.basis
+    }
+
+    pub fn observed_at(&self) -> Timestamp {
+        self.header.observed_at
+    }
+
+    /// The last moment at which it counts.
+    pub fn expires_at(&self) -> Timestamp {
+        self.expires_at
+    }
+
+    /// The content, if it is usable and of kind `T`.
+    pub fn body<T: Registered>(&self) -> Option<&T> {
+        T::within(self.content.as_ref().ok()?)
+    }
+}
+
+/// A document that does not count, and why.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Rejection {
+    /// The file, with a line number if it holds several documents.
+    pub source: String,
+    pub reason: String,
+}
+
+/// What verifying some files gave.
+#[derive(Debug, Default)]
+pub struct Intake {
+    pub verified: Vec<Verified>,
+    pub rejected: Vec<Rejection>,
+}
+
+impl Intake {
+    #[must_use]
+    pub fn merge(mut self, other: Self) -> Self {
+        self.verified.extend(other.verified);
+        self.rejected.extend(other.rejected);
+        self
+    }
+}
+
+/// Checks documents against a site's signers, as of one moment.
+pub struct Verifier<'a> {
+    config: &'a Config,
+    at: Timestamp,
+    attributor: Attributor<'a>,
+}
+
+impl<'a> Verifier<'a> {
+    pub fn new(config: &'a Config, at: Timestamp) -> Self {
+        Self { config, at, attributor: Attributor::new(config, at) }
+    }
+
+    /// Verifies every envelope and bundle in one file.
+    pub fn file(&self, name: &str, bytes: &[u8]) -> Intake {
+        let text = text::decode(bytes);
+        let items = envelope::split(&text);
+        if items.is_empty() {
+            let empty =
+                Rejection { source: name.to_owned(), reason: "the file is empty".to_owned() };
+            return Intake { verified: Vec::new(), rejected: vec![empty] };
+        }
+        let outcomes: Vec<_> = items.par_iter().map(|(_, item)| self.document(item)).collect();
+        let mut intake = Intake::default();
+        for ((line, _), outcome) in items.iter().zip(outcomes) {
+            let reason = match outcome {
+                Ok(verified) => {
+                    let reason = verified.content.as_ref().err().cloned();
+                    intake.verified.push(verified);
+                    reason
+                }
+                Err(reason) => Some(reason),
+            };
+            intake.rejected.extend(reason.map(|reason| {
+                let source =
+                    if items.len() > 1 { format!("{name}:{line}") } else { name.to_owned() };
+                Rejection { source, reason }
+            }));
+        }
+        intake
+    }
+
+    fn document(&self, text: &str) -> Result<Verified, String> {
+        let envelope = Signed::parse(text)?.into_envelope()?;
+        // The header is read first only to learn whose keys to try. Nothing in it is believed,
+        // or even complained about, before a signature has verified.
+        let (spec, header) = match self.claim(&envelope) {
+            Ok(claim) => claim,
+            Err(fault) => return Err(self.attributor.any_signer(&envelope).err().unwrap_or(fault)),
+        };
+        let voucher = self.attributor.authorised_signer(&envelope, &spec.kind, &header)?;
+        if header.observed_at.duration_since(self.at) > CLOCK_SKEW {
+            return Err(format!(
+                "it is dated {}, in the future: check the signer's clock and time zone",
+                header.observed_at
+            ));
+        }
+
+        let id = envelope.id();
+        let content = if self.config.revoked_documents.contains(&id) {
+            Err(format!("the document {id} is revoked"))
+        } else {
+            Statement::in_envelope(&envelope)
+                .and_then(|statement| Document::from_statement(statement, self.config.kinds()))
+                .map(Document::into_evidence)
+        };
+        let life = self.config.max_ages.get(&spec.kind).unwrap_or(&spec.life);
+        let aged = header.observed_at.checked_add(*life).unwrap_or(Timestamp::MAX);
+        let stated = match &content {
+            Ok(Evidence::Release(release)) => release.until,
+            Ok(Evidence::Waiver(waiver)) => waiver.until,
+            _ => Timestamp::MAX,
+        };
+        Ok(Verified {
+            id,
+            kind: spec.kind.clone(),
+            basis: voucher.signer.basis_for(spec),
+            expires_at: aged.min(stated).min(voucher.until),
+            header,
+            content,
+        })
+    }
+
+    fn claim(&self, envelope: &Envelope) -> Result<(&'a KindSpec, Header), String> {
+        let kinds = self.config.kinds();
+        let statement = Statement::<Header>::skim(envelope).map_err(|fault| {
+            // The full reading names the field, or says that this is somebody else's predicate.
+            let full = Statement::in_envelope(envelope)
+                .and_then(|full| Document::from_statement(full, kinds));
+            full.err().unwrap_or(fault)
+        })?;
+        let spec = kinds.of_predicate_type(&statement.predicate_type)?;
+        let header = statement.predicate.ok_or("it has no `predicate`")?;
+        header.check_scope(spec)?;
+        let pool = self.config.pool(&header.pool)?;
+        match &header.node {
+            Some(node) if !pool.nodes.contains(node) => {
+                Err(format!("the pool `{}` has no node `{node}`", pool.name))
+            }
+            _ => Ok((spec, header)),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+- name: the node is as enrolled
+  expect: { inventory.enrolled: pass }
+
+- name: the node is a spare
+  given: { inventory.in_service: false }
+  expect: { inventory.enrolled: fail }
+
+- name: a GPU was swapped
+  given: { inventory.mismatched_gpus: 1 }
+  expect: { inventory.enrolled: fail }
+
+- name: there is no inventory
+  without: [inventory]
+  expect: { inventory.enrolled: missing }
+
+- name: every process was granted its GPU
+  expect: { assignment.proved: pass }
+
+- name: a stranger's process
+  given: { assignment.strangers: 1 }
+  expect: { assignment.proved: fail }
+
+- name: the processes are unknown
+  without: [assignment.strangers]
+  expect: { assignment.proved: missing }
+
+- name: a quiet day
+  expect: { assignment.no-recent-breach: pass }
+
+- name: the stranger has gone, and the hold has not ended
+  given: { assignment.recent_breaches: 1 }
+  expect: { assignment.no-recent-breach: fail }
+
+- name: the history is unknown
+  without: [assignment.recent_breaches]
+  expect: { assignment.no-recent-breach: missing }
+
+- name: the runtime enforces grants
+  expect: { assignment.enforced: pass }
+
+- name: any container can ask for every GPU
+  given: { assignment.loopholes: 1 }
+  expect: { assignment.enforced: fail }
+
+- name: the runtime's settings are unknown
+  without: [assignment.loopholes]
+  expect: { assignment.enforced: missing }

@@ -1,0 +1,60 @@
+- name: the node is at its baseline
+  expect: { driver.baseline: pass }
+
+- name: another firmware
+  given: { driver.deviations: 1 }
+  expect: { driver.baseline: fail }
+
+- name: MIG turns on at the next reset
+  given: { driver.pending_changes: 1 }
+  expect: { driver.baseline: fail }
+
+- name: there is no baseline
+  without: [driver.deviations]
+  expect: { driver.baseline: missing }
+
+- name: both are fixed
+  expect: { driver.patched: pass }
+
+- name: an old driver
+  given: { driver.fixed: false }
+  expect: { driver.patched: fail }
+
+- name: an old toolkit
+  given: { driver.toolkit_fixed: false }
+  expect: { driver.patched: fail }
+
+- name: the toolkit's version is unknown
+  without: [driver.toolkit_fixed]
+  expect: { driver.patched: missing }
+
+- name: profiling is for administrators
+  expect: { driver.debug-off: pass }
+
+- name: profiling is open to all
+  given: { driver.debug_open: true }
+  expect: { driver.debug-off: fail }
+
+- name: the parameters are unknown
+  without: [driver.debug_open]
+  expect: { driver.debug-off: missing }
+
+- name: everything has its approved digest
+  expect: { runtime.unchanged: pass }
+
+- name: a library has changed
+  given: { runtime.changed_files: 1 }
+  expect: { runtime.unchanged: fail }
+
+- name: an unapproved container runs
+  given: { runtime.unapproved_containers: 1 }
+  expect: { runtime.unchanged: fail }
+
+- name: nothing was hashed
+  without: [runtime]
+  expect: { runtime.unchanged: missing }
+
+- name: general work asks nothing of the driver
+  class: general
+  given: { driver.fixed: false }
+  expect: { driver.patched: not-applicable }

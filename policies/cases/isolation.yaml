@@ -1,0 +1,58 @@
+- name: a shared pool hands out whole GPUs
+  given: { dedicated: false, principal.owns_pool: false }
+  expect: { isolation.strongest-layer: pass, attestation.hardware: pass }
+
+- name: one tenant time-slices its own GPUs
+  given: { isolation.soft_sharing: [time-slicing] }
+  expect: { isolation.strongest-layer: pass }
+
+- name: a shared pool offers MPS
+  given: { dedicated: false, principal.owns_pool: false, isolation.soft_sharing: [mps] }
+  expect: { isolation.strongest-layer: fail }
+
+- name: two tenants hold one GPU
+  given: { dedicated: false, principal.owns_pool: false, isolation.shared_devices: 1 }
+  expect: { isolation.strongest-layer: fail }
+
+- name: a vGPU has neighbours even on a dedicated pool
+  given: { isolation.time_sliced_vgpus: 1 }
+  expect: { isolation.strongest-layer: fail }
+
+- name: a shared pool's sharing is unknown
+  given: { dedicated: false, principal.owns_pool: false }
+  without: [isolation.soft_sharing]
+  expect: { isolation.strongest-layer: missing }
+
+- name: a fault outweighs what is unknown
+  given: { isolation.time_sliced_vgpus: 1 }
+  without: [isolation.shared_devices]
+  expect: { isolation.strongest-layer: fail }
+
+- name: four tenants
+  given: { isolation.tenants: 4 }
+  expect: { isolation.density: pass }
+
+- name: five tenants
+  given: { isolation.tenants: 5 }
+  expect: { isolation.density: fail }
+
+- name: the tenants are unknown
+  without: [isolation.tenants]
+  expect: { isolation.density: missing }
+
+- name: a site allows five tenants
+  given: { isolation.tenants: 5, limits.tenants_per_node: 5 }
+  expect: { isolation.density: pass }
+
+- name: a shared pool's attestation fails
+  given: { dedicated: false, principal.owns_pool: false, attestation.verified: false }
+  expect: { attestation.hardware: fail }
+
+- name: a shared pool has no attestation
+  given: { dedicated: false, principal.owns_pool: false }
+  without: [attestation]
+  expect: { attestation.hardware: missing }
+
+- name: a dedicated pool needs none
+  without: [attestation]
+  expect: { attestation.hardware: not-applicable }

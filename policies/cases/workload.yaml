@@ -1,0 +1,40 @@
+- name: a confined and approved workload
+  workload: true
+  expect: { workload.confined: pass, artifacts.signed: pass }
+
+- name: no workload is named
+  expect:
+    workload.confined: not-applicable
+    artifacts.signed: not-applicable
+    memory.fits: not-applicable
+
+- name: privileged general work on a pool that may hold sensitive work
+  class: general
+  given: { workload.escapes: [privileged] }
+  expect: { workload.confined: fail }
+
+- name: a Slurm job of root
+  given: { workload.escapes: [root] }
+  expect: { workload.confined: fail }
+
+- name: privileged work on a pool that is kept for general work
+  class: general
+  given: { workload.escapes: [privileged], max_level: 0, may_hold_sensitive: false }
+  expect: { workload.confined: not-applicable }
+
+- name: a privileged system workload
+  given: { workload.escapes: [privileged], workload.unapproved: 1, principal.system: true }
+  expect: { workload.confined: not-applicable, artifacts.signed: not-applicable }
+
+- name: an image that no release lists
+  given: { workload.unapproved: 1 }
+  expect: { artifacts.signed: fail }
+
+- name: general work needs no approval
+  class: general
+  given: { workload.unapproved: 1 }
+  expect: { artifacts.signed: not-applicable }
+
+- name: no release is in force
+  without: [workload.unapproved]
+  expect: { artifacts.signed: missing }

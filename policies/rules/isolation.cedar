@@ -1,0 +1,43 @@
+@id("isolation.strongest-layer")
+@title("Tenants get whole GPUs or separate MIG GPU instances")
+@reason("Time-slicing, MPS, shards, HAMi and shared compute instances leave tenants in one fault domain. The guest of a time-sliced vGPU cannot even see its neighbours.")
+@remedy("Turn off the sharing and hand out whole GPUs or MIG GPU instances, or dedicate the pool")
+@nist("SC-4 SC-39 SC-7(21) AC-4")
+@ccm("IVS-06")
+@cis("3.12")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  resource has isolation.time_sliced_vgpus && resource.isolation.time_sliced_vgpus == 0 &&
+  resource has isolation.shared_devices && resource.isolation.shared_devices == 0 &&
+  (if resource.dedicated then
+     true
+   else
+     resource has isolation.soft_sharing && resource.isolation.soft_sharing.isEmpty())
+};
+
+@id("isolation.density")
+@title("Few tenants share a node")
+@reason("Each tenant on a node is one more party that can attack its kernel and driver.")
+@remedy("Spread the tenants over more nodes")
+@nist("SC-4 SC-39 SC-7(21) AC-4")
+@ccm("IVS-06")
+@cis("3.12")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  resource has isolation.tenants && resource.isolation.tenants <= context.limits.tenants_per_node
+};
+
+@id("attestation.hardware")
+@title("A shared node proves its state with a chip's key")
+@reason("Tenants who share a node cannot rest on the word of software that any of them might have subverted.")
+@remedy("Dedicate the pool to one tenant, or keep it for general work")
+@nist("IA-3 IA-3(4) SI-7(9) SR-4(3)")
+@ccm("DCS-08 IVS-04")
+@cis("1.1")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive && !resource.dedicated }
+unless {
+  resource has attestation.verified && resource.attestation.verified
+};

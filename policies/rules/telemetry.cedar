@@ -1,0 +1,69 @@
+@id("telemetry.continuous")
+@title("Every GPU is sampled throughout the window")
+@reason("What happened in a gap is unknown.")
+@remedy("Keep the sampler running, and import the whole window as one file")
+@nist("SI-4 AU-12 AU-5 CA-7")
+@ccm("LOG-03 LOG-05 LOG-13")
+@cis("8.2 8.5 13.1")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  resource has telemetry.longest_gap_seconds && resource.telemetry.longest_gap_seconds <= context.limits.telemetry_gap_seconds
+};
+
+@id("telemetry.driver-faults")
+@title("No Xid has broken containment or the driver, and MMU faults are few")
+@reason("After an uncontained memory error or a firmware fault, the GPU's partitions cannot be relied on. Many MMU faults can be a process probing memory that is not its own.")
+@remedy("Drain the node, reset the GPU or reboot, and find the cause")
+@nist("SI-4 AU-12 AU-5 CA-7")
+@ccm("LOG-03 LOG-05 LOG-13")
+@cis("8.2 8.5 13.1")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  // Memory: 48, 64, 95, 140. Device and firmware: 62, 74, 79, 119, 120.
+  resource has telemetry.xids &&
+  !resource.telemetry.xids.containsAny([48, 62, 64, 74, 79, 95, 119, 120, 140]) &&
+  resource has telemetry.mmu_faults && resource.telemetry.mmu_faults <= context.limits.mmu_faults
+};
+
+@id("telemetry.unattributed")
+@title("No GPU is busy while it is granted to nobody")
+@reason("Work that the scheduler does not know of is work that nobody admitted.")
+@remedy("Find what is using the GPU, and end it")
+@nist("SI-4 AU-12 AU-5 CA-7")
+@ccm("LOG-03 LOG-05 LOG-13")
+@cis("8.2 8.5 13.1")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  resource has telemetry.ungranted_utilization_percent && resource.telemetry.ungranted_utilization_percent <= context.limits.idle_utilization_percent
+};
+
+@id("telemetry.job-lifetime")
+@title("No job outlives its limit")
+@reason("A job that the scheduler fails to end keeps its GPUs and its data.")
+@remedy("End the job, and find out why the scheduler did not")
+@level("warn")
+@nist("SI-4 AU-12 AU-5 CA-7")
+@ccm("LOG-03 LOG-05 LOG-13")
+@cis("8.2 8.5 13.1")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  resource has telemetry.overdue_workloads && resource.telemetry.overdue_workloads == 0
+};
+
+@id("telemetry.egress")
+@title("Outbound traffic is near the node's baseline")
+@reason("This is poolproof's only sign of data staging or stolen credentials.")
+@remedy("Find where the traffic goes; if it is expected, sign a new baseline")
+@level("warn")
+@nist("SI-4(4) SC-7(10)")
+@ccm("LOG-03 IVS-09")
+@cis("13.6")
+forbid (principal, action == Action::"host", resource is Node)
+when { principal.sensitive }
+unless {
+  resource has telemetry.egress_percent && resource.telemetry.egress_percent < context.limits.egress_percent
+};

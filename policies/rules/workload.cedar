@@ -1,0 +1,25 @@
+@id("workload.confined")
+@title("The workload cannot reach past what it is granted")
+@reason("A privileged pod or a root job can open every GPU of its node, whoever holds them.")
+@remedy("Remove the setting and ask the scheduler for GPUs; or, if this is the site's own machinery, list it under [system] in poolproof.toml")
+@nist("AC-6 CM-7 SC-39")
+@ccm("IAM-05 IVS-04 IVS-06")
+@cis("4.1")
+forbid (principal, action == Action::"run", resource is Node)
+when { resource.may_hold_sensitive && !principal.system }
+unless {
+  context.workload.escapes.isEmpty()
+};
+
+@id("artifacts.signed")
+@title("Images, models and software trees are pinned and approved")
+@reason("A tag can be moved to other content after it was reviewed; a digest cannot.")
+@remedy("Pin each one by digest, and sign a release that lists it (poolproof explain release)")
+@nist("CM-14 SI-7(15) SR-4")
+@ccm("CCC-04 AIS-06")
+@cis("2.5 16.5")
+forbid (principal, action == Action::"run", resource is Node)
+when { principal.sensitive && !principal.system }
+unless {
+  context has workload.unapproved && context.workload.unapproved == 0
+};
