@@ -1,0 +1,215 @@
+//! The ways in which a pod's spec reaches past what the scheduler grants it.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::evidence::Escape;
+
+use super::object::Labels;
+use super::spec::{Container, PodSpec, Variable};
+
+/// Each gives the host's kernel, its files, or the GPU's profiling counters. `SYS_PTRACE` is not
+/// here: it reaches other pods only with `hostPID`, which is an escape of its own.
+const CAPABILITIES: &[&str] = &[
+    "ALL",
+    "BPF",
+    "DAC_READ_SEARCH",
+    "MAC_ADMIN",
+    "MAC_OVERRIDE",
+    "PERFMON",
+    "SYS_ADMIN",
+    "SYS_BOOT",
+    "SYS_MODULE",
+    "SYS_RAWIO",
+];
+
+/// Prefixes of the annotations for which a runtime injects devices.
+const DEVICE_ANNOTATIONS: &[&str] =
+    &["cdi.k8s.io/", "nvidia.cdi.k8s.io/", "devices.nri.io/", "io.kubernetes.cri-o.Devices"];
+/// KAI's scheduler shares a GPU for these, with no resource request.
+const SHARE_ANNOTATIONS: &[&str] = &["gpu-fraction", "gpu-memory"];
+
+const HARMLESS: &[&str] = &[
+    "/dev/full",
+    "/dev/null",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/zero",
+    "/etc/localtime",
+    "/etc/timezone",
+    "/usr/share/zoneinfo",
+];
+/// `/run/nvidia` holds the GPU Operator's driver, with its own `dev`.
+const DEVICES: &[&str] = &["/dev", "/sys", "/run/nvidia"];
+const PROCESSES: &[&str] = &["/proc", "/dev/shm"];
+const RUNTIMES: &[&str] = &[
+    "/run/containerd",
+    "/run/cri-dockerd.sock",
+    "/run/crio",
+    "/run/docker",
+    "/run/dockershim.sock",
+    "/run/k0s",
+    "/run/k3s",
+    "/run/nri",
+    "/run/podman",
+    "/var/lib/kubelet",
+    "/var/snap/microk8s",
+];
+const SOCKETS: &[&str] = &["containerd.sock", "crio.sock", "docker.sock", "kubelet.sock"];
+/// Whoever writes here runs code as the host's root.
+const SYSTEM: &[&str] = &[
+    "/bin",
+    "/boot",
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/root",
+    "/run/cdi",
+    "/run/systemd",
+    "/sbin",
+    "/usr",
+    "/var/lib/containerd",
+    "/var/lib/containers",
+    "/var/lib/docker",
+];
+
+pub(super) fn of(spec: &PodSpec, annotations: &Labels) -> BTreeSet<Escape> {
+    let mut escapes: BTreeSet<Escape> = spec.every_container().flat_map(of_container).collect();
+    if spec.host_pid || spec.host_ipc {
+        escapes.insert(Escape::HostPid);
+    }
+    if annotations.keys().any(|key| {
+        SHARE_ANNOTATIONS.contains(&key.as_str())
+            || DEVICE_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix))
+    }) {
+        escapes.insert(Escape::GpuByAnnotation);
+    }
+    for volume in &spec.volumes {
+        let Some(host) = &volume.host_path else { continue };
+        let mut mounts = spec.every_container().flat_map(|container| &container.volume_mounts);
+        let writable = mounts.any(|mount| mount.name == volume.name && !mount.read_only);
+        escapes.extend(of_host_path(&host.path, writable));
+    }
+    escapes
+}
+
+fn of_container(container: &Container) -> impl Iterator<Item = Escape> {
+    let security = &container.security_context;
+    let capable = security.capabilities.add.iter().any(|name| {
+        CAPABILITIES.contains(&name.trim().to_ascii_uppercase().trim_start_matches("CAP_"))
+    });
+    let mut mounts = container.volume_mounts.iter().map(|mount| normalise(&mount.mount_path));
+    present([
+        (security.privileged || capable, Escape::Privileged),
+        (container.env.iter().any(chooses_gpus), Escape::GpuByEnvironment),
+        (
+            mounts.any(|path| within(&path, "/run/nvidia-container-devices")),
+            Escape::GpuByAnnotation,
+        ),
+    ])
+}
+
+fn chooses_gpus(variable: &Variable) -> bool {
+    let none = |value: &serde_json::Value| matches!(value.as_str(), Some("" | "none" | "void"));
+    matches!(variable.name.as_str(), "NVIDIA_VISIBLE_DEVICES" | "AMD_VISIBLE_DEVICES")
+        && (variable.value_from.is_some() || !variable.value.as_ref().is_none_or(none))
+}
+
+fn of_host_path(path: &str, writable: bool) -> impl Iterator<Item = Escape> {
+    let path = normalise(path);
+    let harmless = HARMLESS.iter().any(|place| within(&path, place));
+    let reaches = |places: &[&str]| {
+        !harmless && places.iter().any(|place| within(&path, place) || within(place, &path))
+    };
+    let socket = path.rsplit('/').next().is_some_and(|name| SOCKETS.contains(&name));
+    present([
+        (reaches(DEVICES) && !within(&path, "/dev/shm"), Escape::HostDevices),
+        (reaches(PROCESSES) && path != "/dev", Escape::HostPid),
+        (reaches(RUNTIMES) || socket, Escape::RuntimeSocket),
+        (reaches(SYSTEM) && writable, Escape::Privileged),
+    ])
+}
+
+fn present<const N: usize>(checks: [(bool, Escape); N]) -> impl Iterator<Item = Escape> {
+    checks.into_iter().filter_map(|(found, escape)| found.then_some(escape))
+}
+
+/// An absolute path with no `.`, `..` or trailing slash, so the root is the empty string.
+fn normalise(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            // `/var/run` is a link to `/run`.
+            "run" if parts == ["var"] => parts = vec!["run"],
+            _ => parts.push(part),
+        }
+    }
+    parts.iter().flat_map(|part| ["/", part]).collect()
+}
+
+fn within(path: &str, directory: &str) -> bool {
+    path.strip_prefix(directory).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use Escape::*;
+
+    use super::*;
+    use crate::scheduler::document;
+
+    #[test]
+    fn host_paths_are_judged_by_what_they_reach() {
+        let cases: &[(&str, &[Escape])] = &[
+            ("/", &[HostDevices, HostPid, RuntimeSocket, Privileged]),
+            ("//dev/", &[HostDevices]),
+            ("/data/../dev/./nvidia0", &[HostDevices]),
+            ("/var/run/../dev", &[HostDevices]),
+            ("/dev/shm", &[HostPid]),
+            ("/proc/1/root", &[HostPid]),
+            ("/var/run/containerd/containerd.sock", &[RuntimeSocket]),
+            ("/opt/x/docker.sock", &[RuntimeSocket]),
+            ("/var/lib", &[RuntimeSocket, Privileged]),
+            ("/etc/kubernetes/manifests", &[Privileged]),
+            ("/devel", &[]),
+            ("/dev/null", &[]),
+            ("/etc/localtime", &[]),
+            ("/mnt/scratch", &[]),
+        ];
+        for (path, expected) in cases {
+            assert_eq!(of_host_path(path, true).collect::<Vec<_>>(), *expected, "{path}");
+        }
+        assert_eq!(of_host_path("/etc/ssl", false).count(), 0);
+    }
+
+    #[test]
+    fn every_list_of_containers_is_looked_at() {
+        let cases: &[(&str, &[Escape])] = &[
+            ("securityContext: {privileged: true}", &[Privileged]),
+            ("securityContext: {capabilities: {add: [cap_sys_admin]}}", &[Privileged]),
+            ("securityContext: {capabilities: {add: [IPC_LOCK], drop: [ALL]}}", &[]),
+            ("env: [{name: NVIDIA_VISIBLE_DEVICES, value: 0}]", &[GpuByEnvironment]),
+            ("env: [{name: NVIDIA_VISIBLE_DEVICES, valueFrom: {}}]", &[GpuByEnvironment]),
+            ("env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]", &[]),
+            ("env: [{name: NVIDIA_VISIBLE_DEVICES}]", &[]),
+            (
+                "volumeMounts: [{name: a, mountPath: /var/run/nvidia-container-devices/all}]",
+                &[GpuByAnnotation],
+            ),
+        ];
+        for (field, expected) in cases {
+            for list in ["", "[]\ninitContainers: ", "[]\nephemeralContainers: "] {
+                let spec = document::parse(&format!("containers: {list}[{{{field}}}]")).unwrap();
+                assert_eq!(Vec::from_iter(of(&spec, &Labels::new())), *expected, "{field}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_pod_itself_can_escape() {
+        let spec = document::parse("containers: []\nhostIPC: true").unwrap();
+        let annotations = [("cdi.k8s.io/x".to_owned(), "nvidia.com/gpu=all".to_owned())].into();
+        assert_eq!(of(&spec, &annotations), [HostPid, GpuByAnnotation].into());
+    }
+}

@@ -1,0 +1,133 @@
+//! The kubelet's record of which pod got which device.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_engine::evidence::{Device, Grant, Grants, Scheduler, WorkloadId};
+use serde::Deserialize;
+
+use super::resources;
+use crate::reader::{About, Context, ReadError, Reader, Reading};
+use crate::scheduler::{document, reading};
+
+pub(in crate::scheduler) const READER: Reader = Reader {
+    format: "kubelet",
+    source: "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
+    recognises,
+    read,
+};
+
+const HINT: &str = "give /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Checkpoint {
+    data: Data,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Data {
+    #[serde(default)]
+    pod_device_entries: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "PodUID")]
+    pod: WorkloadId,
+    #[serde(rename = "ResourceName")]
+    resource: String,
+    #[serde(rename = "DeviceIDs")]
+    devices: Option<DeviceIds>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a list of device ids, or one for each NUMA node")]
+enum DeviceIds {
+    List(Vec<String>),
+    ByNumaNode(BTreeMap<String, Vec<String>>),
+}
+
+fn recognises(text: &str) -> bool {
+    matches!(document::first_key(text), Some("Data" | "Checksum"))
+        && text.contains("\"PodDeviceEntries\"")
+}
+
+fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
+    let checkpoint: Checkpoint = document::parse(text).map_err(|error| error.with_hint(HINT))?;
+    // The kubelet writes the key even when it is null; without it this is some other file.
+    if !text.contains("\"PodDeviceEntries\"") {
+        return Err(ReadError::new("the file has no `PodDeviceEntries`").with_hint(HINT));
+    }
+    let mut held = BTreeSet::new();
+    for entry in checkpoint.data.pod_device_entries {
+        let ids = match entry.devices {
+            Some(DeviceIds::List(ids)) => ids,
+            Some(DeviceIds::ByNumaNode(ids)) => ids.into_values().flatten().collect(),
+            None => Vec::new(),
+        };
+        for id in ids {
+            // Sites rename resources, but NVIDIA's ids give a GPU away.
+            if resources::is_gpu(&entry.resource)
+                || id.starts_with("GPU-")
+                || id.starts_with("MIG-")
+            {
+                held.insert((entry.pod.clone(), device(&id, context)?));
+            }
+        }
+    }
+    let grants =
+        held.into_iter().map(|(workload, device)| Grant { workload, device, memory_mib: None });
+    let grants = Grants { scheduler: Scheduler::Kubernetes, grants: grants.collect() };
+    Ok(vec![reading(About::ThisNode, grants)])
+}
+
+fn device(id: &str, context: &mut Context<'_>) -> Result<Device, ReadError> {
+    let mut id = id.split_once("::").map_or(id, |(device, _)| device);
+    // A UUID's last group can be all digits too, so the groups are counted.
+    if let Some((uuid, replica)) = id.rsplit_once('-')
+        && uuid.starts_with("GPU-")
+        && uuid.matches('-').count() == 5
+        && replica.parse::<u32>().is_ok()
+    {
+        context
+            .note("HAMi may give a pod another GPU than the kubelet records: import the pods too");
+        id = uuid;
+    }
+    match id.parse() {
+        Ok(index) => Ok(Device::Index(index)),
+        Err(_) => id.parse().map(Device::Uuid).map_err(|why| {
+            ReadError::new(why).with_hint("set the device plugin's `deviceIDStrategy` to `uuid`")
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scheduler::testing::{assert_refused, fixture, run};
+
+    fn grants(text: &str) -> Vec<String> {
+        let read = run(&READER, text, &[]).unwrap();
+        let grants = &read.about::<Grants>(&About::ThisNode).unwrap().grants;
+        grants.iter().map(|grant| format!("{} {}", grant.workload, grant.device)).collect()
+    }
+
+    #[test]
+    fn replicas_are_one_gpu() {
+        let expected = [
+            "a GPU-11111111-1111-1111-1111-000000000001",
+            "a GPU-11111111-1111-1111-1111-000000000002",
+            "b GPU-11111111-1111-1111-1111-000000000001",
+            "c GPU index 3",
+            "d MIG-11111111-1111-1111-1111-000000000003",
+        ];
+        assert_eq!(grants(&fixture("checkpoint.json")), expected);
+    }
+
+    #[test]
+    fn null_is_none_and_absent_is_foreign() {
+        assert_eq!(grants(r#"{"Data": {"PodDeviceEntries": null}, "Checksum": 1}"#), [""; 0]);
+        assert_refused(&READER, r#"{"Data": {}}"#, "no `PodDeviceEntries`");
+    }
+}

@@ -1,0 +1,176 @@
+//! What `kubectl get` prints for pods, nodes and device claims.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_engine::evidence::{Escape, NodeName, Occupancy, Occupant, Scheduler};
+use poolproof_engine::syntax::wording::quoted;
+
+use super::object::{self, Objects};
+use super::pod::Pod;
+use super::{dra, node};
+use crate::reader::{About, Context, ReadError, Reader, Reading};
+use crate::scheduler::{document, node_name, reading};
+
+pub(in crate::scheduler) const READER: Reader =
+    Reader { format: "kubernetes", source: "kubectl get pods,nodes -A -o json", recognises, read };
+
+const HINT: &str = "run `kubectl get pods,nodes -A -o json`";
+const KINDS: [&str; 4] = ["Pod", "Node", "ResourceSlice", "ResourceClaim"];
+
+fn recognises(text: &str) -> bool {
+    match object::first_kind(text) {
+        Some(kind) => KINDS.contains(&kind) || kind.is_empty(),
+        None => node::is_label_map(text),
+    }
+}
+
+fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
+    let readings = if node::is_label_map(text) {
+        node::read_labels(text, context)
+    } else {
+        read_objects(text, context)
+    };
+    readings.map_err(|error| document::or_hint(error, HINT))
+}
+
+fn read_objects(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
+    let objects = Objects::of(document::parse_all(text)?)?;
+    if !KINDS.iter().any(|kind| objects.has(kind)) {
+        return Err(ReadError::new(match objects.items.first() {
+            Some(other) => format!("expected pods, nodes or claims, found {}", quoted(&other.kind)),
+            None => "the list is empty, and does not say what was listed".to_owned(),
+        }));
+    }
+    let claims = dra::claims(&objects)?;
+    let mut readings = Vec::new();
+    if objects.has("Pod") {
+        readings.extend(occupancy(&objects, &claims, context)?);
+    }
+    for object in objects.of_kind("Node") {
+        readings.push(node::read(object, context)?);
+    }
+    readings.extend(dra::grants(&objects, &claims, context)?);
+    Ok(readings)
+}
+
+fn occupancy(
+    objects: &Objects,
+    claims: &[dra::Claim],
+    context: &mut Context<'_>,
+) -> Result<Vec<Reading>, ReadError> {
+    let mut nodes: BTreeMap<NodeName, Vec<Occupant>> =
+        context.nodes.iter().map(|node| (node.clone(), Vec::new())).collect();
+    let administrators = dra::administrators(claims);
+    let claims_shown = objects.has("ResourceClaim");
+    let (mut namespaces, mut ids) = (BTreeSet::new(), BTreeSet::new());
+    for object in objects.of_kind("Pod") {
+        let pod: Pod = object.typed()?;
+        if pod.metadata.namespace.is_empty() {
+            return Err(object.error("it has no namespace, so it is not from a cluster"));
+        }
+        namespaces.insert(pod.metadata.namespace.clone());
+        let Some(node) = pod.node() else { continue };
+        let mut flaws = Vec::new();
+        let mut occupant = pod.occupant(&mut flaws).map_err(|why| object.error(&why))?;
+        if !ids.insert(occupant.id.clone()) {
+            return Err(object.error("it is listed twice"));
+        }
+        for flaw in flaws {
+            context.note(object.error(&flaw).message);
+        }
+        if administrators.contains(&occupant.id) {
+            occupant.workload.escapes.insert(Escape::AdminDeviceClaim);
+        }
+        if !pod.spec.resource_claims.is_empty() && !claims_shown {
+            context.note(
+                "pods do not show whether their device claims have admin access: \
+                 list `pods,resourceslices,resourceclaims` together",
+            );
+        }
+        nodes.entry(node_name(node)?).or_default().push(occupant);
+    }
+    let partial = objects.paged || !objects.lists("Pod");
+    if partial {
+        context.note("the file is not a whole list of pods, so its occupancy is partial");
+    } else if let (Some(only), 1) = (namespaces.first(), namespaces.len()) {
+        context.note(format!("every pod is in namespace {}: was `-A` left out?", quoted(only)));
+    }
+    let readings = nodes.into_iter().map(|(node, occupants)| {
+        let scheduler = Scheduler::Kubernetes;
+        reading(About::Node(node), Occupancy { scheduler, partial, occupants })
+    });
+    Ok(readings.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::scheduler::testing::{assert_refused, fixture, run};
+
+    fn pods() -> Value {
+        serde_json::from_str(&fixture("pods.json")).unwrap()
+    }
+
+    #[test]
+    fn reads_the_pods_that_hold_a_node() {
+        let read = run(&READER, &fixture("pods.json"), &["n1", "idle"]).unwrap();
+        let digest = |digit: &str| format!("sha256:{}", digit.repeat(64));
+        let artifact = |form: &str, name: &str, digest: Option<String>, running: Option<String>| json!({"type": form, "name": name, "digest": digest, "running_digest": running});
+        let expected = json!({"scheduler": "kubernetes", "partial": false, "occupants": [{
+            "id": "uid-1",
+            "workload": {
+                "name": "train", "scheduler": "kubernetes", "owner": "vision",
+                "service_account": "trainer", "class": "sensitive",
+                "artifacts": [
+                    artifact("image", "setup:1", None, None),
+                    artifact("image", "sidecar:1", None, None),
+                    artifact("image", &format!("train@{}", digest("a")), Some(digest("a")), Some(digest("b"))),
+                    artifact("image", "debug", None, None),
+                    artifact("model", "base", Some(digest("c")), None),
+                    artifact("model", "loose", None, None),
+                ],
+                "escapes": ["privileged"], "gpu_memory_mib": 4000, "mig_profile": "1g.10gb",
+            },
+            "gpus": 3,
+            "shares": [{"gpu": "GPU-aaaa", "memory_mib": 4000}],
+            "started_at": "2026-03-01T10:00:00Z", "time_limit_seconds": 3600,
+        }]});
+        assert_eq!(json!(read.on::<Occupancy>("n1")), expected);
+        assert_eq!(read.on::<Occupancy>("idle").unwrap().occupants, []);
+        assert_eq!(read.on::<Occupancy>("n2").unwrap().occupants[0].gpus, 1000);
+        assert_eq!((read.readings.len(), read.notes.len()), (4, 0), "{read:?}");
+    }
+
+    #[test]
+    fn a_page_or_a_lone_pod_is_partial() {
+        let mut page = pods();
+        page["metadata"] = json!({"continue": "abc"});
+        for text in [page.to_string(), pods()["items"][0].to_string()] {
+            let read = run(&READER, &text, &["idle"]).unwrap();
+            assert!(["n1", "idle"].iter().all(|n| read.on::<Occupancy>(n).unwrap().partial));
+        }
+    }
+
+    #[test]
+    fn a_tenants_bad_annotation_is_only_noted() {
+        let mut pod = pods()["items"][0].clone();
+        pod["metadata"]["annotations"] = json!({
+            "poolproof/models": "m@x", "poolproof/gpu-memory-mib": "x", super::super::hami::ALLOCATED: "x",
+        });
+        let read =
+            run(&READER, &json!({"kind": "PodList", "items": [pod]}).to_string(), &[]).unwrap();
+        assert_eq!(read.notes.len(), 4, "{:?}", read.notes);
+        assert!(read.noted("`-A`"));
+    }
+
+    #[test]
+    fn an_empty_list_counts_only_if_it_names_its_kind() {
+        assert_refused(&READER, r#"{"kind": "List", "items": []}"#, "does not say what");
+        assert_refused(&READER, "apiVersion: v1\nitems:\n- kind: Pod\n", "not a whole");
+        assert_refused(&READER, "kind: Service", "found `Service`");
+        let read = run(&READER, r#"{"kind": "PodList", "items": []}"#, &["n1"]).unwrap();
+        assert!(!read.on::<Occupancy>("n1").unwrap().partial);
+    }
+}

@@ -1,0 +1,208 @@
+//! The one workload of a manifest or an AdmissionReview.
+
+use poolproof_engine::evidence::{Escape, Workload};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::dra;
+use super::object::{Metadata, Object, Objects};
+use super::pod::Pod;
+use crate::reader::ReadError;
+
+#[derive(Deserialize)]
+struct WithSpec<T> {
+    #[serde(default)]
+    metadata: Metadata,
+    spec: T,
+}
+
+#[derive(Deserialize)]
+struct Template {
+    template: Pod,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Schedule {
+    job_template: WithSpec<Template>,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    #[serde(default)]
+    namespace: String,
+    object: Value,
+}
+
+pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Workload, ReadError> {
+    let objects = Objects::of(documents)?;
+    let mut pods = Vec::new();
+    let mut admin = false;
+    for object in &objects.items {
+        pods.extend(pod_of(object)?);
+        admin |= dra::asks_for_admin(object)?;
+    }
+    let [pod] = pods.as_slice() else {
+        return Err(ReadError::new(format!("expected one workload, found {}", pods.len()))
+            .with_hint("give one Pod, or one object with a pod template"));
+    };
+    let mut flaws = Vec::new();
+    let mut workload = pod.workload(&mut flaws);
+    if pod.spec.containers.is_empty() || pod.spec.every_container().any(|c| c.image.is_empty()) {
+        flaws.push("the pod needs a container, and each container an image".to_owned());
+    }
+    if admin {
+        workload.escapes.insert(Escape::AdminDeviceClaim);
+    }
+    flaws.into_iter().next().map_or(Ok(workload), |flaw| Err(ReadError::new(flaw)))
+}
+
+fn pod_of(object: &Object) -> Result<Option<Pod>, ReadError> {
+    let (owner, mut pod) = match object.kind.as_str() {
+        "Pod" => return object.typed().map(Some),
+        "AdmissionReview" => return reviewed(object.typed::<Review>()?.request),
+        "Deployment" | "Job" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => {
+            let owner: WithSpec<Template> = object.typed()?;
+            (owner.metadata, owner.spec.template)
+        }
+        "CronJob" => {
+            let owner: WithSpec<Schedule> = object.typed()?;
+            (owner.metadata, owner.spec.job_template.spec.template)
+        }
+        // Passing it over would give a verdict on only a part of what the file runs.
+        _ if has_containers(&object.value) => {
+            return Err(object
+                .error("this kind of workload cannot be read")
+                .with_hint("write its pod template as a Pod"));
+        }
+        _ => return Ok(None),
+    };
+    // A template's own name and namespace are ignored by its controller.
+    pod.metadata.name = owner.name;
+    pod.metadata.generate_name = owner.generate_name;
+    pod.metadata.namespace = owner.namespace;
+    Ok(Some(pod))
+}
+
+fn reviewed(request: Request) -> Result<Option<Pod>, ReadError> {
+    let kind = request.object.get("kind").and_then(Value::as_str).unwrap_or_default().to_owned();
+    let mut pod = pod_of(&Object { kind, value: request.object })?;
+    if let Some(pod) = pod.as_mut().filter(|_| !request.namespace.is_empty()) {
+        pod.metadata.namespace = request.namespace;
+    }
+    Ok(pod)
+}
+
+fn has_containers(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => {
+            fields.get("containers").is_some_and(Value::is_array)
+                || fields.values().any(has_containers)
+        }
+        Value::Array(items) => items.iter().any(has_containers),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scheduler::read_workload;
+    use crate::testing::corpus_file;
+
+    const POD: &str = "kind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - image: i\n";
+
+    #[test]
+    fn templates_take_their_owners_namespace() {
+        let template = "{template: {metadata: {namespace: x, labels: {poolproof/class: c}}, \
+                        spec: {hostPID: true, containers: [{image: i}]}}}";
+        let cron = format!("{{jobTemplate: {{spec: {template}}}}}");
+        for (kind, spec) in [("Deployment", template), ("Job", template), ("CronJob", &cron)] {
+            let text = format!("kind: {kind}\nmetadata: {{name: a, namespace: ml}}\nspec: {spec}");
+            let found = read_workload(&text).unwrap();
+            assert_eq!((&*found.name, &*found.owner), ("a", "ml"));
+            assert_eq!((found.class, found.escapes), (Some("c".into()), [Escape::HostPid].into()));
+        }
+        assert_eq!(read_workload(POD).unwrap().owner, "default");
+    }
+
+    #[test]
+    fn a_review_gives_the_namespace() {
+        let text = r#"{"kind": "AdmissionReview", "request": {"namespace": "ml", "object":
+            {"kind": "Pod", "metadata": {"generateName": "a-"}, "spec": {"containers": [{"image": "i"}]}}}}"#;
+        let found = read_workload(text).unwrap();
+        assert_eq!((&*found.name, &*found.owner), ("a-", "ml"));
+    }
+
+    #[test]
+    fn an_image_volume_is_an_artifact() {
+        let text = format!("{POD}  volumes: [{{name: a, image: {{reference: weights}}}}]");
+        assert_eq!(read_workload(&text).unwrap().artifacts[1].name, "weights");
+    }
+
+    #[test]
+    fn other_documents_count() {
+        let with = |other: &str| read_workload(&format!("---\n{POD}---\n{other}\n---\n"));
+        assert_eq!(with("kind: Service").unwrap().escapes, [].into());
+        for claim in [
+            "kind: ResourceClaim\nspec: {devices: {requests: [{adminAccess: true}]}}",
+            "kind: ResourceClaimTemplate\nspec: {spec: {devices: {requests: [{exactly: {adminAccess: true}}]}}}",
+        ] {
+            assert_eq!(with(claim).unwrap().escapes, [Escape::AdminDeviceClaim].into());
+            assert!(with(&claim.replace("true", "yes")).is_err());
+        }
+        assert_eq!(with(POD).unwrap_err().message, "expected one workload, found 2");
+        assert!(with("kind: RayJob\nspec: {head: {containers: []}}").is_err());
+    }
+
+    #[test]
+    fn a_mistyped_field_is_never_read_as_confined() {
+        for field in [
+            "    securityContext: {privileged: 'true'}",
+            "    securityContext: {privileged: yes}",
+            "    securityContext: [privileged]",
+            "    securityContext: [{privileged: true}]",
+            "    securityContext: {capabilities: [SYS_ADMIN]}",
+            "    securityContext: {capabilities: {add: SYS_ADMIN}}",
+            "    securityContext: {privileged: true, privileged: false}",
+            "    env: {NVIDIA_VISIBLE_DEVICES: all}",
+            "    env: [NVIDIA_VISIBLE_DEVICES=all]",
+            "  hostPID: 1",
+            "  volumes: [{name: a, hostPath: /dev}]",
+        ] {
+            assert!(read_workload(&format!("{POD}{field}\n")).is_err(), "{field}");
+        }
+        let merged = format!("{POD}    <<: {{securityContext: {{privileged: true}}}}\n");
+        assert_eq!(read_workload(&merged).unwrap().escapes, [Escape::Privileged].into());
+    }
+
+    #[test]
+    #[ignore = "needs POOLPROOF_CORPUS"]
+    fn corpus_reviews() {
+        let read = |name| read_workload(&corpus_file(&format!("schedulers/admission/{name}.json")));
+        for name in [
+            "deployment-create",
+            "pod-create",
+            "pod-create-dra-claim",
+            "pod-create-gated",
+            "pod-create-nodename",
+            "pod-create-quantity-1k",
+            "pod-create-replicaset-mutating-no-name",
+            "pod-update-labels",
+        ] {
+            let found = read(name).unwrap();
+            assert_eq!((&*found.owner, found.escapes.len()), ("ml", 0), "{name}");
+        }
+        use Escape::*;
+        let doors = read("pod-create-no-request-env-cdi-privileged").unwrap().escapes;
+        assert_eq!(doors, [Privileged, HostDevices, GpuByEnvironment, GpuByAnnotation].into());
+        assert_eq!(read("pod-create-sidecar-mig").unwrap().mig_profile.unwrap(), "1g.10gb");
+        assert_eq!(read("pod-ephemeralcontainers").unwrap().artifacts.len(), 2);
+        assert!(read("pod-binding").is_err() && read("resourceclaim-create").is_err());
+    }
+}

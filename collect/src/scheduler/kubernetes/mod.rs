@@ -1,0 +1,14 @@
+//! Kubernetes: its API objects, and the files of the kubelet and the device plugins.
+
+pub(super) mod device_plugin;
+mod dra;
+mod escapes;
+pub(super) mod hami;
+pub(super) mod kubelet;
+pub(super) mod listing;
+pub(super) mod manifest;
+mod node;
+mod object;
+mod pod;
+mod resources;
+mod spec;

@@ -1,0 +1,139 @@
+//! API objects, and the lists that they come in.
+
+use std::collections::BTreeMap;
+
+use poolproof_engine::syntax::wording::quoted;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::reader::ReadError;
+use crate::scheduler::document;
+
+pub(super) type Labels = BTreeMap<String, String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub(super) name: String,
+    pub(super) generate_name: String,
+    pub(super) namespace: String,
+    pub(super) uid: String,
+    pub(super) labels: Labels,
+    pub(super) annotations: Labels,
+}
+
+pub(super) struct Object {
+    pub(super) kind: String,
+    pub(super) value: Value,
+}
+
+impl Object {
+    /// Errors name the object, since a list's items have no lines.
+    pub(super) fn typed<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
+        document::typed(&self.value).map_err(|error| self.error(&error.message))
+    }
+
+    pub(super) fn error(&self, message: &str) -> ReadError {
+        let name = self.value.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
+        ReadError::new(format!("{}: {message}", quoted(&format!("{}/{name}", self.kind))))
+    }
+}
+
+/// A file's objects, out of their lists.
+#[derive(Default)]
+pub(super) struct Objects {
+    pub(super) items: Vec<Object>,
+    /// The kinds that came in a list. An object on its own says nothing of the others.
+    listed: Vec<String>,
+    /// Whether a list is one page of a longer one.
+    pub(super) paged: bool,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    kind: String,
+    #[serde(default)]
+    metadata: Page,
+}
+
+#[derive(Default, Deserialize)]
+struct Page {
+    #[serde(default, rename = "continue")]
+    token: String,
+}
+
+impl Objects {
+    pub(super) fn of(documents: Vec<Value>) -> Result<Self, ReadError> {
+        let mut objects = Self::default();
+        for value in documents {
+            objects.add(value)?;
+        }
+        Ok(objects)
+    }
+
+    fn add(&mut self, mut value: Value) -> Result<(), ReadError> {
+        // kubectl prints a list's `kind` after its items, so this also catches cut-off YAML.
+        let head: Head = document::typed(&value).map_err(|error| {
+            ReadError::new(format!("not a whole Kubernetes object: {}", error.message))
+        })?;
+        let Some(item_kind) = head.kind.strip_suffix("List") else {
+            self.items.push(Object { kind: head.kind, value });
+            return Ok(());
+        };
+        let Some(Value::Array(items)) = value.get_mut("items").map(Value::take) else {
+            return Err(ReadError::new("the list has no `items`"));
+        };
+        self.paged |= !head.metadata.token.is_empty();
+        self.mark_listed(item_kind);
+        for value in items {
+            // The API server's own lists, such as `PodList`, leave the kind off their items.
+            let kind = value.get("kind").and_then(Value::as_str).unwrap_or(item_kind).to_owned();
+            if kind.is_empty() || kind.ends_with("List") {
+                return Err(ReadError::new("an item of the list has no `kind`, or is a list"));
+            }
+            self.mark_listed(&kind);
+            self.items.push(Object { kind, value });
+        }
+        Ok(())
+    }
+
+    fn mark_listed(&mut self, kind: &str) {
+        if !self.lists(kind) {
+            self.listed.push(kind.to_owned());
+        }
+    }
+
+    pub(super) fn lists(&self, kind: &str) -> bool {
+        self.listed.iter().any(|listed| listed == kind)
+    }
+
+    pub(super) fn has(&self, kind: &str) -> bool {
+        self.lists(kind) || self.of_kind(kind).next().is_some()
+    }
+
+    pub(super) fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Object> {
+        self.items.iter().filter(move |object| object.kind == kind)
+    }
+}
+
+/// The kind of the first object, found without parsing. It is empty for a `List` with no items.
+pub(super) fn first_kind(text: &str) -> Option<&str> {
+    if !matches!(document::first_key(text)?, "apiVersion" | "kind" | "items" | "metadata") {
+        return None;
+    }
+    if document::is_json(text) {
+        let values = text.split("\"kind\"").skip(1);
+        item_kind(values.filter_map(|rest| rest.trim_start().strip_prefix(':')?.split('"').nth(1)))
+    } else {
+        // Deeper lines are references to other objects, or a ConfigMap's data.
+        let starts = ["kind: ", "- kind: ", "  kind: "];
+        item_kind(text.lines().filter_map(|line| starts.iter().find_map(|s| line.strip_prefix(s))))
+    }
+}
+
+fn item_kind<'a>(kinds: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let mut kinds = kinds.map(|kind| kind.trim().trim_end_matches("List"));
+    let first = kinds.next()?;
+    Some(if first.is_empty() { kinds.next().unwrap_or(first) } else { first })
+}
