@@ -1,0 +1,236 @@
+//! A job, however it was printed, and the evidence that a listing of jobs gives.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use poolproof_engine::evidence::{
+    Device, Escape, Grant, Grants, NodeName, Occupancy, Occupant, Scheduler, Workload, WorkloadId,
+};
+use poolproof_engine::syntax::wording::{first_of, quoted};
+
+use super::gres::{self, Held};
+use super::set;
+use crate::reader::{About, Context, ReadError, Reading};
+use crate::scheduler::{image, reading};
+
+const CLASS: &str = "poolproof/class=";
+const HOLDING: &[&str] =
+    &["RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "RESIZING"];
+const NOT_HOLDING: &[&str] = &[
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PENDING",
+    "PREEMPTED",
+    "REQUEUED",
+    "REQUEUE_HOLD",
+    "REVOKED",
+    "SPECIAL_EXIT",
+    "TIMEOUT",
+];
+
+pub(in crate::scheduler) struct Job {
+    pub(super) id: u32,
+    pub(super) workload: Workload,
+    /// What it holds on each node. Empty when it waits or has ended.
+    pub(super) nodes: Vec<(NodeName, Held)>,
+    pub(super) start: Option<Start>,
+    pub(super) time_limit_seconds: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Start {
+    Local(DateTime),
+    At(Timestamp),
+}
+
+/// The fields that make a job's workload, as Slurm prints them.
+pub(super) struct Identity<'a> {
+    pub(super) name: &'a str,
+    pub(super) user: &'a str,
+    pub(super) uid: Option<u32>,
+    pub(super) account: &'a str,
+    /// The owner can edit `Comment`, even while the job runs, but not this.
+    pub(super) admin_comment: &'a str,
+    pub(super) container: &'a str,
+}
+
+impl Identity<'_> {
+    pub(super) fn workload(&self) -> Result<Workload, ReadError> {
+        let user = set(self.user).map(str::to_owned).or(self.uid.map(|uid| uid.to_string()));
+        let owner = set(self.account).map(str::to_owned).or(user.map(|u| format!("user:{u}")));
+        let root = self.uid.map_or(self.user == "root", |uid| uid == 0);
+        Ok(Workload {
+            name: self.name.to_owned(),
+            scheduler: Scheduler::Slurm,
+            owner: owner.ok_or(ReadError::new("a job has neither an account nor a user"))?,
+            service_account: None,
+            class: self.class()?,
+            artifacts: set(self.container).map(|c| image::artifact(c, None)).into_iter().collect(),
+            escapes: root.then_some(Escape::Root).into_iter().collect(),
+            gpu_memory_mib: None,
+            mig_profile: None,
+        })
+    }
+
+    fn class(&self) -> Result<Option<String>, ReadError> {
+        let words = self.admin_comment.split(|c: char| c.is_whitespace() || ",;\"'".contains(c));
+        let classes: BTreeSet<&str> = words.filter_map(|word| word.strip_prefix(CLASS)).collect();
+        if classes.len() > 1 {
+            let comment = quoted(self.admin_comment);
+            return Err(ReadError::new(format!("the admin comment {comment} names two classes")));
+        }
+        Ok(classes.first().and_then(|class| set(class)).map(str::to_owned))
+    }
+}
+
+/// The nodes that a job in these states holds. A state that is not known holds them.
+pub(super) fn held_nodes(states: &[&str], list: &str) -> Result<Vec<NodeName>, ReadError> {
+    let any_of = |names: &[&str]| states.iter().any(|state| names.contains(state));
+    if any_of(NOT_HOLDING) && !any_of(HOLDING) {
+        return Ok(Vec::new());
+    }
+    if states == ["RUNNING"] && set(list).is_none() {
+        return Err(ReadError::new("a running job has no nodes"));
+    }
+    super::nodes(list)
+}
+
+/// What a job holds on each node when only its requests or totals are known.
+pub(super) fn estimate(per_node: &str, totals: &[&str], nodes: usize) -> Held {
+    let total = totals.iter().map(|tres| gres::in_tres(tres)).max().unwrap_or(0);
+    let share = total.div_ceil(u32::try_from(nodes).unwrap_or(u32::MAX).max(1));
+    Held { count: gres::in_tres(per_node).max(share), indices: None }
+}
+
+pub(super) fn parse_id(text: &str) -> Result<u32, ReadError> {
+    text.parse().map_err(|_| ReadError::new(format!("{} is not a job's number", quoted(text))))
+}
+
+pub(super) fn parse_start(text: &str) -> Result<Option<Start>, ReadError> {
+    if matches!(set(text), None | Some("Unknown" | "None")) {
+        return Ok(None);
+    }
+    text.parse().map(|time| Some(Start::Local(time))).map_err(|_| {
+        ReadError::new(format!("{} is not a time", quoted(text)))
+            .with_hint("unset `SLURM_TIME_FORMAT`")
+    })
+}
+
+/// Reads `[days-][hours:]minutes:seconds`.
+pub(super) fn parse_limit(text: &str) -> Result<Option<u64>, ReadError> {
+    if matches!(set(text), None | Some("UNLIMITED" | "Partition_Limit" | "INVALID")) {
+        return Ok(None);
+    }
+    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
+    let parts = clock.rsplit(':').zip([1, 60, 3600]).chain([(days, 86_400)]);
+    let seconds = parts.map(|(part, unit)| Some(u64::from(part.parse::<u32>().ok()?) * unit));
+    let total =
+        seconds.sum::<Option<u64>>().filter(|_| (1..=2).contains(&clock.matches(':').count()));
+    total.map(Some).ok_or_else(|| ReadError::new(format!("{} is not a time limit", quoted(text))))
+}
+
+pub(in crate::scheduler) fn only_workload(jobs: Vec<Job>) -> Result<Workload, ReadError> {
+    let count = jobs.len();
+    let [only] = <[Job; 1]>::try_from(jobs).map_err(|_| {
+        ReadError::new(format!("expected one job, found {count}"))
+            .with_hint("run `scontrol show job ID`")
+    })?;
+    Ok(only.workload)
+}
+
+/// Each node's occupancy and, where every job's indices are known, its grants.
+pub(super) fn readings(jobs: &[Job], context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
+    if jobs.len() == 1 {
+        context.note("the file shows one job, and is taken to show every job of the cluster");
+    }
+    let mut readings = occupancy(jobs, false, context)?;
+    let mut unindexed = BTreeSet::new();
+    for (node, holders) in by_node(jobs, context.nodes) {
+        let mut grants = Vec::new();
+        let mut known = true;
+        for (job, held) in holders {
+            let workload = job.workload_id()?;
+            if held.indices.is_none() {
+                known = false;
+                unindexed.insert(job.id);
+            }
+            grants.extend(held.indices.iter().flatten().map(|index| Grant {
+                workload: workload.clone(),
+                device: Device::Index(*index),
+                memory_mib: None,
+            }));
+        }
+        if known {
+            readings
+                .push(reading(About::Node(node), Grants { scheduler: Scheduler::Slurm, grants }));
+        }
+    }
+    if !unindexed.is_empty() {
+        context.note(format!(
+            "no grants for the nodes of job {}: the file has no GPU indices, \
+             which `scontrol show job -d` prints",
+            first_of(&Vec::from_iter(unindexed), 5)
+        ));
+    }
+    Ok(readings)
+}
+
+pub(super) fn occupancy(
+    jobs: &[Job],
+    partial: bool,
+    context: &mut Context<'_>,
+) -> Result<Vec<Reading>, ReadError> {
+    let mut ids = BTreeSet::new();
+    if let Some(job) = jobs.iter().find(|job| !ids.insert(job.id)) {
+        return Err(ReadError::new(format!("job {} is listed twice", job.id))
+            .with_hint("import one run of `squeue --all --json`"));
+    }
+    let mut readings = Vec::new();
+    for (node, holders) in by_node(jobs, context.nodes) {
+        let occupants = holders.into_iter().map(|(job, held)| job.occupant(held, context));
+        let occupants = occupants.collect::<Result<_, _>>()?;
+        let scheduler = Scheduler::Slurm;
+        readings.push(reading(About::Node(node), Occupancy { scheduler, partial, occupants }));
+    }
+    Ok(readings)
+}
+
+fn by_node<'a>(
+    jobs: &'a [Job],
+    wanted: &[NodeName],
+) -> BTreeMap<NodeName, Vec<(&'a Job, &'a Held)>> {
+    let mut nodes: BTreeMap<_, Vec<_>> = wanted.iter().map(|n| (n.clone(), Vec::new())).collect();
+    for job in jobs {
+        for (node, held) in &job.nodes {
+            nodes.entry(node.clone()).or_default().push((job, held));
+        }
+    }
+    nodes
+}
+
+impl Job {
+    fn workload_id(&self) -> Result<WorkloadId, ReadError> {
+        self.id.to_string().parse().map_err(ReadError::new)
+    }
+
+    fn occupant(&self, held: &Held, context: &mut Context<'_>) -> Result<Occupant, ReadError> {
+        Ok(Occupant {
+            id: self.workload_id()?,
+            workload: self.workload.clone(),
+            gpus: held.count,
+            shares: Vec::new(),
+            started_at: match self.start {
+                Some(Start::Local(time)) => Some(context.local_time(time)?),
+                Some(Start::At(time)) => Some(time),
+                None => None,
+            },
+            time_limit_seconds: self.time_limit_seconds,
+        })
+    }
+}

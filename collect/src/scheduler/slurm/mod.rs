@@ -1,0 +1,35 @@
+//! Slurm: its jobs, nodes and configuration.
+
+pub(super) mod config;
+mod gres;
+pub(super) mod gres_conf;
+mod job;
+pub(super) mod job_text;
+pub(super) mod json;
+pub(super) mod node_text;
+mod record;
+pub(super) mod sacct;
+mod sharing;
+pub(super) mod sinfo;
+
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::syntax::hostlist;
+
+pub(super) use job::only_workload;
+
+use crate::reader::ReadError;
+
+/// The value, unless it is one of Slurm's ways to say that there is none.
+fn set(value: &str) -> Option<&str> {
+    Some(value).filter(|value| !matches!(*value, "" | "(null)" | "N/A" | "None assigned"))
+}
+
+fn nodes(list: &str) -> Result<Vec<NodeName>, ReadError> {
+    let names = hostlist::expand(set(list).unwrap_or_default()).map_err(ReadError::new)?;
+    names.iter().map(|name| super::node_name(name)).collect()
+}
+
+/// Each line that is not blank, with its number.
+fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty())
+}
