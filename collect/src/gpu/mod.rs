@@ -1,5 +1,23 @@
 //! Readers for the tools that run on a GPU node.
 
-use crate::reader::Reader;
+mod lines;
+mod smi;
+#[cfg(test)]
+mod testing;
 
-pub(crate) const READERS: &[Reader] = &[];
+use jiff::Timestamp;
+use poolproof_engine::evidence::Evidence;
+
+use crate::reader::{About, Reader, Reading};
+
+pub(crate) const READERS: &[Reader] = &[
+    smi::xml::READER,
+    smi::text::READER,
+    smi::listing::READER,
+    smi::query::READER,
+    smi::unusable::READER,
+];
+
+fn this_node(observed_at: Option<Timestamp>, evidence: impl Into<Evidence>) -> Reading {
+    Reading { about: About::ThisNode, observed_at, evidence: evidence.into() }
+}

@@ -1,0 +1,81 @@
+//! Walking a tool's output line by line.
+
+use std::str::FromStr;
+
+use poolproof_engine::syntax::text::is_prompt;
+use poolproof_engine::syntax::wording::quoted;
+
+use crate::reader::ReadError;
+
+/// A line that the tool printed, without trailing spaces.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    pub(super) number: usize,
+    pub(super) text: &'a str,
+    /// False for a last line with no line end, which may have been cut anywhere.
+    pub(super) ended: bool,
+}
+
+impl Line<'_> {
+    pub(super) fn error(self, message: impl Into<String>) -> ReadError {
+        ReadError::new(message).on_line(self.number)
+    }
+
+    /// Says that the line is not `what`.
+    pub(super) fn is_not(self, what: &str) -> ReadError {
+        self.error(format!("{} is not {what}", quoted(self.text.trim())))
+    }
+
+    /// Reads a name or id that stands on this line.
+    pub(super) fn parse<T: FromStr<Err = String>>(self, text: &str) -> Result<T, ReadError> {
+        text.parse().map_err(|message| self.error(message))
+    }
+}
+
+/// The lines that are neither blank nor a shell's prompt.
+pub(super) fn content(text: &str) -> impl Iterator<Item = Line<'_>> {
+    text.split_inclusive('\n')
+        .zip(1..)
+        .map(|(line, number)| Line { number, text: line.trim_end(), ended: line.ends_with('\n') })
+        .filter(|line| !line.text.is_empty() && !is_prompt(line.text))
+}
+
+/// The start of the text, so that recognising a huge file stays cheap.
+pub(super) fn head(text: &str) -> &str {
+    text.get(..text.floor_char_boundary(64 * 1024)).unwrap_or_default()
+}
+
+/// The first line of content, trimmed, or nothing.
+pub(super) fn first(text: &str) -> &str {
+    content(head(text)).next().map_or("", |line| line.text.trim_start())
+}
+
+/// The two sides of `Key : Value`.
+pub(super) fn key_value(line: &str) -> Option<(&str, &str)> {
+    line.split_once(':').map(|(key, value)| (key.trim(), value.trim()))
+}
+
+/// The error for text in which a reader finds nothing of its own.
+pub(super) fn foreign(text: &str, what: &str) -> ReadError {
+    match content(text).next() {
+        Some(line) => line.is_not(what),
+        None => ReadError::new("the input is empty"),
+    }
+}
+
+/// The hint that names the command whose output can be read.
+pub(super) fn capture(command: &str) -> String {
+    format!("import the output of `{command}`")
+}
+
+/// The error for JSON that is not `what`, with its line where ours have it.
+pub(super) fn bad_json(error: &serde_json::Error, what: &str) -> ReadError {
+    let full = error.to_string();
+    let reason = full.rsplit_once(" at line ").map_or(full.as_str(), |(reason, _)| reason);
+    let message = if error.is_eof() {
+        "the JSON is empty or cut short".to_owned()
+    } else {
+        format!("this is not {what}: {}", quoted(reason))
+    };
+    ReadError::new(message).on_line(error.line().max(1))
+}
