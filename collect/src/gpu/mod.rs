@@ -1,9 +1,12 @@
 //! Readers for the tools that run on a GPU node.
 
+mod conf_compute;
+mod driver;
 mod lines;
 mod smi;
 #[cfg(test)]
 mod testing;
+mod toolkit;
 
 use jiff::Timestamp;
 use poolproof_engine::evidence::Evidence;
@@ -16,6 +19,11 @@ pub(crate) const READERS: &[Reader] = &[
     smi::listing::READER,
     smi::query::READER,
     smi::unusable::READER,
+    conf_compute::READER,
+    driver::PARAMETERS,
+    driver::VERSION,
+    toolkit::CONFIG,
+    toolkit::VERSION,
 ];
 
 fn this_node(observed_at: Option<Timestamp>, evidence: impl Into<Evidence>) -> Reading {
