@@ -1,12 +1,14 @@
 //! Readers for the tools that run on a GPU node.
 
 mod conf_compute;
+mod dcgm;
 mod driver;
 mod lines;
 mod smi;
 #[cfg(test)]
 mod testing;
 mod toolkit;
+mod xid;
 
 use jiff::Timestamp;
 use poolproof_engine::evidence::Evidence;
@@ -24,6 +26,9 @@ pub(crate) const READERS: &[Reader] = &[
     driver::VERSION,
     toolkit::CONFIG,
     toolkit::VERSION,
+    dcgm::exposition::READER,
+    dcgm::prometheus::READER,
+    xid::READER,
 ];
 
 fn this_node(observed_at: Option<Timestamp>, evidence: impl Into<Evidence>) -> Reading {

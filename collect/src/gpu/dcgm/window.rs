@@ -1,0 +1,174 @@
+//! Gathers points of DCGM series into each host's samples.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{GpuId, GpuSamples, NodeName, Sample, Samples};
+use serde::Deserialize;
+
+use crate::reader::{About, Context, ReadError, Reading};
+
+/// DCGM says "no value" with numbers from here up.
+const BLANK: f64 = 0x7fff_fff0 as f64;
+
+#[derive(Clone, Copy)]
+pub(super) enum Metric {
+    Utilization,
+    EngineActive,
+    UsedMemory,
+    LastXid,
+}
+
+impl Metric {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name {
+            "DCGM_FI_DEV_GPU_UTIL" => Some(Self::Utilization),
+            "DCGM_FI_PROF_GR_ENGINE_ACTIVE" => Some(Self::EngineActive),
+            "DCGM_FI_DEV_FB_USED" => Some(Self::UsedMemory),
+            "DCGM_FI_DEV_XID_ERRORS" => Some(Self::LastXid),
+            _ => None,
+        }
+    }
+}
+
+/// The labels that say which device a series is about.
+#[derive(Default, Deserialize)]
+pub(super) struct Labels {
+    #[serde(rename = "UUID")]
+    uuid: Option<String>,
+    #[serde(rename = "GPU_I_ID")]
+    instance: Option<String>,
+    #[serde(rename = "Hostname")]
+    old_hostname: Option<String>,
+    hostname: Option<String>,
+}
+
+impl Labels {
+    pub(super) fn set(&mut self, name: &str, value: &str) {
+        let label = match name {
+            "UUID" => &mut self.uuid,
+            "GPU_I_ID" => &mut self.instance,
+            "Hostname" => &mut self.old_hostname,
+            "hostname" => &mut self.hostname,
+            _ => return,
+        };
+        *label = Some(value.to_owned());
+    }
+}
+
+/// To Prometheus, an empty label is no label.
+fn given(label: &Option<String>) -> Option<&str> {
+    label.as_deref().filter(|value| !value.is_empty())
+}
+
+/// What one GPU or MIG instance reported at one time.
+#[derive(Default)]
+struct Values {
+    utilization: Option<u8>,
+    engine_active: Option<u8>,
+    used_mib: Option<u64>,
+}
+
+impl Values {
+    fn percent(&self) -> Option<u8> {
+        self.utilization.or(self.engine_active)
+    }
+}
+
+/// One GPU at one time.
+#[derive(Default)]
+struct Moment {
+    whole: Values,
+    instances: BTreeMap<String, Values>,
+}
+
+impl Moment {
+    fn sample(&self, at: Timestamp) -> Sample {
+        let mut utilization_percent = self.whole.percent();
+        let mut used_mib = self.whole.used_mib;
+        if !self.instances.is_empty() {
+            // An instance that says nothing may be the busy one.
+            let parts = || self.instances.values();
+            let busiest = parts().try_fold(0, |most, part| Some(part.percent()?.max(most)));
+            let sum = parts().try_fold(0_u64, |sum, part| sum.checked_add(part.used_mib?));
+            utilization_percent = utilization_percent.max(busiest);
+            used_mib = used_mib.max(sum);
+        }
+        Sample { at, utilization_percent, used_mib }
+    }
+}
+
+type Gpus = BTreeMap<GpuId, BTreeMap<Timestamp, Moment>>;
+
+#[derive(Default)]
+pub(super) struct Window {
+    hosts: BTreeMap<Option<NodeName>, Gpus>,
+}
+
+impl Window {
+    pub(super) fn add(
+        &mut self,
+        metric: Metric,
+        labels: &Labels,
+        at: Timestamp,
+        value: f64,
+        context: &mut Context<'_>,
+    ) -> Result<(), String> {
+        let uuid: GpuId = given(&labels.uuid).ok_or("a series has no `UUID` label")?.parse()?;
+        let host = given(&labels.old_hostname).or(given(&labels.hostname));
+        let host: Option<NodeName> = host.map(str::parse).transpose()?;
+        let value = Some(value).filter(|value| (0.0..BLANK).contains(value));
+        let mut seen = Values::default();
+        match metric {
+            Metric::Utilization => seen.utilization = value.and_then(percent),
+            // Six decimals are printed; rounding to them keeps 0.07 from becoming 8%.
+            Metric::EngineActive => {
+                seen.engine_active = value.and_then(|v| percent((v.min(1.0) * 1e6).round() / 1e4));
+            }
+            Metric::UsedMemory => seen.used_mib = value.map(|mib| mib.ceil() as u64),
+            Metric::LastXid => {
+                if let Some(code) = value.filter(|code| *code > 0.0) {
+                    context.note(format!(
+                        "{uuid} last reported Xid {code}, but the gauge gives no time or count: import the kernel log with `xid`"
+                    ));
+                }
+                return Ok(());
+            }
+        }
+        let moment =
+            self.hosts.entry(host).or_default().entry(uuid).or_default().entry(at).or_default();
+        let values = match given(&labels.instance) {
+            Some(instance) => moment.instances.entry(instance.to_owned()).or_default(),
+            None => &mut moment.whole,
+        };
+        // A shared GPU has a copy of each series for every pod on it.
+        values.utilization = values.utilization.max(seen.utilization);
+        values.engine_active = values.engine_active.max(seen.engine_active);
+        values.used_mib = values.used_mib.max(seen.used_mib);
+        Ok(())
+    }
+
+    /// One reading for each host, as of its last sample.
+    pub(super) fn readings(self) -> Result<Vec<Reading>, ReadError> {
+        if self.hosts.is_empty() {
+            return Err(ReadError::new(
+                "there is no series of `DCGM_FI_DEV_GPU_UTIL`, `DCGM_FI_PROF_GR_ENGINE_ACTIVE` or `DCGM_FI_DEV_FB_USED`",
+            ));
+        }
+        let reading = |(host, gpus): (Option<NodeName>, Gpus)| {
+            let observed_at = gpus.values().flat_map(BTreeMap::keys).max().copied();
+            let gpus = gpus.into_iter().map(|(uuid, moments)| GpuSamples {
+                uuid,
+                samples: moments.iter().map(|(at, moment)| moment.sample(*at)).collect(),
+            });
+            let evidence = Samples { gpus: gpus.collect() }.into();
+            Reading { about: host.map_or(About::ThisNode, About::Host), observed_at, evidence }
+        };
+        Ok(self.hosts.into_iter().map(reading).collect())
+    }
+}
+
+/// Rounds up, so that a little work never reads as none.
+fn percent(value: f64) -> Option<u8> {
+    (value <= 100.0).then(|| value.ceil() as u8)
+}
