@@ -1,9 +1,13 @@
 //! Readers for the tools that run on a GPU node.
 
+mod cgroup;
+mod checksums;
 mod conf_compute;
 mod dcgm;
 mod driver;
 mod lines;
+mod ps;
+mod rocm;
 mod smi;
 #[cfg(test)]
 mod testing;
@@ -29,6 +33,9 @@ pub(crate) const READERS: &[Reader] = &[
     dcgm::exposition::READER,
     dcgm::prometheus::READER,
     xid::READER,
+    rocm::READER,
+    ps::READER,
+    checksums::READER,
 ];
 
 fn this_node(observed_at: Option<Timestamp>, evidence: impl Into<Evidence>) -> Reading {

@@ -1,0 +1,184 @@
+//! Whose a process is, by its cgroups as `ps` prints them.
+//!
+//! Users name the cgroups below one that is delegated to them, so every pattern here starts at
+//! the root and passes only through directories that root made.
+
+use poolproof_engine::evidence::WorkloadId;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// The system, outside any container.
+    Host,
+    Workload(WorkloadId),
+    /// A container or a user's session. There a path such as `/usr/bin/x` can be any file.
+    Unknown,
+}
+
+/// Whether the text starts as `4:memory:/` and `0::/` do.
+pub(super) fn starts_entry(text: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let in_controllers = |c: char| c.is_ascii_alphanumeric() || "_,=.-".contains(c);
+    let controllers = text.trim_start_matches(is_digit).strip_prefix(':');
+    text.starts_with(is_digit)
+        && controllers.is_some_and(|rest| rest.trim_start_matches(in_controllers).starts_with(":/"))
+}
+
+/// Reads `-`, which means the root of every hierarchy, or entries joined by commas.
+pub(super) fn owner(column: &str) -> Owner {
+    if column == "-" {
+        return Owner::Host;
+    }
+    let mut owner = Owner::Host;
+    let mut rest = column;
+    while !rest.is_empty() {
+        let mut separators = rest.match_indices([',', ';']).map(|(at, _)| at);
+        let end = separators.find(|at| rest.get(at + 1..).is_some_and(starts_entry));
+        let (entry, after) = rest.split_at(end.unwrap_or(rest.len()));
+        let Some((_, path)) = entry.split_once(":/") else { return Owner::Unknown };
+        let path: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
+        if let Some(id) = pod(&path).or_else(|| job(&path)) {
+            return Owner::Workload(id);
+        }
+        if !is_system(&path) {
+            owner = Owner::Unknown;
+            // Under cgroup v1 a job leaves some hierarchies where its daemon or a login had them.
+            // After any other path, what looks like the next entry may be a directory's name.
+            if !is_undelegated(&path) {
+                break;
+            }
+        }
+        rest = after.get(1..).unwrap_or_default();
+        // The kernel prints the unified hierarchy last.
+        if entry.starts_with("0:") && !rest.is_empty() {
+            return Owner::Unknown;
+        }
+    }
+    owner
+}
+
+fn pod(path: &[&str]) -> Option<WorkloadId> {
+    let uid = match path {
+        ["kubepods", rest @ ..] | ["kubelet", "kubepods", rest @ ..] => match rest {
+            ["burstable" | "besteffort", pod, ..] | [pod, ..] => pod.strip_prefix("pod")?,
+            [] => return None,
+        },
+        ["kubepods.slice", rest @ ..] | ["kubelet.slice", "kubelet-kubepods.slice", rest @ ..] => {
+            rest.iter().take(2).find_map(|slice| pod_slice(slice))?
+        }
+        // containerd's cgroupfs driver under a kubelet that uses systemd's.
+        ["system.slice", "containerd.service", name, ..] | [name, ..] => {
+            pod_slice(name.split_once(":cri-containerd:")?.0)?
+        }
+        [] => return None,
+    };
+    let uid = uid.replace('_', "-");
+    // A static pod's UID is a hash without dashes. Any other length has been cut.
+    let whole = matches!((uid.len(), uid.matches('-').count()), (36, 4) | (32, 0));
+    let hex = uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    uid.parse().ok().filter(|_| whole && hex)
+}
+
+/// The UID in `kubepods-burstable-podUID.slice`.
+fn pod_slice(name: &str) -> Option<&str> {
+    let name = name.strip_prefix("kubelet-").unwrap_or(name).strip_suffix(".slice")?;
+    ["kubepods-pod", "kubepods-burstable-pod", "kubepods-besteffort-pod"]
+        .iter()
+        .find_map(|start| name.strip_prefix(start))
+}
+
+fn is_step_scope(name: &str) -> bool {
+    name == "slurmstepd.scope" || name.ends_with("_slurmstepd.scope")
+}
+
+fn job(path: &[&str]) -> Option<WorkloadId> {
+    // A step must follow the job, or the job's number may have been cut.
+    let job = match path {
+        ["system.slice", scope, job, _, ..] if is_step_scope(scope) => job,
+        [root, user, job, _, ..]
+            if (*root == "slurm" || root.starts_with("slurm_")) && user.starts_with("uid_") =>
+        {
+            job
+        }
+        _ => return None,
+    };
+    job.strip_prefix("job_")?.parse::<u64>().ok()?.to_string().parse().ok()
+}
+
+/// Whether only the system's own services and root's logins run here.
+fn is_system(path: &[&str]) -> bool {
+    // Without cgroup tracking, jobs and logins stay in the service that started them.
+    const RUN_USERS_CODE: [&str; 5] =
+        ["slurmd.service", "ssh.service", "sshd.service", "cron.service", "crond.service"];
+    let is_service = |name: &str| name.ends_with(".service") && !RUN_USERS_CODE.contains(&name);
+    match path {
+        [] | ["init.scope" | "system.slice"] => true,
+        ["system.slice", service] => is_service(service),
+        ["system.slice", scope, "system"] => is_step_scope(scope),
+        ["system.slice", slice, service] => slice.ends_with(".slice") && is_service(service),
+        ["user.slice", "user-0.slice", session] => session.starts_with("session-"),
+        _ => false,
+    }
+}
+
+/// Whether root chose every name in the path.
+fn is_undelegated(path: &[&str]) -> bool {
+    match path {
+        ["user.slice"] | ["user.slice", _] | ["system.slice", _] | ["slurm", ..] => true,
+        ["user.slice", _, session] => session.starts_with("session-"),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UID: &str = "0b5e7c1a-1111-4222-8333-444455556666";
+
+    fn of(column: &str) -> Owner {
+        owner(&column.replace("U_ID", &UID.replace('-', "_")).replace("UID", UID))
+    }
+
+    #[test]
+    fn pods_and_jobs_are_found_under_every_driver() {
+        for (column, id) in [
+            ("0::/kubepods.slice/kubepods-podU_ID.slice/crio-ab.scope", UID),
+            ("0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podU_ID.slice/a", UID),
+            ("0::/kubepods/besteffort/podUID/ab", UID),
+            ("5:cpu,cpuacct:/kubepods/podUID/ab,1:name=systemd:/kubepods/podUID/ab", UID),
+            ("0::/system.slice/containerd.service/kubepods-podU_ID.slice:cri-containerd:ab", UID),
+            ("0::/system.slice/slurmstepd.scope/job_123/step_0/user/task_0", "123"),
+            ("0::/system.slice/n1_slurmstepd.scope/job_123/step_0/user/job_9/step_0", "123"),
+            ("9:pids:/system.slice/slurmd.service,4:devices:/slurm/uid_5/job_123/step_0", "123"),
+        ] {
+            assert_eq!(of(column), Owner::Workload(id.parse().unwrap()), "{column}");
+        }
+    }
+
+    #[test]
+    fn only_the_system_is_the_host() {
+        for column in ["-", "0::/init.scope", "2:pids:/system.slice,0::/system.slice/a.service"] {
+            assert_eq!(of(column), Owner::Host, "{column}");
+        }
+    }
+
+    #[test]
+    fn containers_and_imitations_are_nobodys() {
+        let user = "/user.slice/user-1000.slice/user@1000.service";
+        for column in [
+            "0::/system.slice/docker-ab.scope".to_owned(),
+            "0::/machine.slice/libpod-ab.scope".to_owned(),
+            "4:memory:/docker/ab/kubepods/podUID,0::/system.slice/containerd.service".to_owned(),
+            "0::/user.slice/user-1000.slice/session-3.scope".to_owned(),
+            "0::/../../kubepods/podUID/ab".to_owned(),
+            "0::/kubepods/pod0b5e7c1a-1111".to_owned(),
+            "0::/system.slice/slurmstepd.scope/job_12".to_owned(),
+            "0::/system.slice/slurmd.service".to_owned(),
+            format!("0::{user}/kubepods/podUID/ab"),
+            format!("0::{user}/system.slice/slurmstepd.scope/job_1/step_0"),
+            format!("1:name=systemd:{user}/x,4:devices:/kubepods/podUID/ab"),
+        ] {
+            assert_eq!(of(&column), Owner::Unknown, "{column}");
+        }
+    }
+}

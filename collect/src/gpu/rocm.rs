@@ -1,0 +1,130 @@
+//! `rocm-smi --json`.
+
+use std::collections::BTreeMap;
+
+use poolproof_engine::evidence::{Devices, Gpu, Mode, Setting, Vendor};
+use poolproof_engine::syntax::wording::quoted;
+use serde::Deserialize;
+
+use super::{lines, this_node};
+use crate::reader::{Context, ReadError, Reader, Reading};
+
+pub(super) const READER: Reader = Reader { format: "rocm-smi", source: SOURCE, recognises, read };
+
+const SOURCE: &str = "rocm-smi --showallinfo --showmeminfo vram --json";
+
+/// A card, or the `system` entry beside the cards.
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "Driver version")]
+    driver: Option<String>,
+    #[serde(rename = "Unique ID")]
+    unique_id: Option<String>,
+    #[serde(rename = "Card Series", alias = "Card series")]
+    series: Option<String>,
+    #[serde(rename = "GFX Version")]
+    architecture: Option<String>,
+    #[serde(rename = "PCI Bus")]
+    bus: Option<String>,
+    #[serde(rename = "VBIOS version")]
+    vbios: Option<String>,
+    #[serde(rename = "VRAM Total Memory (B)")]
+    memory_bytes: Option<String>,
+}
+
+fn known(value: &Option<String>) -> Option<&str> {
+    value.as_deref().map(str::trim).filter(|value| !matches!(*value, "" | "N/A" | "Unknown"))
+}
+
+/// The text after any warnings that the tool prints above its JSON.
+fn json(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    while let Some((_, after)) = rest.split_once('\n').filter(|_| rest.starts_with("WARNING")) {
+        rest = after.trim_start();
+    }
+    rest
+}
+
+fn recognises(text: &str) -> bool {
+    let key = json(lines::head(text)).strip_prefix('{').map(str::trim_start);
+    let number = key.and_then(|key| key.strip_prefix("\"card"));
+    number.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+fn read(text: &str, _: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
+    let with_hint = |error: ReadError| error.with_hint(lines::capture(SOURCE));
+    let json = json(text);
+    let entries: BTreeMap<String, Entry> = serde_json::from_str(json).map_err(|problem| {
+        let above = text.strip_suffix(json).unwrap_or_default().matches('\n').count();
+        with_hint(lines::bad_json(&problem, "rocm-smi's JSON").on_line(above + problem.line()))
+    })?;
+    let mut cards: Vec<_> = entries.iter().filter(|(name, _)| name.starts_with("card")).collect();
+    cards.sort_by_key(|(name, _)| (name.len(), *name));
+    if cards.is_empty() {
+        return Err(with_hint(ReadError::new("the JSON lists no card")));
+    }
+    let gpus = cards.into_iter().map(|(name, card)| gpu(name, card)).collect::<Result<_, _>>()?;
+    let driver = entries.get("system").and_then(|system| known(&system.driver));
+    let driver_version = driver.and_then(|version| version.parse().ok());
+    Ok(vec![this_node(None, Devices { vendor: Vendor::Amd, driver_version, attached: None, gpus })])
+}
+
+fn gpu(name: &str, card: &Entry) -> Result<Gpu, ReadError> {
+    let id = known(&card.unique_id).filter(|id| !id.trim_start_matches(['0', 'x']).is_empty());
+    let id = id.ok_or_else(|| {
+        let message =
+            format!("{} has no `Unique ID`, and a slot does not identify a GPU", quoted(name));
+        let hint = "add `--showuniqueid`; if it shows `N/A`, this card or release has none";
+        ReadError::new(message).with_hint(hint)
+    })?;
+    let bytes = known(&card.memory_bytes).and_then(|bytes| bytes.parse::<u64>().ok());
+    Ok(Gpu {
+        model: known(&card.series).map(str::to_owned),
+        architecture: known(&card.architecture).map(str::to_owned),
+        pci_address: known(&card.bus).and_then(|bus| bus.parse().ok()),
+        vbios: known(&card.vbios).map(str::to_owned),
+        memory_mib: bytes.map(|bytes| bytes >> 20),
+        mig: Some(Mode { current: Setting::Unsupported, pending: Some(Setting::Unsupported) }),
+        mig_devices: Some(Vec::new()),
+        ..Gpu::unknown(id.parse().map_err(ReadError::new)?)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::gpu::testing::{cuts, read, refused};
+
+    const TEXT: &str = r#"WARNING: asleep
+{"card10": {"Unique ID": "0xb2"}, "card2": {"Unique ID": "0xA1", "Card series": "MI300X",
+"PCI Bus": "0000:0C:00.0", "VBIOS version": "N/A", "VRAM Total Memory (B)": "2097152"},
+"system": {"Driver version": "6.10.5"}}"#;
+
+    #[test]
+    fn cards_are_read_in_order() {
+        let devices = read(TEXT).json(0);
+        assert_eq!(
+            (&devices["vendor"], &devices["driver_version"]),
+            (&json!("amd"), &json!("6.10.5"))
+        );
+        assert_eq!(
+            devices["gpus"][0],
+            json!({
+                "uuid": "0xa1", "model": "MI300X", "architecture": null,
+                "pci_address": "0000:0c:00", "minor": null, "vbios": null, "memory_mib": 2,
+                "virtualization": null, "mig": {"current": "unsupported", "pending": "unsupported"},
+                "ecc": null, "reset_required": null, "mig_devices": []
+            })
+        );
+    }
+
+    #[test]
+    fn cut_text_and_cards_without_an_id_are_refused() {
+        assert!(cuts(TEXT).is_empty());
+        assert_eq!(refused(TEXT.trim_end_matches('}'), "cut short"), Some(4));
+        for id in ["N/A", "0x0"] {
+            refused(&TEXT.replace("0xb2", id), "`card10` has no `Unique ID`");
+        }
+    }
+}
