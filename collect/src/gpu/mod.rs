@@ -3,6 +3,8 @@
 mod cgroup;
 mod checksums;
 mod conf_compute;
+#[cfg(test)]
+mod corpus;
 mod dcgm;
 mod driver;
 mod lines;
