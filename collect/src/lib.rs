@@ -1,7 +1,24 @@
 //! Turns the output of the tools that operators already run into evidence.
 
+mod draft;
+mod format;
 mod gpu;
+mod import;
+mod merge;
 mod reader;
 mod scheduler;
 #[cfg(test)]
 mod testing;
+
+use poolproof_engine::evidence::Workload;
+use poolproof_engine::syntax::{Problem, text};
+
+pub use draft::Draft;
+pub use format::Format;
+pub use import::{Import, Imported, Input, Sourced};
+
+/// Reads a pod, a controller's template, a Slurm job or poolproof's own description of a workload.
+pub fn read_workload(input: &Input) -> Result<Workload, Problem> {
+    scheduler::read_workload(&text::decode(&input.bytes))
+        .map_err(|error| error.in_file(&input.name))
+}

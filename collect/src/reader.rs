@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use poolproof_engine::evidence::{Evidence, NodeName};
+use poolproof_engine::syntax::Problem;
 
 /// One layout of one tool's output.
 pub(crate) struct Reader {
@@ -90,6 +91,10 @@ pub(crate) struct ReadError {
 impl ReadError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { line: None, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn in_file(self, name: &str) -> Problem {
+        Problem { line: self.line, ..Problem::new(name, self.message) }.with_hint(self.hint)
     }
 
     pub(crate) fn on_line(self, line: usize) -> Self {

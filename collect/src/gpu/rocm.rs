@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use poolproof_engine::evidence::{Devices, Gpu, Mode, Setting, Vendor};
+use poolproof_engine::evidence::{Devices, Gpu, GpuId, Mode, PciAddress, Setting, Vendor};
 use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
 
@@ -51,7 +51,7 @@ fn recognises(text: &str) -> bool {
     number.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-fn read(text: &str, _: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
+fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
     let with_hint = |error: ReadError| error.with_hint(lines::capture(SOURCE));
     let json = json(text);
     let entries: BTreeMap<String, Entry> = serde_json::from_str(json).map_err(|problem| {
@@ -63,30 +63,34 @@ fn read(text: &str, _: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
     if cards.is_empty() {
         return Err(with_hint(ReadError::new("the JSON lists no card")));
     }
-    let gpus = cards.into_iter().map(|(name, card)| gpu(name, card)).collect::<Result<_, _>>()?;
+    let gpus =
+        cards.into_iter().map(|(name, card)| gpu(name, card, context)).collect::<Result<_, _>>()?;
     let driver = entries.get("system").and_then(|system| known(&system.driver));
     let driver_version = driver.and_then(|version| version.parse().ok());
     Ok(vec![this_node(None, Devices { vendor: Vendor::Amd, driver_version, attached: None, gpus })])
 }
 
-fn gpu(name: &str, card: &Entry) -> Result<Gpu, ReadError> {
+fn gpu(name: &str, card: &Entry, context: &mut Context<'_>) -> Result<Gpu, ReadError> {
     let id = known(&card.unique_id).filter(|id| !id.trim_start_matches(['0', 'x']).is_empty());
-    let id = id.ok_or_else(|| {
-        let message =
-            format!("{} has no `Unique ID`, and a slot does not identify a GPU", quoted(name));
-        let hint = "add `--showuniqueid`; if it shows `N/A`, this card or release has none";
-        ReadError::new(message).with_hint(hint)
-    })?;
+    let pci_address: Option<PciAddress> = known(&card.bus).and_then(|bus| bus.parse().ok());
+    let uuid = match (id, &pci_address) {
+        (Some(id), _) => id.parse(),
+        (None, Some(address)) => {
+            context.note("cards without a `Unique ID` are named by their slot, so a swapped card would go unseen");
+            GpuId::of_slot(context.nodes.first(), address)
+        }
+        (None, None) => Err(format!("{} has no `Unique ID` and no `PCI Bus`", quoted(name))),
+    };
     let bytes = known(&card.memory_bytes).and_then(|bytes| bytes.parse::<u64>().ok());
     Ok(Gpu {
         model: known(&card.series).map(str::to_owned),
         architecture: known(&card.architecture).map(str::to_owned),
-        pci_address: known(&card.bus).and_then(|bus| bus.parse().ok()),
+        pci_address,
         vbios: known(&card.vbios).map(str::to_owned),
         memory_mib: bytes.map(|bytes| bytes >> 20),
         mig: Some(Mode { current: Setting::Unsupported, pending: Some(Setting::Unsupported) }),
         mig_devices: Some(Vec::new()),
-        ..Gpu::unknown(id.parse().map_err(ReadError::new)?)
+        ..Gpu::unknown(uuid.map_err(ReadError::new)?)
     })
 }
 
@@ -120,11 +124,13 @@ mod tests {
     }
 
     #[test]
-    fn cut_text_and_cards_without_an_id_are_refused() {
+    fn cut_text_is_refused_and_a_card_without_an_id_needs_a_slot() {
         assert!(cuts(TEXT).is_empty());
         assert_eq!(refused(TEXT.trim_end_matches('}'), "cut short"), Some(4));
         for id in ["N/A", "0x0"] {
             refused(&TEXT.replace("0xb2", id), "`card10` has no `Unique ID`");
+            let slot = read(&TEXT.replace("0xA1", id)).json(0)["gpus"][0]["uuid"].clone();
+            assert_eq!(slot, "slot:/0000:0c:00");
         }
     }
 }

@@ -47,7 +47,7 @@ impl Body for Artifacts {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             15,
-            Origin::Imported(&["sha256sum FILES_OF_THE_BASELINE | poolproof import sha256sum -"]),
+            Origin::Imported(&["sha256sum BASELINE_FILES 2>&1 | poolproof import sha256sum -"]),
         )
     }
 

@@ -52,7 +52,7 @@ impl Body for Grants {
             5,
             Origin::Imported(&[
                 "poolproof import kubelet /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
-                "scontrol show job -d | poolproof import slurm -",
+                "squeue --all --json | poolproof import slurm -",
             ]),
         )
     }

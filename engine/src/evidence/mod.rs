@@ -18,6 +18,7 @@ mod registry;
 mod sharing;
 mod telemetry;
 mod workload;
+mod written;
 
 pub use approvals::*;
 pub use assignment::*;
@@ -36,3 +37,4 @@ pub use registry::{Evidence, Kinds, Registered};
 pub use sharing::*;
 pub use telemetry::*;
 pub use workload::*;
+pub use written::Written;

@@ -167,6 +167,17 @@ impl Version {
     }
 }
 
+impl GpuId {
+    /// Stands in for the id of a card that shows none. It tells cards apart, and identifies none.
+    pub fn of_slot(node: Option<&NodeName>, address: &PciAddress) -> Result<Self, String> {
+        format!("slot:{}/{address}", node.map_or("", NodeName::as_str)).parse()
+    }
+
+    pub(crate) fn is_slot(&self) -> bool {
+        self.0.starts_with("slot:")
+    }
+}
+
 impl Tenant {
     /// The tenant of an owner whose name the site gives to somebody else, or that has no name.
     pub(crate) fn unlisted(origin: &str, owner: &str) -> Self {

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{
     Architecture, Artifacts, Baseline, Body, Clearing, Confidential, DevTools, DevicePlugin,
-    Devices, Egress, Faults, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing,
-    MemoryPressure, Module, Occupancy, Owners, Parameters, Pentest, Processes, Release, Runtime,
-    Samples, Sharing, SlurmConfig, Toolkit, TpmAttestation, Waiver,
+    Devices, Faults, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing, MemoryPressure,
+    Module, Occupancy, Owners, Parameters, Pentest, Processes, Release, Runtime, Samples, Sharing,
+    SlurmConfig, Toolkit, TpmAttestation, Traffic, Waiver,
 };
 use crate::syntax::{json, wording};
 
@@ -108,7 +108,7 @@ registry![
     Samples,
     Faults,
     MemoryPressure,
-    Egress,
+    Traffic,
     Clearing,
     GpuAttestation,
     TpmAttestation,

@@ -67,7 +67,7 @@ impl Body for Sharing {
             5,
             Origin::Imported(&[
                 "kubectl get nodes -o json | poolproof import kubernetes -",
-                "scontrol show node | poolproof import slurm -",
+                "scontrol --all show node | poolproof import slurm -",
             ]),
         )
     }

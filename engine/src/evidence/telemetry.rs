@@ -75,7 +75,9 @@ impl Body for Faults {
     fn spec() -> KindSpec {
         KindSpec::measured::<Self>(
             5,
-            Origin::Imported(&["journalctl -k --since -24h -o short-iso | poolproof import xid -"]),
+            Origin::Imported(&[
+                "journalctl -k --since -24h -o short-iso 2>&1 | poolproof import xid -",
+            ]),
         )
     }
 }
@@ -102,16 +104,16 @@ impl Body for MemoryPressure {
 /// The traffic that left the node in the telemetry window.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Egress {
+pub struct Traffic {
     /// The mean rate, without traffic on the training fabric.
     pub bytes_per_second: u64,
 }
 
-impl Body for Egress {
-    const KIND: Kind = Kind::named("telemetry.egress");
+impl Body for Traffic {
+    const KIND: Kind = Kind::named("telemetry.traffic");
 
     fn spec() -> KindSpec {
-        let template = include_str!("templates/telemetry.egress.yaml");
+        let template = include_str!("templates/telemetry.traffic.yaml");
         KindSpec::measured::<Self>(5, Origin::Written(template.into()))
     }
 }

@@ -161,7 +161,7 @@ impl Body for Occupancy {
             5,
             Origin::Imported(&[
                 "kubectl get pods -A -o json | poolproof import kubernetes -",
-                "scontrol show job -d | poolproof import slurm -",
+                "squeue --all --json | poolproof import slurm -",
             ]),
         )
     }

@@ -22,7 +22,8 @@ pub(super) fn facts() -> Vec<FactSpec> {
             "Strangers seen on one GPU twice in a row within `breach_hold_hours`",
             &reads,
             breaches::recent,
-        ),
+        )
+        .under_limit("breach_hold_hours"),
         FactSpec::node(
             "assignment.loopholes",
             "Settings that let a workload take a GPU that it was not granted",

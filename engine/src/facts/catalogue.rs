@@ -38,6 +38,8 @@ pub struct FactSpec {
     pub optional: bool,
     /// The kinds of evidence that it may need.
     pub reads: Vec<Kind>,
+    /// A limit that goes into its derivation, such as the length of a window.
+    pub limit: Option<&'static str>,
     derive: Derivation,
 }
 
@@ -59,6 +61,7 @@ impl FactSpec {
             choices: Vec::new(),
             optional: true,
             reads: reads.to_vec(),
+            limit: None,
             derive: Box::new(move |inquiry| derive(inquiry).map(T::into_value)),
         }
     }
@@ -84,6 +87,10 @@ impl FactSpec {
 
     pub(super) fn in_unit(self, unit: &str) -> Self {
         Self { unit: Some(unit.to_owned()), ..self }
+    }
+
+    pub(super) fn under_limit(self, name: &'static str) -> Self {
+        Self { limit: Some(name), ..self }
     }
 
     pub(super) fn among<T: ToString>(self, choices: impl IntoIterator<Item = T>) -> Self {

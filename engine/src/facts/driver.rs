@@ -6,7 +6,8 @@ use super::FactSpec;
 use super::hardware::{self, shown};
 use super::inquiry::Inquiry;
 use crate::evidence::{
-    Baseline, Body, DevTools, Devices, Gpu, Module, Parameters, Toolkit, Vendor, Version,
+    Baseline, Body, DevTools, Devices, Gpu, Module, Occupancy, Parameters, Scheduler, Toolkit,
+    Vendor, Version,
 };
 use crate::syntax::wording::quoted;
 
@@ -33,8 +34,8 @@ pub(super) fn facts() -> Vec<FactSpec> {
         ),
         FactSpec::node(
             "driver.toolkit_fixed",
-            "The container toolkit is at or above its floor, or not installed",
-            &[Toolkit::KIND],
+            "The container toolkit is at or above its floor, or a Slurm node has none",
+            &[Toolkit::KIND, Occupancy::KIND],
             toolkit_fixed,
         ),
         FactSpec::node(
@@ -136,6 +137,11 @@ fn fixed(q: &Inquiry<'_>) -> Option<bool> {
 fn toolkit_fixed(q: &Inquiry<'_>) -> Option<bool> {
     let toolkit = q.need::<Toolkit>()?;
     if !toolkit.installed {
+        // Kubernetes needs a toolkit, and the GPU Operator keeps its own off the path.
+        if q.need::<Occupancy>()?.scheduler == Scheduler::Kubernetes {
+            let advice = "it found no toolkit on a Kubernetes node: try /usr/local/nvidia/toolkit/nvidia-ctk";
+            q.incomplete::<Toolkit>(advice.to_owned());
+        }
         return Some(true);
     }
     let version = q.stated::<Toolkit, _>(toolkit.version.as_ref(), || {

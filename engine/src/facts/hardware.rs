@@ -81,6 +81,7 @@ fn mismatched(q: &Inquiry<'_>) -> Option<usize> {
     let (enrolment, devices) = (q.enrolment(), devices(q));
     let enrolled: BTreeSet<_> = enrolment?.gpus.iter().map(|gpu| &gpu.uuid).collect();
     let seen: BTreeSet<_> = devices?.gpus.iter().map(|gpu| &gpu.uuid).collect();
+    shown(q, "unique id", seen.iter().all(|uuid| !uuid.is_slot()).then_some(()));
     let strange = seen.difference(&enrolled).map(|uuid| format!("{uuid} is not enrolled"));
     let lost = enrolled.difference(&seen).map(|uuid| format!("{uuid} is enrolled and not seen"));
     q.count(strange.chain(lost))

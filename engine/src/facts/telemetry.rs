@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use super::inquiry::Inquiry;
 use super::{FactSpec, hardware, holdings};
-use crate::evidence::{Baseline, Body, Devices, Egress, Faults, Gpu, Occupancy, Sample, Samples};
+use crate::evidence::{Baseline, Body, Devices, Faults, Gpu, Occupancy, Sample, Samples, Traffic};
 
 const MMU_FAULT: u32 = 31;
 /// Schedulers let a job run a little over its limit while they end it.
@@ -23,6 +23,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
             &[Devices::KIND, Samples::KIND],
             longest_gap,
         )
+        .under_limit("telemetry_window_minutes")
         .in_unit("s"),
         FactSpec::node(
             "telemetry.xids",
@@ -36,6 +37,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
             &[Faults::KIND],
             mmu_faults,
         )
+        .under_limit("telemetry_window_minutes")
         .in_unit("faults"),
         FactSpec::node(
             "telemetry.ungranted_utilization_percent",
@@ -53,7 +55,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         FactSpec::node(
             "telemetry.egress_percent",
             "Outbound traffic as a share of the baseline's",
-            &[Egress::KIND, Baseline::KIND],
+            &[Traffic::KIND, Baseline::KIND],
             egress,
         )
         .in_unit("%"),
@@ -144,7 +146,7 @@ fn overdue(q: &Inquiry<'_>) -> Option<usize> {
 }
 
 fn egress(q: &Inquiry<'_>) -> Option<u64> {
-    let (egress, baseline) = (q.need::<Egress>(), q.need::<Baseline>());
+    let (egress, baseline) = (q.need::<Traffic>(), q.need::<Baseline>());
     let usual = baseline?.egress_bytes_per_second.filter(|rate| *rate > 0);
     let usual =
         q.stated::<Baseline, _>(usual, || "it has no `egress_bytes_per_second`".to_owned())?;

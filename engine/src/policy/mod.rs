@@ -20,6 +20,9 @@ pub use rule::{Actions, Controls, Rule};
 pub use schema::Vocabulary;
 pub use term::{Operator, Term};
 
+use crate::config::LimitSpec;
+use crate::evidence::Kind;
+use crate::facts::FactName;
 use crate::syntax::{SourceFile, wording};
 
 /// Rules that have passed every check of the loader, with the engine's one `permit`.
@@ -60,8 +63,23 @@ impl Rules {
         &self.vocabulary
     }
 
+    /// The limits that a rule compares with, or that set how far its facts look.
+    pub fn limits_for<'a>(
+        &'a self,
+        rule: &'a Rule,
+    ) -> impl Iterator<Item = (&'a str, &'a LimitSpec)> {
+        let bears_on = |limit: &str, name: &FactName| {
+            name.strip_prefix(schema::LIMIT_PREFIX) == Some(limit)
+                || self.vocabulary.facts.get(name).is_some_and(|spec| spec.limit == Some(limit))
+        };
+        self.vocabulary
+            .limits
+            .iter()
+            .filter(move |(limit, _)| rule.reads().iter().any(|name| bears_on(limit, name)))
+    }
+
     /// The kinds of evidence that a rule may need.
-    pub fn evidence_for(&self, rule: &Rule) -> BTreeSet<&crate::evidence::Kind> {
+    pub fn evidence_for(&self, rule: &Rule) -> BTreeSet<&Kind> {
         let specs = rule.reads().iter().filter_map(|name| self.vocabulary.facts.get(name));
         specs.flat_map(|spec| &spec.reads).collect()
     }

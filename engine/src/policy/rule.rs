@@ -38,6 +38,12 @@ impl Rule {
         &self.reads
     }
 
+    /// The rule's text without its annotations.
+    pub fn logic(&self) -> String {
+        let text = self.policy.to_cedar().unwrap_or_default();
+        text.find("\nforbid").and_then(|at| text.get(at + 1..)).unwrap_or(&text).to_owned()
+    }
+
     /// The rule as Cedar holds it.
     pub fn policy(&self) -> &Policy {
         &self.policy

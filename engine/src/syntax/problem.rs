@@ -60,6 +60,12 @@ impl Problem {
         }
     }
 
+    /// `file:line:column`, as far as they are known.
+    pub fn place(&self) -> String {
+        let numbers = self.line.into_iter().chain(self.column);
+        numbers.fold(self.file.clone(), |place, number| format!("{place}:{number}"))
+    }
+
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<Option<String>>) -> Self {
         self.hint = hint.into();
@@ -69,11 +75,7 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.file)?;
-        if let (Some(line), Some(column)) = (self.line, self.column) {
-            write!(f, ":{line}:{column}")?;
-        }
-        write!(f, ": {}", self.message)?;
+        write!(f, "{}: {}", self.place(), self.message)?;
         match &self.hint {
             Some(hint) => write!(f, " ({hint})"),
             None => Ok(()),

@@ -9,31 +9,31 @@ use crate::facts::{Gap, PoolView};
 pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need {
     let (kind, pool) = (&gap.kind, &view.pool.name);
     let spec = view.config.kinds().get(kind.as_str());
-    let of_node = spec.is_some_and(|spec| spec.scope == Scope::Node);
-    let node = match nodes {
-        [only] => only.as_str(),
-        _ => "NODE",
-    };
-    let file = format!("evidence/{}.jsonl", if of_node { node } else { pool.as_str() });
+    let scope = spec.map_or(Scope::Pool, |spec| spec.scope);
+    let of_node = scope == Scope::Node;
+    let file = format!("evidence/{}.jsonl", if of_node { "NODE" } else { pool.as_str() });
     let commands = match spec.map(|spec| &spec.origin) {
         Some(Origin::Imported(commands)) => {
             let complete = |command| {
-                format!(
-                    "{command} --pool {pool} --node {node} --observed-at now --key KEY >> {file}"
-                )
+                format!("{command} --pool {pool} --node NODE --observed-at now --key KEY >> {file}")
             };
             commands.iter().map(complete).collect()
         }
         Some(Origin::Written(_)) => {
             vec![format!(
-                "poolproof sign {kind}.yaml --key KEY >> {file}  # from the template in: poolproof explain {kind}"
+                "poolproof sign {kind}.yaml --observed-at now --key KEY >> {file}  # template: poolproof explain {kind}"
             )]
         }
         Some(Origin::Unappraised) | None => Vec::new(),
     };
     let signers =
         view.config.signers.authorised(kind, pool, nodes.first().copied().filter(|_| of_node));
-    Need { gap: gap.clone(), commands, signer: signers.first().map(|signer| signer.name.clone()) }
+    Need {
+        gap: gap.clone(),
+        scope,
+        commands,
+        signer: signers.first().map(|signer| signer.name.clone()),
+    }
 }
 
 /// Choices that would change a deny, beyond meeting the rules.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{AppliedWaiver, advice};
 use crate::config::Level;
-use crate::evidence::{Basis, NodeName};
+use crate::evidence::{Basis, NodeName, Scope};
 use crate::facts::{Gap, PoolView};
 use crate::policy::{Outcome, Term};
 use crate::syntax::Digest;
@@ -44,10 +44,25 @@ pub struct Finding {
 pub struct Need {
     #[serde(flatten)]
     pub gap: Gap,
+    /// Whether each node needs its own, or the pool needs one.
+    pub scope: Scope,
     /// Any one of these produces it. `NODE` and `KEY` stand for a node and the signer's private key.
     pub commands: Vec<String>,
     /// The signer's entry that may sign it. `None` if the site has none.
     pub signer: Option<String>,
+}
+
+impl Need {
+    /// The commands, with the node filled in if there is just one.
+    pub fn commands_for(&self, nodes: &[&NodeName]) -> Vec<String> {
+        let fill = |command: &String| match nodes {
+            [node] => command
+                .replace("--node NODE ", &format!("--node {node} "))
+                .replace("/NODE.", &format!("/{node}.")),
+            _ => command.clone(),
+        };
+        self.commands.iter().map(fill).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -119,8 +134,10 @@ impl<'a> Gathering<'a> {
             let needs: Vec<Need> =
                 shared.gaps.iter().map(|gap| advice::need(view, gap, &members.nodes)).collect();
             let missing = shared.outcome == Outcome::Missing;
-            let commands: BTreeSet<&str> =
-                needs.iter().filter_map(|need| need.commands.first()).map(String::as_str).collect();
+            let commands: BTreeSet<String> = needs
+                .iter()
+                .filter_map(|need| need.commands_for(&members.nodes).into_iter().next())
+                .collect();
             let details = members.details.into_iter().map(|(text, nodes)| Detail {
                 nodes: nodes.into_iter().cloned().collect(),
                 text: text.to_owned(),

@@ -41,13 +41,16 @@ impl Voucher<'_> {
     }
 }
 
+/// By the signer's name and the chain.
+type CheckedChains<'a> = HashMap<(&'a str, Chain), Result<Certified, Refusal>>;
+
 type Attempt<'a> = Result<Voucher<'a>, String>;
 
 pub(super) struct Attributor<'a> {
     config: &'a Config,
     at: Timestamp,
     /// A node sends one chain with each of its documents, and it need be checked only once.
-    chains: Mutex<HashMap<(&'a str, Chain), Result<Certified, Refusal>>>,
+    chains: Mutex<CheckedChains<'a>>,
 }
 
 impl<'a> Attributor<'a> {

@@ -142,7 +142,7 @@ impl<'a> Documents<'a> {
             older.iter().rev().take_while(|other| other.observed_at() == newest.observed_at());
         if tied.any(|other| other.content != newest.content || other.header != newest.header) {
             return Err(Lapse::Unusable(format!(
-                "two different documents are both dated {}",
+                "two different documents are both dated {}, and only a later one can settle it",
                 newest.observed_at()
             )));
         }

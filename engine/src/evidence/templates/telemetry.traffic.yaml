@@ -1,5 +1,5 @@
 # The traffic that left one node in the telemetry window.
-kind: telemetry.egress
+kind: telemetry.traffic
 pool: ""                 # the pool's name in poolproof.toml
 node: ""                 # the node's name
 observed_at: ""          # RFC 3339, such as 2026-01-31T09:00:00Z; or sign with --observed-at

@@ -1,0 +1,114 @@
+//! Options that several commands share.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::Args;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use poolproof_collect::Input;
+use poolproof_engine::bounds;
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::syntax::hostlist;
+
+use crate::output::{self, Failure};
+
+#[derive(Args)]
+pub(crate) struct SiteFolder {
+    /// The site's folder
+    #[arg(long = "site", value_name = "DIR", default_value = ".")]
+    pub(crate) path: PathBuf,
+}
+
+/// A time on the command line.
+#[derive(Clone, Copy)]
+pub(crate) enum Moment {
+    Now,
+    At(Timestamp),
+}
+
+impl Moment {
+    /// The only place that reads the clock.
+    pub(crate) fn resolve(self) -> Timestamp {
+        match self {
+            Self::At(time) => time,
+            Self::Now => {
+                let now = Timestamp::now();
+                Timestamp::from_second(now.as_second()).unwrap_or(now)
+            }
+        }
+    }
+}
+
+impl FromStr for Moment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "now" => Ok(Self::Now),
+            _ => text
+                .parse()
+                .map(Self::At)
+                .map_err(|_| "write `now`, or a time with its zone, such as 2026-01-31T09:00:00Z"),
+        }
+    }
+}
+
+/// Node names from a host list.
+#[derive(Clone, Default)]
+pub(crate) struct Nodes(pub(crate) Vec<NodeName>);
+
+impl FromStr for Nodes {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let mut nodes: Vec<NodeName> =
+            hostlist::expand(list)?.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
+        nodes.sort();
+        nodes.dedup();
+        if nodes.is_empty() { Err("it names no node".to_owned()) } else { Ok(Self(nodes)) }
+    }
+}
+
+/// When some tools' output was captured.
+#[derive(Args)]
+pub(crate) struct Capture {
+    /// When the files were captured (RFC 3339, or `now`), in place of their own time
+    #[arg(long, value_name = "TIME")]
+    pub(crate) observed_at: Option<Moment>,
+    /// The zone of times that a tool prints without one, such as UTC or Asia/Tokyo [default: this machine's]
+    #[arg(long, value_name = "ZONE", value_parser = zone)]
+    timezone: Option<TimeZone>,
+}
+
+fn zone(name: &str) -> Result<TimeZone, &'static str> {
+    let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
+    parsed.map_err(|_| "write a zone such as UTC, Asia/Tokyo or +09:00")
+}
+
+impl Capture {
+    pub(crate) fn timezone(&self) -> TimeZone {
+        self.timezone.clone().unwrap_or_else(TimeZone::system)
+    }
+
+    /// Says which zone was assumed. The wrong one shifts the evidence's age by hours.
+    pub(crate) fn mention_assumed_zone(&self) {
+        if self.timezone.is_none() && self.observed_at.is_none() {
+            let zone = self.timezone();
+            let name = zone.iana_name().unwrap_or("this machine's zone");
+            output::note(&format!(
+                "times without a zone were read as {name}; if the node keeps another, give --timezone"
+            ));
+        }
+    }
+}
+
+pub(crate) fn read_input(path: &std::path::Path) -> Result<Input, Failure> {
+    let bytes = poolproof_site::read_limited(path, bounds::TOOL_OUTPUT_BYTES)?;
+    let name = if path.as_os_str() == "-" {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string()
+    };
+    Ok(Input { name, bytes })
+}

@@ -1,0 +1,59 @@
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use jiff::Timestamp;
+use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
+use poolproof_engine::verdict::Question;
+use poolproof_site::Site;
+
+use super::Outcome;
+use crate::arguments::{self, Moment, SiteFolder};
+use crate::output::{self, Output};
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// Only this pool [default: every pool]
+    #[arg(long)]
+    pool: Option<PoolName>,
+    /// Only this node [default: every node in service]
+    #[arg(long)]
+    node: Option<NodeName>,
+    /// general, sensitive, restricted or an alias [default: the workload's, or each pool's max_class]
+    #[arg(long)]
+    class: Option<String>,
+    /// Whose work it is [default: the workload's tenant, or each pool's owner]
+    #[arg(long)]
+    tenant: Option<Tenant>,
+    /// A pod, a controller with a pod template, or a Slurm job
+    #[arg(long, value_name = "FILE")]
+    workload: Option<PathBuf>,
+    /// Judge as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Check {
+    pub(super) fn run(self) -> Outcome {
+        let input = self.workload.as_deref().map(arguments::read_input).transpose()?;
+        let workload = input.as_ref().map(poolproof_collect::read_workload).transpose()?;
+        let question = Question {
+            pool: self.pool,
+            node: self.node,
+            class: self.class,
+            tenant: self.tenant,
+            workload,
+        };
+        check(&self.site.path, &question, self.at.resolve(), &self.output)
+    }
+}
+
+pub(super) fn check(folder: &Path, question: &Question, at: Timestamp, output: &Output) -> Outcome {
+    let site = Site::open(folder)?;
+    let report = site.engine().decide(&site.evidence(at), question, at)?;
+    output.show(&report, |page| output::verdict::write(page, &report))?;
+    Ok(report.allows().into())
+}

@@ -1,0 +1,211 @@
+use std::path::Path;
+
+use clap::Args;
+use poolproof_engine::config::{Level, LimitSpec};
+use poolproof_engine::evidence::{Kind, KindSpec, Kinds, Origin, Scope};
+use poolproof_engine::policy::{Controls, KnownNames, Rule, Rules, Vocabulary};
+use poolproof_engine::syntax::wording;
+use poolproof_site::{CONFIG_FILE, Site};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::SiteFolder;
+use crate::output::{Failure, Output, Page, Tone};
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// A rule's id, or a kind of evidence [default: list both]
+    #[arg(value_name = "RULE|KIND")]
+    name: Option<String>,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Index<'a> {
+    rules: Vec<RuleEntry<'a>>,
+    kinds: Vec<KindEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct RuleEntry<'a> {
+    rule: &'a str,
+    title: &'a str,
+    level: Level,
+    scope: Scope,
+    reason: Option<&'a str>,
+    remedy: &'a str,
+    limits: Vec<LimitEntry<'a>>,
+    evidence: Vec<&'a Kind>,
+    controls: &'a Controls,
+    cedar: String,
+}
+
+#[derive(Serialize)]
+struct LimitEntry<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    spec: &'a LimitSpec,
+}
+
+#[derive(Serialize)]
+struct KindEntry<'a> {
+    kind: &'a Kind,
+    summary: String,
+    scope: Scope,
+    accumulates: bool,
+    /// `None` if only the document itself says when it ends.
+    default_life: Option<String>,
+    commands: &'a [&'a str],
+    template: Option<&'a str>,
+    schema: Option<Value>,
+}
+
+impl Explain {
+    pub(super) fn run(self) -> Outcome {
+        let folder = &self.site.path;
+        if folder == Path::new(".") && !folder.join(CONFIG_FILE).exists() {
+            let rules = Rules::load(
+                &Rules::built_in_files(),
+                Vocabulary::built_in()?,
+                &KnownNames::default(),
+            )?;
+            self.explain(&rules, &Kinds::built_in())?;
+        } else {
+            let site = Site::open(folder)?;
+            self.explain(site.engine().rules(), site.engine().config().kinds())?;
+        }
+        Ok(Answer::Yes)
+    }
+
+    fn explain(&self, rules: &Rules, kinds: &Kinds) -> Result<(), Failure> {
+        let Some(name) = &self.name else {
+            let index = Index {
+                rules: rules.iter().map(|rule| RuleEntry::of(rule, rules)).collect(),
+                kinds: kinds.iter().map(|spec| KindEntry::of(spec, kinds)).collect(),
+            };
+            return self.output.show(&index, |page| index.write(page));
+        };
+        if let Some(entry) = rules.get(name).map(|rule| RuleEntry::of(rule, rules)) {
+            return self.output.show(&entry, |page| entry.write(page));
+        }
+        if let Some(entry) = kinds.get(name).map(|spec| KindEntry::of(spec, kinds)) {
+            return self.output.show(&entry, |page| entry.write(page));
+        }
+        let names = rules
+            .iter()
+            .map(|rule| rule.id.as_str())
+            .chain(kinds.iter().map(|spec| spec.kind.as_str()));
+        let hint = wording::nearest(name, names)
+            .map_or("`poolproof explain` lists them".to_owned(), |near| {
+                format!("did you mean `{near}`?")
+            });
+        Err(format!("there is no rule or kind of evidence {}; {hint}", wording::quoted(name))
+            .into())
+    }
+}
+
+impl Index<'_> {
+    fn write(&self, page: &mut Page) {
+        page.styled(Tone::Strong, "Rules").line("");
+        for entry in &self.rules {
+            let warns = if entry.level == Level::Warn { " (warns)" } else { "" };
+            page.line(&format!("  {:<28} {}{warns}", entry.rule, entry.title));
+        }
+        page.line("").styled(Tone::Strong, "Kinds of evidence").line("");
+        for entry in &self.kinds {
+            let first_sentence =
+                entry.summary.split(". ").next().unwrap_or_default().trim_end_matches('.');
+            page.line(&format!("  {:<28} {first_sentence}", entry.kind));
+        }
+    }
+}
+
+impl<'a> RuleEntry<'a> {
+    fn of(rule: &'a Rule, rules: &'a Rules) -> Self {
+        Self {
+            rule: &rule.id,
+            title: &rule.title,
+            level: rule.level,
+            scope: rule.scope,
+            reason: rule.reason.as_deref(),
+            remedy: &rule.remedy,
+            limits: rules.limits_for(rule).map(|(name, spec)| LimitEntry { name, spec }).collect(),
+            evidence: rules.evidence_for(rule).into_iter().collect(),
+            controls: &rule.controls,
+            cedar: rule.logic(),
+        }
+    }
+
+    fn write(&self, page: &mut Page) {
+        page.styled(Tone::Strong, self.rule).line(&format!(": {}", self.title)).line("");
+        let limits = self.limits.iter().map(|LimitEntry { name, spec }| {
+            let unit = spec.unit.as_deref().map(|unit| format!(" {unit}")).unwrap_or_default();
+            ("limit", format!("{name}, by default {}{unit}. {}", spec.default, spec.meaning))
+        });
+        let fields = [
+            ("why", self.reason.unwrap_or_default().to_owned()),
+            ("fix", self.remedy.to_owned()),
+            ("level", self.level.to_string()),
+        ];
+        let support = [
+            ("evidence", wording::first_of(&self.evidence, usize::MAX)),
+            ("NIST", self.controls.nist.join(", ")),
+            ("CCM", self.controls.ccm.join(", ")),
+            ("CIS", self.controls.cis.join(", ")),
+        ];
+        for (label, text) in
+            fields.into_iter().chain(limits).chain(support).filter(|(_, text)| !text.is_empty())
+        {
+            page.styled(Tone::Faint, &format!("  {label:<10}")).line(&text);
+        }
+        page.line("");
+        page.lines("  ", &self.cedar);
+    }
+}
+
+impl<'a> KindEntry<'a> {
+    fn of(spec: &'a KindSpec, kinds: &Kinds) -> Self {
+        let schema = kinds.json_schema(spec);
+        let summary = schema
+            .as_ref()
+            .and_then(|schema| schema.get("description")?.as_str())
+            .unwrap_or_default();
+        let (commands, template) = match &spec.origin {
+            Origin::Imported(commands) => (*commands, None),
+            Origin::Written(template) => (&[][..], Some(&**template)),
+            Origin::Unappraised => (&[][..], None),
+        };
+        Self {
+            kind: &spec.kind,
+            summary: summary.replace('\n', " "),
+            scope: spec.scope,
+            accumulates: spec.accumulates,
+            default_life: (spec.life < jiff::SignedDuration::MAX)
+                .then(|| wording::duration(spec.life)),
+            commands,
+            template,
+            schema,
+        }
+    }
+
+    /// A template is printed alone, so that it can be redirected to a file and filled in.
+    fn write(&self, page: &mut Page) {
+        if let Some(template) = self.template {
+            return page.lines("", template);
+        }
+        page.styled(Tone::Strong, self.kind.as_str()).line(&format!(": {}", self.summary)).line("");
+        page.styled(Tone::Faint, "  life      ")
+            .line(self.default_life.as_deref().unwrap_or_default());
+        for command in self.commands {
+            page.styled(Tone::Faint, "  run       ")
+                .line(&format!("{command} --pool POOL --node NODE --observed-at now --key KEY"));
+        }
+        page.styled(Tone::Faint, "  fields    ")
+            .line(&format!("poolproof explain {} --format json", self.kind));
+    }
+}

@@ -1,0 +1,111 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use poolproof_collect::{Format, Sourced};
+use poolproof_engine::bounds::CLOCK_SKEW;
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::syntax::hostlist;
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::{self, Capture, Moment, Nodes};
+use crate::output::{self, Page};
+use crate::signer::SigningOptions;
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// The tool that wrote the files, or `auto` to tell by content
+    #[arg(value_name = "FORMAT", value_parser = PossibleValuesParser::new(Format::names()).try_map(|name| name.parse::<Format>()))]
+    tool: Format,
+    /// The tool's output; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The pool that the evidence is about
+    #[arg(long)]
+    pool: PoolName,
+    /// The node that the tool ran on; for a whole cluster's listing, a host list of the pool's nodes
+    #[arg(long)]
+    node: Option<Nodes>,
+    #[command(flatten)]
+    capture: Capture,
+    /// The node's /proc/sys/kernel/random/boot_id, so that evidence from before a reboot stops counting
+    #[arg(long, value_name = "ID")]
+    boot_id: Option<String>,
+    /// Sign with this private key [default: print unsigned statements]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    signing: SigningOptions,
+    /// The result is always JSON, one document a line
+    #[arg(long, value_parser = ["json"])]
+    format: Option<String>,
+}
+
+impl Import {
+    pub(super) fn run(self) -> Outcome {
+        let signer = self.key.as_deref().map(|key| self.signing.signer(key)).transpose()?;
+        let inputs = self
+            .files
+            .iter()
+            .map(|path| arguments::read_input(path))
+            .collect::<Result<Vec<_>, _>>()?;
+        // The clock is read after the input: a sampler may have been writing to the pipe for minutes.
+        let import = poolproof_collect::Import {
+            format: self.tool,
+            pool: self.pool,
+            nodes: self.node.unwrap_or_default().0,
+            observed_at: self.capture.observed_at.map(Moment::resolve),
+            timezone: self.capture.timezone(),
+            boot_id: self.boot_id,
+        };
+        let imported = import.read(&inputs)?;
+        let latest =
+            imported.documents.iter().map(|sourced| sourced.document.header().observed_at).max();
+        if let Some(time) =
+            latest.filter(|time| time.duration_since(Moment::Now.resolve()) > CLOCK_SKEW)
+        {
+            // Such a document would turn fresh by itself, long after it was true.
+            return Err(format!(
+                "the evidence would be dated {time}, in the future: check --timezone and the clocks"
+            )
+            .into());
+        }
+
+        let mut lines = String::new();
+        for Sourced { document, sources } in &imported.documents {
+            let statement = document.to_statement(sources.clone())?;
+            lines += &match &signer {
+                Some(signer) => signer.sign(&statement)?,
+                None => serde_json::to_string(&statement)? + "\n",
+            };
+        }
+        output::print_json_lines(&lines)?;
+        imported.notes.iter().for_each(|note| output::note(note));
+        if imported.used_timezone {
+            self.capture.mention_assumed_zone();
+        }
+        summarise(&imported.documents, signer.is_some());
+        Ok(Answer::Yes)
+    }
+}
+
+fn summarise(documents: &[Sourced], signed: bool) {
+    let mut groups = BTreeMap::<_, (BTreeSet<String>, BTreeSet<&str>)>::new();
+    for Sourced { document, .. } in documents {
+        let (kinds, nodes) = groups.entry(document.header().observed_at).or_default();
+        kinds.insert(document.evidence().kind().to_string());
+        nodes.extend(document.header().node.as_ref().map(|node| node.as_str()));
+    }
+    let mut page = Page::default();
+    for (time, (kinds, nodes)) in groups {
+        let verb = if signed { "signed" } else { "read, and did not sign," };
+        page.line(&format!(
+            "{verb} {} for {}, observed at {time}",
+            Vec::from_iter(kinds).join(", "),
+            hostlist::compress(nodes)
+        ));
+    }
+    page.print_aside();
+}

@@ -1,0 +1,141 @@
+use std::path::Path;
+
+use clap::Args;
+use poolproof_collect::{Draft, Format, Import};
+use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
+use poolproof_engine::syntax::hostlist;
+use poolproof_site::Scaffold;
+use serde::Serialize;
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::{self, Capture, Moment, Nodes, SiteFolder};
+use crate::output::{self, Failure, Output, Tone};
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// The output of `nvidia-smi -q -x`, one file a node. A node is named after its file, or as NODE=FILE
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    from: Vec<String>,
+    /// The pool's name
+    #[arg(long, default_value = "gpus")]
+    pool: PoolName,
+    /// The node that the one file is from; without --from, a host list of the pool's nodes
+    #[arg(long)]
+    node: Option<Nodes>,
+    /// The tenant that the pool is dedicated to [default: it is shared]
+    #[arg(long, value_name = "TENANT")]
+    dedicated_to: Option<Tenant>,
+    #[command(flatten)]
+    capture: Capture,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Started {
+    created: Vec<String>,
+    next: Vec<String>,
+}
+
+impl Init {
+    pub(super) fn run(self) -> Outcome {
+        let draft = (!self.from.is_empty()).then(|| self.draft()).transpose()?;
+        let known =
+            draft.as_ref().map(|draft| &draft.nodes).or(self.node.as_ref().map(|nodes| &nodes.0));
+        let nodes = known.map_or("gpu-[01-04]".to_owned(), |nodes| {
+            hostlist::compress(nodes.iter().map(NodeName::as_str))
+        });
+        let folder = &self.site.path;
+        let mut files =
+            Scaffold { pool: &self.pool, nodes: &nodes, dedicated_to: self.dedicated_to.as_ref() }
+                .files(folder)?;
+
+        let pool = &self.pool;
+        let mut next = vec![format!(
+            "Review poolproof.toml, which has the pool `{pool}` with the nodes {nodes}."
+        )];
+        if let Some(draft) = draft {
+            files.add(folder.join("drafts/inventory.yaml"), draft.inventory);
+            files.add(folder.join("drafts/baseline.yaml"), draft.baseline);
+            draft.doubts.iter().for_each(|doubt| output::note(doubt));
+            next.push(format!("Review drafts/, then: poolproof sign drafts/*.yaml --key keys/operator.key >> evidence/{pool}.jsonl"));
+            next.push(format!("For each node: poolproof import nvidia-smi FILE --pool {pool} --node NODE --key keys/collector.key >> evidence/NODE.jsonl"));
+        }
+        next.push("To see what else is needed: poolproof check".to_owned());
+
+        let created = files.create()?;
+        let created = created
+            .iter()
+            .map(|path| path.strip_prefix(folder).unwrap_or(path).display().to_string());
+        let started = Started { created: created.collect(), next };
+        self.output.show(&started, |page| {
+            let visible: Vec<&str> = started
+                .created
+                .iter()
+                .map(String::as_str)
+                .filter(|path| !path.contains("/."))
+                .collect();
+            page.line(&format!("Created {}.", visible.join(", "))).line("");
+            let place = if folder == Path::new(".") {
+                String::new()
+            } else {
+                format!(", in {}", folder.display())
+            };
+            page.styled(Tone::Strong, &format!("Next{place}:")).line("");
+            for (number, step) in (1..).zip(&started.next) {
+                page.line(&format!("  {number}. {step}"));
+            }
+        })?;
+        Ok(Answer::Yes)
+    }
+
+    fn draft(&self) -> Result<Draft, Failure> {
+        let mut documents = Vec::new();
+        let mut used_timezone = false;
+        for argument in &self.from {
+            let (node, path) = self.node_and_path(argument)?;
+            let import = Import {
+                format: Format::AUTO,
+                pool: self.pool.clone(),
+                nodes: vec![node],
+                observed_at: self.capture.observed_at.map(Moment::resolve),
+                timezone: self.capture.timezone(),
+                boot_id: None,
+            };
+            let imported = import.read(&[arguments::read_input(path)?])?;
+            used_timezone |= imported.used_timezone;
+            documents.extend(imported.documents.into_iter().map(|sourced| sourced.document));
+        }
+        if used_timezone {
+            self.capture.mention_assumed_zone();
+        }
+        Ok(Draft::from_documents(&self.pool, &documents)?)
+    }
+
+    fn node_and_path<'a>(&self, argument: &'a str) -> Result<(NodeName, &'a Path), String> {
+        let path = Path::new(argument);
+        match (
+            self.node.as_ref().map(|nodes| nodes.0.as_slice()),
+            argument.split_once('=').filter(|_| !path.exists()),
+        ) {
+            (None, Some((node, file))) => Ok((node.parse()?, Path::new(file))),
+            (None, None) => {
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                Ok((
+                    stem.parse().map_err(|why| {
+                        format!("{why}; name the file's node, as in gpu-01={argument}")
+                    })?,
+                    path,
+                ))
+            }
+            (Some([node]), None) if self.from.len() == 1 => Ok((node.clone(), path)),
+            (Some(_), _) => {
+                Err("--node names the node of one file: for several, write each as NODE=FILE"
+                    .to_owned())
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+use std::path::PathBuf;
+
+use clap::{Subcommand, ValueEnum};
+use poolproof_engine::envelope::Algorithm;
+use poolproof_engine::syntax::Digest;
+use poolproof_site::{KeyPair, NewFiles};
+use serde::Serialize;
+
+use super::Outcome;
+use crate::Answer;
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub(crate) enum Key {
+    /// Make NAME.key, which only you can read, and NAME.pub
+    New {
+        /// Where the two files go, such as keys/auditor
+        name: PathBuf,
+        #[arg(long, value_enum, default_value = "ed25519")]
+        algorithm: AlgorithmName,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum AlgorithmName {
+    Ed25519,
+    P256,
+    P384,
+}
+
+#[derive(Serialize)]
+struct Made {
+    private_key: String,
+    public_key: String,
+    fingerprint: Digest,
+}
+
+impl Key {
+    pub(super) fn run(self) -> Outcome {
+        let Self::New { name, algorithm, output } = self;
+        let algorithm = match algorithm {
+            AlgorithmName::Ed25519 => Algorithm::Ed25519,
+            AlgorithmName::P256 => Algorithm::P256,
+            AlgorithmName::P384 => Algorithm::P384,
+        };
+        let stem = if name.extension().is_some_and(|ending| ending == "key" || ending == "pub") {
+            name.with_extension("")
+        } else {
+            name
+        };
+        if stem.is_dir() || stem.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return Err(format!("{} is a folder: add a name for the key", stem.display()).into());
+        }
+        let mut files = NewFiles::default();
+        let pair = KeyPair::generate(&stem, algorithm, &mut files)?;
+        files.create()?;
+        let made = Made {
+            private_key: pair.private_path.display().to_string(),
+            public_key: pair.public_path.display().to_string(),
+            fingerprint: pair.key.public_key().fingerprint(),
+        };
+        output.show(&made, |page| {
+            page.line(&format!("private key  {}", made.private_key))
+                .line(&format!("public key   {}", made.public_key))
+                .line(&format!("fingerprint  {}", made.fingerprint));
+        })?;
+        Ok(Answer::Yes)
+    }
+}

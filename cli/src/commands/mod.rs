@@ -1,0 +1,54 @@
+//! One file a command.
+
+mod check;
+mod demo;
+mod explain;
+mod import;
+mod init;
+mod key;
+mod sign;
+mod verify;
+
+use clap::Subcommand;
+
+use crate::Answer;
+use crate::output::Failure;
+
+type Outcome = Result<Answer, Failure>;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Write an example site with fresh keys, and check it
+    Demo(demo::Demo),
+    /// Start a site, and draft its inventory and baseline from nvidia-smi files
+    Init(init::Init),
+    /// Manage signing keys
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Validate and sign statements written as YAML or JSON
+    Sign(sign::Sign),
+    /// Turn tools' output into evidence
+    Import(import::Import),
+    /// Say whether pools may host a class of work, and if not, what to fix
+    Check(check::Check),
+    /// List the rules and kinds of evidence, explain a rule, or print a kind's template
+    Explain(explain::Explain),
+    /// Check one signature, with no site
+    #[command(subcommand)]
+    Verify(verify::Verify),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {
+            Self::Demo(command) => command.run(),
+            Self::Init(command) => command.run(),
+            Self::Key(command) => command.run(),
+            Self::Sign(command) => command.run(),
+            Self::Import(command) => command.run(),
+            Self::Check(command) => command.run(),
+            Self::Explain(command) => command.run(),
+            Self::Verify(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use jiff::Timestamp;
+use poolproof_engine::bounds::{self, CLOCK_SKEW};
+use poolproof_engine::evidence::{Kinds, Written};
+use poolproof_engine::syntax::{Digest, Problem, SourceFile, text};
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::Moment;
+use crate::output::{self, Failure, Page};
+use crate::signer::SigningOptions;
+
+#[derive(Args)]
+pub(crate) struct Sign {
+    /// Filled-in templates, or the output of `import`; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The private key
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    #[command(flatten)]
+    signing: SigningOptions,
+    /// When the statements were true (RFC 3339, or `now`), in place of their own `observed_at`
+    #[arg(long, value_name = "TIME")]
+    observed_at: Option<Moment>,
+    /// The result is always JSON, one document a line
+    #[arg(long, value_parser = ["json"])]
+    format: Option<String>,
+}
+
+impl Sign {
+    pub(super) fn run(self) -> Outcome {
+        let signer = self.signing.signer(&self.key)?;
+        let kinds = Kinds::built_in();
+        let observed_at = self.observed_at.map(Moment::resolve);
+        // Nothing is printed until everything is valid, so a redirect never holds half a result.
+        let mut lines = String::new();
+        let mut summary = Page::default();
+        for path in &self.files {
+            for Written { document, sources } in read(path, observed_at, &kinds)? {
+                let statement = document.to_statement(sources)?;
+                lines += &signer.sign(&statement)?;
+                let header = document.header();
+                let about = header.node.as_ref().map_or(header.pool.as_str(), |node| node.as_str());
+                let id = Digest::of(&serde_json::to_vec(&statement)?);
+                summary.line(&format!(
+                    "signed {} for {about}, observed at {}, as {id}",
+                    document.evidence().kind(),
+                    header.observed_at
+                ));
+            }
+        }
+        output::print_json_lines(&lines)?;
+        summary.print_aside();
+        Ok(Answer::Yes)
+    }
+}
+
+fn read(
+    path: &Path,
+    observed_at: Option<Timestamp>,
+    kinds: &Kinds,
+) -> Result<Vec<Written>, Failure> {
+    let bytes = poolproof_site::read_limited(path, bounds::ENVELOPE_BYTES)?;
+    let file = SourceFile::new(path.display().to_string(), text::decode(&bytes));
+    let written = Written::read_all(&file, Digest::of(&bytes), observed_at, kinds)?;
+    let latest = written.iter().map(|written| written.document.header().observed_at).max();
+    if let Some(time) =
+        latest.filter(|time| time.duration_since(Moment::Now.resolve()) > CLOCK_SKEW)
+    {
+        let hint = "give the time at which it was true, or sign with --observed-at now".to_owned();
+        return Err(Problem::new(file.name, format!("`observed_at` is {time}, in the future"))
+            .with_hint(hint)
+            .into());
+    }
+    Ok(written)
+}

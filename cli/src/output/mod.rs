@@ -1,0 +1,80 @@
+//! Everything that reaches a terminal goes through here, so that no input can control it.
+
+mod failure;
+mod page;
+pub(crate) mod verdict;
+
+use std::io::{self, Write};
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+pub(crate) use failure::Failure;
+pub(crate) use page::{Page, Tone};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct Output {
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub(crate) format: Format,
+}
+
+impl Output {
+    /// Prints a result as JSON, or as the page that `text` writes.
+    pub(crate) fn show<T: Serialize>(
+        &self,
+        result: &T,
+        text: impl FnOnce(&mut Page),
+    ) -> Result<(), Failure> {
+        match self.format {
+            Format::Json => print_json_lines(&(serde_json::to_string_pretty(result)? + "\n")),
+            Format::Text => {
+                let mut page = Page::default();
+                text(&mut page);
+                page.print()
+            }
+        }
+    }
+}
+
+/// Whether a character could move the cursor, or reorder or hide the text around it.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Prints JSON. serde escapes the controls below a space, and this does the rest.
+pub(crate) fn print_json_lines(json: &str) -> Result<(), Failure> {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && is_unsafe(c) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            escaped.push(c);
+        }
+    }
+    write_out(io::stdout().lock(), &escaped)
+}
+
+/// A reader that has gone away changes no exit status: `check | head` must still fail on a deny.
+fn write_out(mut stream: impl Write, text: &str) -> Result<(), Failure> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the result: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tells the user something that is not the result.
+pub(crate) fn note(text: &str) {
+    let mut page = Page::default();
+    page.styled(Tone::Warn, "note: ").line(text);
+    page.print_aside();
+}

@@ -1,0 +1,90 @@
+//! Rules that the evidence shows not to be met.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_engine::config::Level;
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::facts::Value;
+use poolproof_engine::policy::{Operator, Outcome, Term};
+use poolproof_engine::verdict::Finding;
+
+use super::{Section, on};
+use crate::output::Tone;
+
+fn unmet(finding: &Finding) -> impl Iterator<Item = &Term> {
+    finding.terms.iter().filter(|term| term.met == Some(false))
+}
+
+/// Nodes that fail the same comparisons of a rule are one entry, whatever their values.
+pub(super) fn write(section: &mut Section<'_>, findings: &[&Finding], level: Level) {
+    let mut groups = BTreeMap::<_, Vec<&Finding>>::new();
+    for finding in findings.iter().filter(|finding| finding.level == level) {
+        // A finding that lacks evidence is told under that evidence, if it names any.
+        if finding.outcome == Outcome::Fail || finding.needs.is_empty() {
+            let facts: Vec<&str> = unmet(finding).map(|term| term.fact.as_str()).collect();
+            groups.entry((&finding.rule, facts)).or_default().push(finding);
+        }
+    }
+    groups.values().for_each(|group| write_group(section, group));
+}
+
+fn write_group(section: &mut Section<'_>, group: &[&Finding]) {
+    let Some(first) = group.first() else { return };
+    let nodes: BTreeSet<&NodeName> = group.iter().flat_map(|finding| &finding.nodes).collect();
+    let (tone, tag) = match (first.level, first.outcome) {
+        (Level::Deny, Outcome::Fail) => (Tone::Bad, "FAIL"),
+        (Level::Deny, _) => (Tone::Bad, "MISSING"),
+        _ => (Tone::Warn, "WARN"),
+    };
+    section.entry(tone, tag, &first.rule, &on(&nodes));
+    section.field("required", &first.title);
+
+    for (index, term) in unmet(first).enumerate() {
+        let values: BTreeSet<&Value> = group
+            .iter()
+            .filter_map(|finding| unmet(finding).nth(index)?.observed.as_ref())
+            .collect();
+        section.field(if index == 0 { "observed" } else { "" }, &comparison(term, &values));
+    }
+    let mut details = BTreeMap::<&str, BTreeSet<&NodeName>>::new();
+    for detail in group.iter().flat_map(|finding| &finding.details) {
+        details.entry(&detail.text).or_default().extend(&detail.nodes);
+    }
+    section.examples(&details, &nodes);
+    section.field("fix", &first.remedy);
+}
+
+fn comparison(term: &Term, values: &BTreeSet<&Value>) -> String {
+    let unit = term.unit.as_deref().map(|unit| format!(" {unit}")).unwrap_or_default();
+    let observed = match (values.first(), values.last()) {
+        (Some(Value::Number(least)), Some(Value::Number(most))) if least != most => {
+            format!("{least} to {most}")
+        }
+        _ => values
+            .iter()
+            .take(super::EXAMPLES)
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(" or "),
+    };
+    let relation = match term.op {
+        Operator::Equal => "be",
+        Operator::NotEqual => "not be",
+        Operator::Less => "be below",
+        Operator::AtMost => "be at most",
+        Operator::Greater => "be above",
+        Operator::AtLeast => "be at least",
+        Operator::Contains => "contain",
+        Operator::Lacks => "not contain",
+        Operator::ContainsAll => "contain all of",
+        Operator::ContainsAny => "contain one of",
+        Operator::ContainsNone => "contain none of",
+        Operator::Within => "be within",
+    };
+    let required = match &term.required {
+        Some(Value::Words(none)) if none.is_empty() => "empty".to_owned(),
+        other => other.as_ref().map(ToString::to_string).unwrap_or_default(),
+    };
+    let limit = term.limit.as_deref().map(|name| format!(" (limit {name})")).unwrap_or_default();
+    format!("{} is {observed}{unit}, and must {relation} {required}{limit}", term.fact)
+}

@@ -1,0 +1,113 @@
+//! Evidence that is lacking: one entry for each thing to run, however many rules wait for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use poolproof_engine::config::Level;
+use poolproof_engine::evidence::{Kind, NodeName, Scope};
+use poolproof_engine::syntax::wording;
+use poolproof_engine::verdict::{Finding, Need};
+use poolproof_engine::verify::Cause;
+
+use super::{Section, on};
+use crate::output::Tone;
+
+/// One kind of evidence, lacking for one cause.
+struct Lack<'a> {
+    need: &'a Need,
+    /// The gravest level among the rules that wait for it.
+    level: Level,
+    nodes: BTreeSet<&'a NodeName>,
+    rules: BTreeMap<&'a str, &'a Finding>,
+    expiries: BTreeSet<Timestamp>,
+    details: BTreeMap<&'a str, BTreeSet<&'a NodeName>>,
+}
+
+pub(super) fn write(section: &mut Section<'_>, findings: &[&Finding], level: Level) {
+    let mut lacks = BTreeMap::<(&Kind, Cause), Lack<'_>>::new();
+    for (finding, need) in
+        findings.iter().flat_map(|finding| finding.needs.iter().map(move |need| (*finding, need)))
+    {
+        let lack = lacks.entry((&need.gap.kind, need.gap.cause)).or_insert_with(|| Lack {
+            need,
+            level: finding.level,
+            nodes: BTreeSet::new(),
+            rules: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            details: BTreeMap::new(),
+        });
+        lack.level = lack.level.max(finding.level);
+        lack.nodes.extend(&finding.nodes);
+        lack.rules.insert(&finding.rule, finding);
+        lack.expiries.extend(need.gap.expired_at);
+        if let Some(detail) = &need.gap.detail {
+            lack.details.entry(detail).or_default().extend(&finding.nodes);
+        }
+    }
+    // One run of a tool can give several kinds.
+    let mut runs = Vec::<Vec<&Lack<'_>>>::new();
+    for lack in lacks.values().filter(|lack| lack.level == level) {
+        let same = |other: &&Lack<'_>| {
+            (other.need.gap.cause, &other.nodes, &other.need.commands)
+                == (lack.need.gap.cause, &lack.nodes, &lack.need.commands)
+        };
+        match runs.iter_mut().find(|run| run.first().is_some_and(same)) {
+            Some(run) => run.push(lack),
+            None => runs.push(vec![lack]),
+        }
+    }
+    runs.sort_by_key(|run| run.first().map(|lack| std::cmp::Reverse(lack.need.gap.cause)));
+    runs.iter().for_each(|run| write_run(section, run));
+}
+
+fn write_run(section: &mut Section<'_>, run: &[&Lack<'_>]) {
+    let Some(first) = run.first() else { return };
+    let kinds: Vec<&str> = run.iter().map(|lack| lack.need.gap.kind.as_str()).collect();
+    let expiries: BTreeSet<_> = run.iter().flat_map(|lack| &lack.expiries).collect();
+    let state = match (first.need.gap.cause, expiries.first(), expiries.last()) {
+        (Cause::Absent, ..) => "no document".to_owned(),
+        (Cause::Expired, Some(earliest), Some(latest)) if earliest != latest => {
+            format!("stale, expired between {earliest} and {latest}")
+        }
+        (Cause::Expired, Some(only), _) => format!("stale, expired at {only}"),
+        (Cause::Expired, ..) => "stale".to_owned(),
+        (Cause::Unusable, ..) => "unusable".to_owned(),
+        (Cause::Incomplete, ..) => "incomplete".to_owned(),
+    };
+    // A pool's own document is not absent "on" some nodes, though it can leave some out.
+    let place = if first.need.scope == Scope::Node || first.need.gap.cause == Cause::Incomplete {
+        on(&first.nodes)
+    } else {
+        String::new()
+    };
+    let (tone, tag) =
+        if first.level == Level::Deny { (Tone::Bad, "MISSING") } else { (Tone::Warn, "WARN") };
+    section.entry(tone, tag, &kinds.join(", "), &format!("{place}: {state}"));
+    run.iter().for_each(|lack| section.examples(&lack.details, &lack.nodes));
+
+    let rules: BTreeMap<_, _> = run.iter().flat_map(|lack| &lack.rules).collect();
+    section.field("needed by", &wording::first_of(&Vec::from_iter(rules.keys()), 4));
+    let commands = first.need.commands_for(&Vec::from_iter(first.nodes.iter().copied()));
+    for (index, command) in commands.iter().enumerate() {
+        let command = match &first.need.signer {
+            Some(signer) => {
+                command.replace("--key KEY", &format!("--key {}", key_placeholder(signer)))
+            }
+            None => command.clone(),
+        };
+        section.field(if index == 0 { "run" } else { "or" }, &command);
+    }
+    if commands.is_empty() {
+        rules.values().for_each(|finding| section.field("fix", &finding.remedy));
+    } else if first.need.signer.is_none() {
+        section.field(
+            "first",
+            "let a key sign this kind, under [[signers]] in poolproof.toml: none may now",
+        );
+    }
+}
+
+/// `COLLECTOR_KEY` for the signer `collector`. Only its holder knows where a private key lies.
+fn key_placeholder(signer: &str) -> String {
+    signer.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_") + "_KEY"
+}

@@ -1,0 +1,100 @@
+//! Reading within limits, and writing without ever replacing.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use poolproof_engine::syntax::{Problem, SourceFile, text};
+
+/// Reads a file, or standard input for `-`. More than `limit` bytes is an error.
+pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
+    let too_large = || io::Error::other(format!("it is larger than {} MiB", limit >> 20));
+    let read = || {
+        let mut bytes = Vec::new();
+        if path == Path::new("-") {
+            io::stdin().take(limit + 1).read_to_end(&mut bytes)?;
+        } else {
+            let file = File::open(path)?;
+            let size = file.metadata()?.len();
+            if size > limit {
+                return Err(too_large());
+            }
+            bytes.reserve(usize::try_from(size).unwrap_or(0));
+            file.take(limit + 1).read_to_end(&mut bytes)?;
+        }
+        if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+    };
+    read().map_err(|error| problem(path, &error))
+}
+
+/// Reads and decodes a file that a person wrote.
+pub fn read_source(path: &Path, limit: u64) -> Result<SourceFile, Problem> {
+    Ok(SourceFile::new(name_of(path), text::decode(&read_limited(path, limit)?)))
+}
+
+/// A path as messages show it.
+pub(crate) fn name_of(path: &Path) -> String {
+    path.strip_prefix(".").unwrap_or(path).display().to_string()
+}
+
+pub(crate) fn problem(path: &Path, error: &io::Error) -> Problem {
+    let message = error.to_string();
+    let message = message.split_once(" (os error").map_or(&*message, |(words, _)| words);
+    let mut letters = message.chars();
+    let lowered: String =
+        letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
+    Problem::new(name_of(path), lowered)
+}
+
+/// Files that are created together, or not at all. None of them may exist yet.
+#[derive(Default)]
+pub struct NewFiles(Vec<NewFile>);
+
+struct NewFile {
+    path: PathBuf,
+    text: String,
+    secret: bool,
+}
+
+impl NewFiles {
+    pub fn add(&mut self, path: PathBuf, text: String) {
+        self.0.push(NewFile { path, text, secret: false });
+    }
+
+    /// Adds a file that only its owner may read.
+    pub fn add_secret(&mut self, path: PathBuf, text: String) {
+        self.0.push(NewFile { path, text, secret: true });
+    }
+
+    /// Writes the files, and gives their paths.
+    pub fn create(self) -> Result<Vec<PathBuf>, Problem> {
+        if let Some(taken) = self.0.iter().find(|file| file.path.symlink_metadata().is_ok()) {
+            let hint = "poolproof never overwrites a key or a site: choose another name".to_owned();
+            return Err(Problem::new(name_of(&taken.path), "it exists already").with_hint(hint));
+        }
+        let mut created = Vec::new();
+        for file in &self.0 {
+            if let Err(error) = file.write(&mut created) {
+                // The first error is the one to report, and these files are ours alone.
+                created.iter().for_each(|path| drop(fs::remove_file(path)));
+                return Err(problem(&file.path, &error));
+            }
+        }
+        Ok(created)
+    }
+}
+
+impl NewFile {
+    fn write(&self, created: &mut Vec<PathBuf>) -> io::Result<()> {
+        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true);
+        #[cfg(unix)]
+        if self.secret {
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        let mut file = options.open(&self.path)?;
+        created.push(self.path.clone());
+        file.write_all(self.text.as_bytes())
+    }
+}

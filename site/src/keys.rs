@@ -1,0 +1,51 @@
+//! Key and certificate files.
+
+use std::path::{Path, PathBuf};
+
+use poolproof_engine::bounds;
+use poolproof_engine::envelope::{Algorithm, Chain, PublicKey, SigningKey};
+use poolproof_engine::syntax::Problem;
+
+use crate::files::{self, NewFiles};
+
+fn read_pem<T>(path: &Path, read: fn(&str) -> Result<T, String>) -> Result<T, Problem> {
+    let file = files::read_source(path, bounds::POLICY_FILE_BYTES)?;
+    read(&file.text).map_err(|why| Problem::new(file.name, why))
+}
+
+pub fn read_public_key(path: &Path) -> Result<PublicKey, Problem> {
+    read_pem(path, PublicKey::from_pem)
+}
+
+pub fn read_signing_key(path: &Path) -> Result<SigningKey, Problem> {
+    read_pem(path, SigningKey::from_pem)
+}
+
+pub fn read_chain(path: &Path) -> Result<Chain, Problem> {
+    read_pem(path, Chain::from_pem)
+}
+
+/// A new key, and where its two halves go.
+pub struct KeyPair {
+    pub key: SigningKey,
+    pub private_path: PathBuf,
+    pub public_path: PathBuf,
+}
+
+impl KeyPair {
+    /// Makes a key, and adds `STEM.key` and `STEM.pub` to the files to be created.
+    pub fn generate(
+        stem: &Path,
+        algorithm: Algorithm,
+        new_files: &mut NewFiles,
+    ) -> Result<Self, Problem> {
+        let fault = |why| Problem::new(files::name_of(stem), why);
+        let pem = SigningKey::generate_pem(algorithm).map_err(fault)?;
+        let key = SigningKey::from_pem(&pem).map_err(fault)?;
+        let (private_path, public_path) =
+            (stem.with_added_extension("key"), stem.with_added_extension("pub"));
+        new_files.add_secret(private_path.clone(), pem);
+        new_files.add(public_path.clone(), key.public_pem());
+        Ok(Self { key, private_path, public_path })
+    }
+}
