@@ -165,12 +165,7 @@ fn kernel_logs() {
 #[test]
 #[ignore = "needs POOLPROOF_CORPUS"]
 fn amd_cards() {
-    for (file, mut text, expected) in corpus_cases("rocm-smi") {
-        let no_id = "\"Unique ID\": \"N/A\"";
-        for id in 1..=text.matches(no_id).count() {
-            refused(&text, "no `Unique ID`");
-            text = text.replacen(no_id, &format!("\"Unique ID\": \"0xa{id}\""), 1);
-        }
+    for (file, text, expected) in corpus_cases("rocm-smi") {
         let cards = read(&text);
         let Devices { driver_version, gpus, .. } = cards.body();
         assert_eq!(json!({"cards": gpus.len(), "driver": driver_version}), expected, "{file}");

@@ -1,0 +1,247 @@
+//! The demo's site in memory, with documents that a test can change and sign again.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::envelope::{Algorithm, Chain, Envelope, SigningKey};
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::verdict::{Finding, Question, Report, Verdict};
+use poolproof_engine::verify::{Cause, Intake, Verifier};
+use poolproof_site::Site;
+use serde_json::{Value, json};
+
+use crate::shell::{AT, Shell};
+
+/// The one node of `clinical`, which is dedicated and allowed.
+pub(crate) const OWN: &str = "gpu-001";
+/// The one node of `research`, which is shared and denied.
+pub(crate) const SHARED: &str = "gpu-002";
+
+pub(crate) fn at(minutes: i64) -> Timestamp {
+    AT.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(minutes)
+}
+
+pub(crate) fn gpu(node: &str, index: u32) -> String {
+    format!("GPU-0000000{}-0000-4000-8000-{index:012x}", node.chars().last().unwrap())
+}
+
+pub(crate) fn stranger() -> SigningKey {
+    SigningKey::from_pem(&SigningKey::generate_pem(Algorithm::Ed25519).unwrap()).unwrap()
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Doc {
+    pub(crate) kind: String,
+    pub(crate) fields: Value,
+}
+
+impl Doc {
+    /// A document about a node, or about the pool of that name.
+    pub(crate) fn new(kind: &str, about: &str, mut fields: Value) -> Self {
+        fields["observed_at"] = json!(AT);
+        fields["pool"] =
+            json!(if about == OWN || about == "clinical" { "clinical" } else { "research" });
+        if about.starts_with("gpu-") {
+            fields["node"] = json!(about);
+        }
+        Self { kind: kind.to_owned(), fields }
+    }
+
+    pub(crate) fn about(&self) -> &str {
+        self.fields.get("node").unwrap_or(&self.fields["pool"]).as_str().unwrap()
+    }
+
+    pub(crate) fn with(mut self, pointer: &str, value: Value) -> Self {
+        let (parent, last) = pointer.rsplit_once('/').unwrap();
+        match self.fields.pointer_mut(parent).expect(pointer) {
+            Value::Array(items) if last == "-" => items.push(value),
+            Value::Array(items) => items[last.parse::<usize>().unwrap()] = value,
+            object => object[last] = value,
+        }
+        self
+    }
+
+    pub(crate) fn dated(self, minutes: i64) -> Self {
+        self.with("/observed_at", json!(at(minutes)))
+    }
+
+    pub(crate) fn payload(&self) -> String {
+        let statement = json!({
+            "_type": "https://in-toto.io/Statement/v1",
+            "subject": [],
+            "predicateType": format!("urn:poolproof:evidence:{}:v1", self.kind),
+            "predicate": self.fields,
+        });
+        statement.to_string()
+    }
+}
+
+pub(crate) fn sign_with(payload: &str, key: &SigningKey, chain: &Chain) -> String {
+    Envelope::sign(payload.into(), key, chain).unwrap().to_json().unwrap()
+}
+
+#[derive(Clone)]
+pub(crate) struct Fleet {
+    pub(crate) shell: Arc<Shell>,
+    site: Arc<Site>,
+    pub(crate) docs: Vec<Doc>,
+    /// Lines of evidence that are already signed, or junk.
+    pub(crate) extra: Vec<String>,
+    pub(crate) question: Question,
+    pub(crate) at: Timestamp,
+}
+
+impl Fleet {
+    pub(crate) fn new() -> Self {
+        let shell = Shell::new();
+        let lines = shell
+            .run("poolproof demo --out . --gpus 16 --at $AT >/dev/null; cat evidence/*/*")
+            .exits(0)
+            .out;
+        let docs = lines.lines().map(|line| {
+            let envelope: Value = serde_json::from_str(line).unwrap();
+            let payload = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
+            let statement: Value = serde_json::from_slice(&payload).unwrap();
+            let kind = statement["predicateType"].as_str().unwrap().split(':').nth(3).unwrap();
+            Doc { kind: kind.to_owned(), fields: statement["predicate"].clone() }
+        });
+        let site = Arc::new(Site::open(&shell.path("")).unwrap());
+        Self {
+            docs: docs.collect(),
+            shell: Arc::new(shell),
+            site,
+            extra: Vec::new(),
+            question: Question::default(),
+            at: at(0),
+        }
+    }
+
+    /// The fleet with more configuration.
+    pub(crate) fn configured(&self, more: &str) -> Self {
+        let original = self.shell.read("poolproof.toml");
+        self.shell.write("poolproof.toml", format!("{original}\n{more}"));
+        let site = Arc::new(Site::open(&self.shell.path("")).unwrap());
+        self.shell.write("poolproof.toml", original);
+        Self { site, ..self.clone() }
+    }
+
+    pub(crate) fn doc(&self, kind: &str, about: &str) -> Doc {
+        self.docs.iter().find(|doc| doc.kind == kind && doc.about() == about).expect(kind).clone()
+    }
+
+    pub(crate) fn without(&self, kind: &str, about: &str) -> Self {
+        let mut fleet = self.clone();
+        fleet.docs.retain(|doc| doc.kind != kind || doc.about() != about);
+        fleet
+    }
+
+    pub(crate) fn plus(&self, doc: Doc) -> Self {
+        let mut fleet = self.clone();
+        fleet.docs.push(doc);
+        fleet
+    }
+
+    pub(crate) fn plus_line(&self, line: String) -> Self {
+        let mut fleet = self.clone();
+        fleet.extra.push(line);
+        fleet
+    }
+
+    /// The fleet with one value of one document changed. `/list/-` adds to a list.
+    pub(crate) fn set(&self, kind: &str, about: &str, pointer: &str, value: Value) -> Self {
+        self.without(kind, about).plus(self.doc(kind, about).with(pointer, value))
+    }
+
+    pub(crate) fn asked(&self, change: impl FnOnce(&mut Question)) -> Self {
+        let mut fleet = self.clone();
+        change(&mut fleet.question);
+        fleet
+    }
+
+    pub(crate) fn later(&self, minutes: i64) -> Self {
+        Self { at: at(minutes), ..self.clone() }
+    }
+
+    /// Signs with the key of a node, or of `operator` or `auditor`.
+    pub(crate) fn sign_as(&self, signer: &str, payload: &str) -> String {
+        let (folder, chain) = match signer.starts_with("gpu-") {
+            true => (
+                "keys/nodes",
+                Chain::from_pem(&self.shell.read(&format!("keys/nodes/{signer}.pem"))).unwrap(),
+            ),
+            false => ("keys", Chain::default()),
+        };
+        sign_with(
+            payload,
+            &SigningKey::from_pem(&self.shell.read(&format!("{folder}/{signer}.key"))).unwrap(),
+            &chain,
+        )
+    }
+
+    pub(crate) fn sign(&self, doc: &Doc) -> String {
+        let owner = if doc.kind == "pentest" { "auditor" } else { "operator" };
+        self.sign_as(doc.fields["node"].as_str().unwrap_or(owner), &doc.payload())
+    }
+
+    pub(crate) fn lines(&self) -> Vec<String> {
+        self.docs.iter().map(|doc| self.sign(doc)).chain(self.extra.clone()).collect()
+    }
+
+    /// The report on these files of evidence.
+    pub(crate) fn report_on(&self, files: &[String]) -> Report {
+        let engine = self.site.engine();
+        let verifier = Verifier::new(engine.config(), self.at);
+        let intakes = files.iter().map(|text| verifier.file("file", text.as_bytes()));
+        engine
+            .decide(&intakes.fold(Intake::default(), Intake::merge).into(), &self.question, self.at)
+            .unwrap()
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        self.report_on(&self.lines())
+    }
+
+    /// The verdict on the pool of a node.
+    pub(crate) fn verdict(&self, node: &str) -> Verdict {
+        let pool = if node == OWN { "clinical" } else { "research" };
+        let verdict =
+            self.asked(|question| question.pool = pool.parse().ok()).report().verdicts.remove(0);
+        assert_eq!(verdict.errors, [""; 0]);
+        verdict
+    }
+
+    pub(crate) fn finding(&self, node: &str, rule: &str) -> Finding {
+        self.verdict(node).findings.into_iter().find(|finding| finding.rule == rule).expect(rule)
+    }
+
+    #[track_caller]
+    pub(crate) fn passes(&self, node: &str, rule: &str) {
+        let finding = self.finding(node, rule);
+        assert_eq!(finding.outcome, Outcome::Pass, "{finding:#?}");
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(&self, node: &str, rule: &str, saying: &str) {
+        let finding = self.finding(node, rule);
+        assert_eq!(finding.outcome, Outcome::Fail, "{finding:#?}");
+        assert!(
+            serde_json::to_string(&finding).unwrap().contains(saying),
+            "no `{saying}` in {finding:#?}"
+        );
+    }
+
+    #[track_caller]
+    pub(crate) fn lacks(&self, node: &str, rule: &str, kind: &str, cause: Cause) {
+        let finding = self.finding(node, rule);
+        assert_eq!(finding.outcome, Outcome::Missing, "{finding:#?}");
+        assert!(
+            finding
+                .needs
+                .iter()
+                .any(|need| need.gap.kind.as_str() == kind && need.gap.cause == cause),
+            "{finding:#?}"
+        );
+    }
+}

@@ -1,0 +1,221 @@
+//! Files that are made from the code. `POOLPROOF_UPDATE=1 cargo test --workspace generated` rewrites them.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::evidence::{Kinds, Origin, Scope};
+use poolproof_engine::facts::Holder;
+use poolproof_engine::policy::{KnownNames, Rules, Vocabulary};
+use poolproof_engine::syntax::wording;
+use serde_json::Value;
+
+use crate::shell::checkout;
+
+const NOTICE: &str = "<!-- Generated from the code: see cli/tests/it/generated.rs. -->";
+
+fn is_current(path: &str, expected: &str) {
+    if std::env::var_os("POOLPROOF_UPDATE").is_some() {
+        std::fs::write(checkout().join(path), expected).unwrap();
+    }
+    let actual = std::fs::read_to_string(checkout().join(path)).unwrap_or_default();
+    assert!(actual == expected, "{path} is out of date: run this test with POOLPROOF_UPDATE=1");
+}
+
+fn code(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    items.into_iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn schemas() {
+    let kinds = Kinds::built_in();
+    for spec in kinds.iter() {
+        let schema = serde_json::to_string_pretty(&kinds.json_schema(spec).unwrap()).unwrap();
+        is_current(&format!("schemas/evidence/{}.json", spec.kind), &(schema + "\n"));
+    }
+    is_current("schemas/poolproof.cedarschema", &Vocabulary::built_in().unwrap().cedar_schema());
+    let embedded = poolproof_schemas::EVIDENCE.iter().map(|(kind, _)| *kind);
+    assert!(
+        embedded.eq(kinds.iter().map(|spec| spec.kind.as_str())),
+        "schemas/src/lib.rs lists other kinds"
+    );
+}
+
+#[test]
+fn rule_reference() {
+    let rules = Rules::load(
+        &Rules::built_in_files(),
+        Vocabulary::built_in().unwrap(),
+        &KnownNames::default(),
+    )
+    .unwrap();
+    let mut text = format!(
+        "# Rules\n\n{NOTICE}\n\n`poolproof explain RULE` also prints a rule's Cedar. Controls are those of NIST SP 800-53 r5, CSA CCM 4.0\n\
+         and CIS v8 that a rule supports; the mapping is model-labelled, and meeting a rule does not satisfy a control.\n\n\
+         ## Limits\n\nThe defaults are poolproof's own choice.\n\n| Limit | Default | Range | Stricter | Meaning |\n|---|---|---|---|---|\n"
+    );
+    for (name, spec) in rules.vocabulary().limits.iter() {
+        let (range, stricter) = match (spec.range, format!("{:?}", spec.stricter).to_lowercase()) {
+            (Some((least, most)), direction) => (format!("{least} to {most}"), direction),
+            (None, direction) => (String::new(), (direction == "higher").to_string()),
+        };
+        let default = format!("{} {}", spec.default, spec.unit.as_deref().unwrap_or_default());
+        text += &format!(
+            "| `{name}` | {} | {range} | {stricter} | {} |\n",
+            default.trim(),
+            spec.meaning
+        );
+    }
+    for rule in rules.iter() {
+        let logic = rule.logic();
+        let when = logic
+            .lines()
+            .find_map(|line| line.strip_prefix("when { ")?.strip_suffix(" }"))
+            .unwrap();
+        let subject = match (rule.scope, rule.actions.host) {
+            (Scope::Pool, _) => "the pool",
+            (Scope::Node, true) => "each node",
+            (Scope::Node, false) => "a named workload",
+        };
+        text += &format!(
+            "\n## {}\n\n**{}.** {}\n\n",
+            rule.id,
+            rule.title,
+            rule.reason.as_ref().unwrap()
+        );
+        let controls = &rule.controls;
+        for (label, value) in [
+            ("Applies", format!("to {subject} when `{when}`, at the level {}", rule.level)),
+            ("Evidence", code(rules.evidence_for(rule))),
+            ("Limits", code(rules.limits_for(rule).map(|(name, _)| name))),
+            ("Fix", rule.remedy.clone()),
+            (
+                "Controls",
+                format!(
+                    "NIST {}; CCM {}; CIS {}",
+                    controls.nist.join(", "),
+                    controls.ccm.join(", "),
+                    controls.cis.join(", ")
+                ),
+            ),
+        ] {
+            text.extend((!value.is_empty()).then(|| format!("- {label}: {value}\n")));
+        }
+    }
+    is_current("docs/rules.md", &text);
+}
+
+#[test]
+fn fact_reference() {
+    let vocabulary = Vocabulary::built_in().unwrap();
+    let mut text = format!(
+        "# Facts\n\n{NOTICE}\n\nThese are what [rules](writing-rules.md) can read. A fact marked `?` can be absent: test it with `has`, and only in `unless`.\n"
+    );
+    for (holder, title) in [
+        (Holder::Principal, "Who asks"),
+        (Holder::Setting, "The pool's configuration, on a pool or a node"),
+        (Holder::Pool, "A pool"),
+        (Holder::Node, "A node"),
+        (Holder::Workload, "A workload, in the action `run`"),
+    ] {
+        text += &format!("\n## {title}\n\n| Fact | Type | Meaning |\n|---|---|---|\n");
+        let mut specs: Vec<_> =
+            vocabulary.facts.iter().filter(|spec| spec.holder == holder).collect();
+        specs.sort_by_key(|spec| &spec.name);
+        for spec in specs {
+            let choices = if spec.choices.is_empty() {
+                String::new()
+            } else {
+                format!(": {}", code(&spec.choices))
+            };
+            let optional = if spec.optional { "?" } else { "" };
+            text += &format!(
+                "| `{}` | `{}{optional}` | {}{choices} |\n",
+                spec.cedar_path(),
+                spec.shape.cedar_type(),
+                spec.meaning
+            );
+        }
+    }
+    is_current("docs/facts.md", &text);
+}
+
+/// Adds a row for each field of an object, and for the fields within those.
+fn fields(root: &Value, object: &Value, prefix: &str, rows: &mut String) {
+    let required: BTreeSet<_> =
+        object["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    for (name, field) in object["properties"].as_object().unwrap() {
+        if prefix.is_empty() && ["pool", "node", "observed_at", "boot_id"].contains(&name.as_str())
+        {
+            continue;
+        }
+        let (kind, inner) = describe(root, field);
+        let optional = if required.contains(name.as_str()) { "" } else { "?" };
+        let meaning = field["description"].as_str().unwrap_or_default().replace('\n', " ");
+        *rows += &format!("| `{prefix}{name}`{optional} | {kind} | {meaning} |\n")
+            .replace("|  |", "| |");
+        if let Some(inner) = inner {
+            fields(root, inner, &format!("{prefix}{name}."), rows);
+        }
+    }
+}
+
+/// A field's type in words, and its schema if it is an object or a list of them.
+fn describe<'a>(root: &'a Value, field: &'a Value) -> (String, Option<&'a Value>) {
+    if let Some(reference) = field["$ref"].as_str() {
+        return match reference.rsplit('/').next().unwrap() {
+            name @ ("Time" | "Digest") => (name.to_lowercase(), None),
+            name => describe(root, &root["$defs"][name]),
+        };
+    }
+    if let Some(choices) = field["anyOf"].as_array().or(field["oneOf"].as_array()) {
+        let described: Vec<_> = choices
+            .iter()
+            .filter(|choice| choice["type"] != "null")
+            .map(|choice| describe(root, choice))
+            .collect();
+        return (
+            described.iter().map(|(words, _)| words.as_str()).collect::<Vec<_>>().join(", "),
+            described[0].1,
+        );
+    }
+    let values =
+        field["enum"].as_array().cloned().or(field.get("const").map(|only| vec![only.clone()]));
+    match (values, field["type"].as_str().or(field["type"][0].as_str()).unwrap()) {
+        (Some(values), _) => (code(values.iter().filter_map(Value::as_str)), None),
+        (_, "array") => {
+            let (item, inner) = describe(root, &field["items"]);
+            (if inner.is_some() { "list".to_owned() } else { format!("list of {item}") }, inner)
+        }
+        (_, plain) => (plain.to_owned(), field.get("properties").map(|_| field)),
+    }
+}
+
+#[test]
+fn evidence_reference() {
+    let kinds = Kinds::built_in();
+    let mut text = format!(
+        "# Kinds of evidence\n\n{NOTICE}\n\nEvery [document](evidence.md) has `pool` and `observed_at`. One about a node also has `node`, and may have\n\
+         `boot_id`. A field marked ? may be left out.\n"
+    );
+    for spec in kinds.iter() {
+        let schema = kinds.json_schema(spec).unwrap();
+        let scope = if spec.scope == Scope::Pool { "a pool" } else { "a node" };
+        let life = match spec.accumulates {
+            true => "Each counts until its `until`".to_owned(),
+            false => format!("It lives {}", wording::duration(spec.life)),
+        };
+        let origin = match &spec.origin {
+            Origin::Imported(commands) => {
+                format!(" Import it with {}.", code(*commands).replace("`, `", "` or `"))
+            }
+            Origin::Written(_) => format!(" Write it from `poolproof explain {}`.", spec.kind),
+            Origin::Unappraised => String::new(),
+        };
+        let summary = schema["description"].as_str().unwrap().replace('\n', " ");
+        text += &format!(
+            "\n## {}\n\n{summary}\n\nIt is about {scope}. {life}.{origin}\n\n| Field | Type | Meaning |\n|---|---|---|\n",
+            spec.kind
+        );
+        fields(&schema, &schema, "", &mut text);
+    }
+    is_current("docs/evidence-kinds.md", &text);
+}

@@ -1,0 +1,21 @@
+//! Tests of the whole product. They are one binary, because each link of Cedar is slow.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a test's helpers fail by panicking"
+)]
+
+mod commands;
+mod configuration;
+mod corpus;
+mod facts;
+mod fleet;
+mod generated;
+mod manual;
+mod peers;
+mod promises;
+mod shell;
+mod verification;

@@ -1,0 +1,112 @@
+//! Running the real binary in a scratch folder.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// When the demo's evidence is dated.
+pub(crate) const AT: &str = "2026-09-01T09:00:00Z";
+
+pub(crate) fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
+}
+
+pub(crate) fn corpus() -> PathBuf {
+    std::env::var_os("POOLPROOF_CORPUS").expect("POOLPROOF_CORPUS is not set").into()
+}
+
+pub(crate) struct Shell(TempDir);
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+impl Shell {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// A folder that holds the demo: three nodes in `clinical`, and `gpu-004` in `research`.
+    pub(crate) fn with_demo() -> Self {
+        let shell = Self::new();
+        shell.run("poolproof demo --out . --gpus 32 --at $AT").exits(0);
+        shell
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).expect(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Runs a script that has `poolproof` on its path, `$AT`, and the small pool's files in `$POOL`.
+    pub(crate) fn run(&self, script: &str) -> Ran {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_poolproof")).parent().unwrap();
+        let output = Command::new("bash")
+            .args(["-eu", "-o", "pipefail", "-c", script])
+            .current_dir(self.0.path())
+            .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
+            .env("AT", AT)
+            .env("POOL", checkout().join("testdata/small-pool"))
+            .env("TMPDIR", self.0.path())
+            .env("TZ", "UTC")
+            .env_remove("NO_COLOR")
+            .env_remove("CLICOLOR_FORCE")
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\n{}\n{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn prints(self, text: &str) -> Self {
+        assert!(self.out.contains(text), "no `{text}` in:\n{}\n{}", self.out, self.err);
+        self
+    }
+
+    /// Could not run: exit 2, this on standard error, and no result.
+    #[track_caller]
+    pub(crate) fn refuses(self, text: &str) -> Self {
+        assert!(self.err.contains(text), "no `{text}` in:\n{}", self.err);
+        assert_eq!(self.out, "");
+        self.exits(2)
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.out).expect(&self.err)
+    }
+}
+
+/// The fenced blocks of a page of the manual: each one's language and text.
+pub(crate) fn blocks(markdown: &str) -> Vec<(&str, &str)> {
+    markdown.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect()
+}
+
+pub(crate) fn page(name: &str) -> String {
+    std::fs::read_to_string(checkout().join("docs").join(name)).expect(name)
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Reproduces the figures in docs/performance.md. Each is timed from process start, beside a peer.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
+need_debian hyperfine
+need_conda cosign 3.0.4
+
+cargo build --release --locked
+PATH=$PWD/target/release:$PATH
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+at=2026-09-01T09:00:00Z
+poolproof demo --out . --gpus 512 --at $at >/dev/null
+echo "$(cat evidence/*/* | wc -l) documents, $(cat evidence/*/* | wc -c) bytes"
+printf 'kind: architecture\npool: clinical\n' >one.yaml
+poolproof sign one.yaml --observed-at $at --key keys/operator.key --bundle >one.json
+echo '{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}' >root.json
+cosign="cosign verify-blob-attestation --key keys/operator.pub --insecure-ignore-tlog --trusted-root root.json"
+cosign+=" --type urn:poolproof:evidence:architecture:v1 --bundle one.json one.yaml"
+
+# One pool is denied, so check exits 1, and hyperfine must be told to ignore that. Make sure
+# first that it gives the right verdicts and that the peer succeeds.
+[[ $(poolproof check --at $at | cut -c1-5 | head -2 | xargs || true) == "ALLOW DENY" ]]
+$cosign
+hyperfine --shell=none --ignore-failure --warmup 3 --runs 30 \
+  --command-name "poolproof check, 64 nodes" "poolproof check --at $at" \
+  --command-name "cosign, one document" "$cosign" \
+  --command-name "sha256sum of the same files" "sha256sum $(echo evidence/*/*)"

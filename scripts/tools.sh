@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Installs the programs that the scripts need. Source it from the root of the checkout.
+
+# need_debian PROGRAM: installs the Debian package of that name, unless the program is there.
+need_debian() {
+  command -v "$1" >/dev/null && return
+  local as_root=()
+  [[ $EUID -eq 0 ]] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$1"
+}
+
+# need_conda PROGRAM VERSION: puts conda-forge's build of it on the path.
+need_conda() {
+  local prefix=$PWD/target/tools/$1-$2
+  if [[ ! -x $prefix/bin/$1 ]]; then
+    if ! command -v micromamba >/dev/null; then
+      command -v "$1" >/dev/null && return
+      echo "install $1 $2, or micromamba so that this script can" >&2
+      exit 2
+    fi
+    micromamba create -y -q -p "$prefix" -c conda-forge --override-channels "$1=$2"
+  fi
+  PATH=$prefix/bin:$PATH
+}
