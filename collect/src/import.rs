@@ -92,7 +92,7 @@ impl Import {
         context: &mut Context<'_>,
         gathering: &mut Gathering<'a>,
     ) -> Result<(), ReadError> {
-        let text = text::decode(&input.bytes);
+        let text = text::without_styling(text::decode(&input.bytes));
         let readings = (self.format.reader_for(&text)?.read)(&text, context)?;
         // The folder that a file lay in is nobody else's business.
         let source = Subject::new(

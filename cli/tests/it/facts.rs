@@ -182,6 +182,13 @@ fn slurms_indices_count_only_where_they_are_unambiguous() {
     fleet.passes(OWN, "assignment.proved");
     let reordered = fleet.set("driver.devices", OWN, "/gpus/0/minor", json!(9));
     reordered.lacks(OWN, "assignment.proved", "assignment.grants", Incomplete);
+    let ordered_by = |order| {
+        reordered.reconfigured(|text| {
+            text.replace("dedicated_to", &format!("gpu_order = \"{order}\"\ndedicated_to"))
+        })
+    };
+    ordered_by("pci").passes(OWN, "assignment.proved");
+    ordered_by("minor").fails(OWN, "assignment.proved", "not granted");
 }
 
 #[test]
@@ -210,6 +217,15 @@ fn a_stranger_seen_twice_is_an_incident_until_its_hold_ends_or_it_is_waived() {
         "assignment.owners",
         Incomplete,
     );
+
+    // Lists of processes that came before any owners are cleared by later ones, if those are old enough.
+    let early = |minutes: i64| {
+        [minutes, minutes + 1].into_iter().fold(fleet.clone(), |past, minute| {
+            past.plus(fleet.doc("assignment.processes", OWN).dated(minute))
+        })
+    };
+    early(-30).passes(OWN, RULE);
+    early(-120).lacks(OWN, RULE, "assignment.owners", Incomplete);
 
     let waiver = Doc::new(
         "waiver",
@@ -253,6 +269,7 @@ fn tenants_need_whole_gpus_or_separate_instances() {
     configured
         .set("assignment.sharing", SHARED, "/plugin_config", json!("a"))
         .fails(SHARED, RULE, "mps");
+    configured.fails(SHARED, RULE, "mps");
     configured.set("assignment.sharing", SHARED, "/plugin_config", json!("b")).passes(SHARED, RULE);
     fleet
         .set("driver.devices", OWN, "/gpus/0/virtualization", json!("vgpu"))
@@ -369,6 +386,11 @@ fn what_runs_must_have_its_approved_digest() {
         )
         .fails(OWN, RULE, "is in no release");
     fleet.without("release", "clinical").lacks(OWN, RULE, "release", Absent);
+    let unknown = fleet.set("occupancy", OWN, "/occupants/0/workload/artifacts", json!([]));
+    unknown.lacks(OWN, RULE, "occupancy", Incomplete);
+    unknown
+        .set("occupancy", OWN, "/occupants/0/workload/class", json!("general"))
+        .passes(OWN, RULE);
 }
 
 #[test]
@@ -569,7 +591,9 @@ fn general_work_is_held_to_more_only_beside_sensitive_work() {
             workload["artifacts"] = unpinned.clone();
         })
     };
-    general(&fleet).passes(SHARED, RULE);
+    general(&fleet.configured("[tenants.speech]\nclass = \"general\"")).passes(SHARED, RULE);
+    // Work with no label was admitted as the pool's highest class.
+    general(&fleet).fails(SHARED, RULE, "not pinned");
     general(&fleet.set("occupancy", SHARED, "/occupants/1/workload/class", json!("phi"))).fails(
         SHARED,
         RULE,
@@ -587,4 +611,38 @@ fn general_work_is_held_to_more_only_beside_sensitive_work() {
         |_| {},
     )
     .fails(SHARED, RULE, "pod speech/train");
+}
+
+/// The fleet as it was some minutes ago, when another workload held GPU 5.
+fn with_earlier_job(fleet: &Fleet, node: &str, owner: &str, minutes: i64) -> Fleet {
+    let mut job = pod(fleet, node, 0);
+    job["id"] = json!("earlier");
+    job["workload"]["owner"] = json!(owner);
+    let grant = json!({ "workload": "earlier", "device": gpu(node, 5) });
+    fleet
+        .plus(fleet.doc("occupancy", node).with("/occupants/-", job).dated(minutes))
+        .plus(fleet.doc("assignment.grants", node).with("/grants/-", grant).dated(minutes))
+}
+
+#[test]
+fn a_use_that_the_clearing_log_omits_still_needs_clearing() {
+    let fleet = partitioned(&Fleet::new());
+    with_earlier_job(&fleet, OWN, "radiology", -60).passes(OWN, "memory.cleared");
+    let after_rival = with_earlier_job(&fleet, OWN, "rival", -60);
+    after_rival.fails(OWN, "memory.cleared", "the tenant rival used it");
+    after_rival.set("clearing", OWN, "/records/5/at", json!(at(-30))).passes(OWN, "memory.cleared");
+    let general = with_earlier_job(&fleet, SHARED, "rival", -2)
+        .asked(|question| question.class = Some("general".into()));
+    general.fails(SHARED, "tenancy.neighbours", "was not cleared");
+}
+
+#[test]
+fn a_job_that_has_just_ended_explains_its_last_sample() {
+    let fleet = Fleet::new();
+    let busy = fleet
+        .doc("telemetry.samples", OWN)
+        .with("/gpus/5/samples", json!([{ "at": at(-1), "utilization_percent": 97 }]));
+    let fleet = fleet.without("telemetry.samples", OWN).plus(busy);
+    fleet.fails(OWN, "telemetry.unattributed", "97% busy");
+    with_earlier_job(&fleet, OWN, "radiology", -1).passes(OWN, "telemetry.unattributed");
 }

@@ -120,8 +120,12 @@ impl Fleet {
 
     /// The fleet with more configuration.
     pub(crate) fn configured(&self, more: &str) -> Self {
+        self.reconfigured(|original| format!("{original}\n{more}"))
+    }
+
+    pub(crate) fn reconfigured(&self, change: impl FnOnce(&str) -> String) -> Self {
         let original = self.shell.read("poolproof.toml");
-        self.shell.write("poolproof.toml", format!("{original}\n{more}"));
+        self.shell.write("poolproof.toml", change(&original));
         let site = Arc::new(Site::open(&self.shell.path("")).unwrap());
         self.shell.write("poolproof.toml", original);
         Self { site, ..self.clone() }

@@ -42,6 +42,10 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
         .ok_or_else(|| with_hint(lines::foreign(text, "the header `PID ELAPSED EXE CGROUP`")))?;
     let mut processes = Vec::new();
     for line in rows {
+        if !is_whole(line) {
+            context
+                .note("the last line has no end and may be cut, so its process has no known owner");
+        }
         processes
             .push(process(line, &columns).ok_or_else(|| with_hint(line.is_not("a whole row")))?);
     }
@@ -53,6 +57,11 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
             .note("Slurm's cgroups are not named `job_ID`, so their processes have no known owner");
     }
     Ok(vec![this_node(None, Owners { processes })])
+}
+
+/// A paste often lacks its last line end. A systemd unit's suffix shows that nothing else is lost.
+fn is_whole(line: Line<'_>) -> bool {
+    line.ended || line.text.ends_with(".scope") || line.text.ends_with(".service")
 }
 
 fn process(line: Line<'_>, columns: &Columns<'_>) -> Option<ProcessOwner> {
@@ -71,7 +80,7 @@ fn process(line: Line<'_>, columns: &Columns<'_>) -> Option<ProcessOwner> {
         if columns.executable { executable_and_owner(rest)? } else { ("-", cgroup::owner(rest)) };
     let (workload, executable) = match owner {
         // A line with no end may have lost the part that shows a container or an imitation.
-        _ if !line.ended => (None, None),
+        _ if !is_whole(line) => (None, None),
         Owner::Workload(id) => (Some(id), None),
         Owner::Host => (None, executable.starts_with('/').then(|| executable.to_owned())),
         Owner::Unknown => (None, None),

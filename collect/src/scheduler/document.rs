@@ -14,7 +14,7 @@ pub(super) fn parse_all(text: &str) -> Result<Vec<Value>, ReadError> {
     if documents.is_empty() {
         return Err(ReadError::new("the file is empty"));
     }
-    documents.iter_mut().for_each(drop_nulls);
+    documents.iter_mut().for_each(json::drop_nulls);
     Ok(documents)
 }
 
@@ -78,15 +78,4 @@ fn parse_yaml(text: &str) -> Result<Vec<Value>, ReadError> {
             hint: problem.hint,
         })
     })
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }

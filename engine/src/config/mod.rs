@@ -20,7 +20,7 @@ pub use classes::{Class, Classes};
 pub(crate) use floors::Floors;
 pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
 pub use nodes::NodeSet;
-pub use pools::{Fabric, Level, Pool};
+pub use pools::{Fabric, GpuOrder, Level, Pool};
 pub(crate) use signers::{Signer, Signers};
 pub(crate) use system::SystemWorkloads;
 pub use tenants::Tenants;

@@ -17,6 +17,8 @@ pub struct Pool {
     pub max_class: Class,
     /// `None` when the site does not say. The pool is then taken to have one.
     pub fabric: Option<Fabric>,
+    /// `None` when the site does not say.
+    pub gpu_order: Option<GpuOrder>,
     pub limits: Limits,
     /// The rules whose level the site has changed.
     pub levels: BTreeMap<String, Level>,
@@ -31,6 +33,16 @@ pub enum Fabric {
     Infiniband,
     /// Jobs never span nodes.
     None,
+}
+
+/// The order in which a scheduler numbers a node's GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GpuOrder {
+    /// By PCI address.
+    Pci,
+    /// By N in `/dev/nvidiaN`.
+    Minor,
 }
 
 /// What it means when a rule is not met, mildest first.
@@ -59,6 +71,7 @@ pub(super) struct WrittenPool {
     dedicated_to: Option<Tenant>,
     max_class: Option<Class>,
     fabric: Option<Fabric>,
+    gpu_order: Option<GpuOrder>,
     #[serde(default)]
     limits: TextMap<Limit>,
     #[serde(default)]
@@ -102,6 +115,7 @@ pub(super) fn read(
             dedicated_to: pool.dedicated_to.clone(),
             max_class: pool.max_class.unwrap_or(Class::Sensitive),
             fabric: pool.fabric,
+            gpu_order: pool.gpu_order,
             levels: levels.map(|(rule, level)| (rule.get_ref().clone(), *level)).collect(),
             relaxations: site
                 .limit_specs

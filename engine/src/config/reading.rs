@@ -10,6 +10,8 @@ use super::KeyFiles;
 use crate::envelope::{Chain, PublicKey};
 use crate::syntax::{Digest, Problem, Problems, SourceFile, wording};
 
+const SEE_MANUAL: &str = "docs/configuration.md has an example of each key";
+
 /// A string that remembers where it stood.
 pub(super) type Text = Spanned<String>;
 pub(super) type TextMap<T> = BTreeMap<Text, T>;
@@ -25,9 +27,7 @@ pub(crate) fn toml<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Problems
             .map(|(key, _)| key.trim());
         let dotted = key.filter(|key| key.contains('.') && !key.starts_with(['"', '\'']));
         let quoting = dotted.map(|key| format!("a name with a dot needs quotes: \"{key}\""));
-        let hint = quoting
-            .or(hint)
-            .unwrap_or_else(|| "docs/configuration.md has an example of each key".to_owned());
+        let hint = quoting.or(hint).unwrap_or_else(|| SEE_MANUAL.to_owned());
         problem.with_hint(hint).into()
     })
 }
@@ -64,11 +64,12 @@ impl<'a> Reading<'a> {
         place: &Spanned<P>,
         result: Result<T, String>,
     ) -> Option<T> {
-        result
-            .map_err(|message| {
-                self.problems.push(self.file.problem_at(place.span().start, message))
-            })
-            .ok()
+        let report = |why: String| {
+            let (message, hint) =
+                why.split_once("; ").or(why.split_once(": ")).unwrap_or((&why, SEE_MANUAL));
+            self.report(place, message, hint);
+        };
+        result.map_err(report).ok()
     }
 
     pub(super) fn parse<T: FromStr<Err = String>>(&mut self, text: &Text) -> Option<T> {

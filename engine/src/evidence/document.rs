@@ -93,19 +93,8 @@ impl Document {
     /// The statement to sign. `sources` are the files that the document was read from.
     pub fn to_statement(&self, sources: Vec<Subject>) -> Result<Statement, serde_json::Error> {
         let mut predicate = serde_json::to_value(self)?;
-        drop_nulls(&mut predicate);
+        json::drop_nulls(&mut predicate);
         Ok(Statement::new(sources, self.evidence.kind().predicate_type(), predicate))
-    }
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }
 

@@ -86,12 +86,14 @@ pub enum Escape {
     GpuByAnnotation,
     /// A device claim with `adminAccess`.
     AdminDeviceClaim,
+    /// A device claim that was not shown, and so may have `adminAccess`.
+    UnseenDeviceClaim,
     /// A Slurm job of the user root.
     Root,
 }
 
 impl Escape {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Privileged,
         Self::HostDevices,
         Self::HostPid,
@@ -99,6 +101,7 @@ impl Escape {
         Self::GpuByEnvironment,
         Self::GpuByAnnotation,
         Self::AdminDeviceClaim,
+        Self::UnseenDeviceClaim,
         Self::Root,
     ];
 
@@ -114,6 +117,10 @@ impl Escape {
             }
             Self::GpuByAnnotation => ("gpu-by-annotation", "chooses GPUs by annotation or mount"),
             Self::AdminDeviceClaim => ("admin-device-claim", "claims devices with admin access"),
+            Self::UnseenDeviceClaim => (
+                "unseen-device-claim",
+                "uses a device claim that may have admin access: put the claim in the same file",
+            ),
             Self::Root => ("root", "runs as root"),
         }
     }

@@ -36,7 +36,11 @@ pub(super) fn facts() -> Vec<FactSpec> {
 /// Each GPU with its processes. The fact has a gap unless all GPUs and all processes are shown.
 pub(super) fn uses<'a>(q: &Inquiry<'a>) -> Vec<(&'a GpuUse, &'a [Process])> {
     let gpus = hardware::gpus(q);
-    let Some(seen) = q.need::<Processes>() else { return Vec::new() };
+    let Some(seen) = q.need::<Processes>() else {
+        // Ask for both at once: processes that are captured without their owners prove nothing.
+        q.require(&Owners::KIND);
+        return Vec::new();
+    };
     let shown = seen.gpus.iter().filter_map(|gpu| Some((gpu, gpu.processes.as_deref()?)));
     let shown: Vec<_> = shown.collect();
     if seen.partial {

@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::holdings::{self, Slot};
+use super::assignment;
+use super::holdings::Slot;
 use super::inquiry::Inquiry;
-use super::{assignment, hardware};
-use crate::evidence::{
-    Devices, GpuId, Grants, Occupancy, Owners, Process, Processes, Registered, WorkloadId,
-};
+use super::past::{Past, Records};
+use crate::evidence::{GpuId, Owners, Process, ProcessOwner, Processes, WorkloadId};
 use crate::verify::Verified;
 
 /// A process that was not shown to belong where it was.
@@ -30,38 +29,23 @@ impl Suspect<'_> {
     }
 }
 
-struct Past<'a, T> {
-    documents: Vec<(&'a Verified, &'a T)>,
-    life: SignedDuration,
-}
-
-impl<'a, T: Registered> Past<'a, T> {
-    fn read(q: &Inquiry<'a>) -> Self {
-        let life = q.config.max_ages.get(&T::KIND).copied().unwrap_or_default();
-        Self { documents: q.history::<T>(), life }
-    }
-
-    /// The documents just before and just after `time`, nearest first. A job that was starting
-    /// or ending is in one of them.
-    fn around(&self, time: Timestamp) -> Vec<&'a T> {
-        let after = self.documents.partition_point(|(document, _)| document.observed_at() <= time);
-        let distance = |document: &Verified| document.observed_at().duration_since(time).abs();
-        let pair = self.documents.iter().take(after + 1).skip(after.saturating_sub(1));
-        let mut near: Vec<_> =
-            pair.filter(|(document, _)| distance(document) <= self.life).collect();
-        near.sort_by_key(|(document, _)| distance(document));
-        near.into_iter().map(|(_, body)| *body).collect()
-    }
-}
-
-struct Records<'a> {
-    devices: Option<&'a Devices>,
+struct Witnesses<'a> {
     owners: Past<'a, Owners>,
-    occupancy: Past<'a, Occupancy>,
-    grants: Past<'a, Grants>,
+    records: Records<'a>,
 }
 
-impl<'a> Records<'a> {
+impl<'a> Witnesses<'a> {
+    fn owner(&self, pid: u32, time: Timestamp) -> Option<&'a ProcessOwner> {
+        let find = |owners: &'a Owners| owners.processes.iter().find(|owner| owner.pid == pid);
+        self.owners.around(time).into_iter().find_map(find).or_else(|| {
+            // A later list will do if its process was already alive then.
+            let (document, later) = self.owners.next_after(time)?;
+            let since =
+                u64::try_from(document.observed_at().duration_since(time).as_secs()).ok()?;
+            find(later).filter(|owner| owner.age_seconds.is_some_and(|age| age >= since))
+        })
+    }
+
     fn suspect(
         &self,
         q: &Inquiry<'a>,
@@ -72,30 +56,30 @@ impl<'a> Records<'a> {
         let time = document.observed_at();
         let suspect =
             |workload, proved| Some(Suspect { document, pid: process.pid, workload, proved });
-        let mut owners = self.owners.around(time).into_iter().flat_map(|owners| &owners.processes);
-        let Some(owner) = owners.find(|owner| owner.pid == process.pid) else {
-            return suspect(None, false);
-        };
+        let Some(owner) = self.owner(process.pid, time) else { return suspect(None, false) };
         let Some(id) = &owner.workload else {
             return suspect(None, true).filter(|_| !assignment::is_system_binary(q, owner));
         };
 
-        let (views, grants) = (self.occupancy.around(time), self.grants.around(time));
-        let mut proved = views.iter().any(|view| !view.partial) && !grants.is_empty();
+        let Records { occupancy, grants, .. } = &self.records;
+        let (mut views, mut given) = (occupancy.around(time), grants.around(time));
+        let mut proved = views.iter().any(|view| !view.partial) && !given.is_empty();
+        if !proved {
+            // A workload keeps its grant for life, so later records can clear it, though not convict it.
+            views.extend(occupancy.next_after(time).map(|(_, view)| view));
+            given.extend(grants.next_after(time).map(|(_, grants)| grants));
+        }
         for occupant in
             views.iter().flat_map(|view| &view.occupants).filter(|occupant| occupant.id == *id)
         {
             if q.config.system.includes(&occupant.workload) {
                 return None;
             }
-            for grants in &grants {
-                match self.devices.map(|devices| holdings::granted_to(q, occupant, grants, devices))
-                {
-                    Some(Ok(held)) if held.iter().any(|held| held.slot.covers(slot)) => {
-                        return None;
-                    }
-                    Some(Ok(_)) => {}
-                    Some(Err(_)) | None => proved = false,
+            for grants in &given {
+                match self.records.granted(occupant, grants, time) {
+                    Some(held) if held.iter().any(|held| held.slot.covers(slot)) => return None,
+                    Some(_) => {}
+                    None => proved = false,
                 }
             }
         }
@@ -107,20 +91,17 @@ pub(super) fn recent(q: &Inquiry<'_>) -> Option<usize> {
     // A quiet past means nothing unless somebody is still looking, and at every GPU.
     assignment::uses(q);
     let hold = SignedDuration::from_hours(q.limit("breach_hold_hours")?);
-    let records = Records {
-        devices: hardware::devices(q),
-        owners: Past::read(q),
-        occupancy: Past::read(q),
-        grants: Past::read(q),
-    };
+    let witnesses = Witnesses { owners: Past::read(q), records: Records::read(q) };
     let history = q.history::<Processes>();
     let held =
         history.partition_point(|(document, _)| q.at.duration_since(document.observed_at()) > hold);
 
     let mut previous = BTreeMap::<&GpuId, Vec<Suspect<'_>>>::new();
     let mut breaches = BTreeMap::new();
+    let mut unexplained_until = None;
     for (document, seen) in history.iter().skip(held.saturating_sub(1)) {
         let time = document.observed_at();
+        let ends = time.checked_add(hold).unwrap_or(Timestamp::MAX);
         for gpu in &seen.gpus {
             // A look that failed is no look, and does not break a row.
             let Some(processes) = &gpu.processes else { continue };
@@ -128,29 +109,34 @@ pub(super) fn recent(q: &Inquiry<'_>) -> Option<usize> {
             let mut suspects = Vec::new();
             for process in processes {
                 let slot = Slot { gpu: &gpu.uuid, instance: process.gpu_instance };
-                let Some(suspect) = records.suspect(q, document, process, slot) else { continue };
+                let Some(suspect) = witnesses.suspect(q, document, process, slot) else { continue };
                 let again = earlier.iter().filter(|first| {
                     first.document.observed_at() < time && first.is_same_as(&suspect)
                 });
-                let what = assignment::describe(process, slot);
                 match again.max_by_key(|first| first.proved) {
                     Some(first) if first.proved && suspect.proved => {
                         q.cite(first.document);
                         q.cite(document);
                         q.incident_at(time);
-                        let ends = time.checked_add(hold).unwrap_or(Timestamp::MAX);
-                        let line = format!("a stranger's {what} was last seen at {time}; the hold ends at {ends}");
+                        let what = assignment::describe(process, slot);
+                        let line = format!(
+                            "a stranger's {what} was last seen at {time}; the hold ends at {ends}"
+                        );
                         breaches.insert((&gpu.uuid, suspect.workload), line);
                     }
-                    Some(_) => q.incomplete::<Owners>(format!(
-                        "{what} was seen twice in a row, and the owners, occupancy and grants of that time do not show whose it was"
-                    )),
+                    Some(_) => unexplained_until = Some(ends),
                     None => {}
                 }
                 suspects.push(suspect);
             }
             previous.insert(&gpu.uuid, suspects);
         }
+    }
+    if let Some(ends) = unexplained_until {
+        q.incomplete::<Owners>(format!(
+            "a process was on a GPU twice in a row, and no owners, occupancy and grants show whose it was. \
+             If it has ended, wait until {ends} or sign a waiver"
+        ));
     }
     q.count(breaches.into_values())
 }

@@ -61,6 +61,10 @@ fn version<'a>(q: &Inquiry<'a>) -> Option<&'a Version> {
 
 /// A driver parameter's value. If the driver did not list it, the fact has a gap.
 pub(super) fn parameter<'a>(q: &Inquiry<'a>, name: &str) -> Option<&'a str> {
+    if q.history::<Devices>().last().is_some_and(|(_, devices)| devices.vendor == Vendor::Amd) {
+        q.incomplete::<Devices>("poolproof cannot read this setting of an AMD driver: accept that under [levels], or with a waiver".to_owned());
+        return None;
+    }
     let value = q.need::<Parameters>()?.parameters.get(name);
     q.stated::<Parameters, _>(value.map(|value| value.as_str()), || {
         format!("it lacks the parameter {}", quoted(name))

@@ -4,10 +4,11 @@ use std::fmt;
 
 use super::hardware;
 use super::inquiry::Inquiry;
-use crate::config::Config;
+use super::placement::{Layout, Unplaced};
+use crate::config::{Class, Config};
 use crate::evidence::{
-    Body, Device, Devices, Gpu, GpuId, Grants, Kind, Listing, Occupancy, Occupant, Scheduler,
-    Sharing, SharingMethod, Tenant,
+    Body, Device, Devices, Gpu, GpuId, Grant, Grants, Kind, Listing, Occupancy, Occupant,
+    Scheduler, Sharing, Tenant,
 };
 
 /// The kinds that [`current`] may need.
@@ -65,6 +66,12 @@ pub(super) fn tenant_of(config: &Config, occupant: &Occupant) -> Option<Tenant> 
     (!config.system.includes(&occupant.workload)).then(|| config.tenants().of(&occupant.workload))
 }
 
+/// Work that states no class was admitted at the pool's highest, and so counts as that.
+pub(super) fn may_be_sensitive(q: &Inquiry<'_>, occupant: &Occupant) -> bool {
+    let class = q.config.tenants().class_of(&occupant.workload, q.config.classes());
+    !class.is_ok_and(|class| class.unwrap_or(q.pool.max_class) == Class::General)
+}
+
 pub(super) fn label(occupant: &Occupant) -> String {
     let workload = &occupant.workload;
     match workload.scheduler {
@@ -90,97 +97,30 @@ pub(super) fn occupancy<'a>(q: &Inquiry<'a>) -> Option<&'a Occupancy> {
 pub(super) fn current<'a>(q: &Inquiry<'a>) -> Option<Vec<Holding<'a>>> {
     let (devices, occupancy, grants) = (hardware::devices(q), occupancy(q), q.need::<Grants>());
     let (devices, occupancy, grants) = (devices?, occupancy?, grants?);
+    // These two are asked for only where a grant cannot be placed without them.
+    let by_mig_uuid = |grant: &Grant| matches!(&grant.device, Device::Uuid(uuid) if uuid.as_str().starts_with("MIG-") && !uuid.as_str().contains('/'));
+    let live =
+        |grant: &&Grant| occupancy.occupants.iter().any(|occupant| occupant.id == grant.workload);
+    let listing =
+        grants.grants.iter().filter(live).any(by_mig_uuid).then(|| q.need::<Listing>()).flatten();
+    let sharing = occupancy
+        .occupants
+        .iter()
+        .any(|occupant| !occupant.shares.is_empty())
+        .then(|| q.need::<Sharing>())
+        .flatten();
+    let layout = Layout { devices, grants, listing, sharing, gpu_order: q.pool.gpu_order };
+
     let mut holdings = Vec::new();
     let mut complete = true;
     for occupant in &occupancy.occupants {
-        match granted_to(q, occupant, grants, devices) {
+        let placed = layout.granted_to(occupant);
+        complete &= placed.is_ok();
+        match placed {
             Ok(held) => holdings.extend(held),
-            Err(why) => {
-                complete = false;
-                why.into_iter().for_each(|why| q.incomplete::<Grants>(why));
-            }
+            Err(Unplaced::Because(why)) => q.incomplete::<Grants>(why),
+            Err(Unplaced::Lacking(kind)) => q.require(&kind),
         }
     }
     complete.then_some(holdings)
-}
-
-/// Why a grant cannot be placed. `None` if the fact already has a gap that says so.
-type Unplaced = Option<String>;
-
-/// The devices that one occupant was granted.
-pub(super) fn granted_to<'a>(
-    q: &Inquiry<'a>,
-    occupant: &'a Occupant,
-    grants: &'a Grants,
-    devices: &'a Devices,
-) -> Result<Vec<Holding<'a>>, Unplaced> {
-    let holding = |slot, memory_mib| Holding { slot, occupant, memory_mib };
-    // A pod can write HAMi's annotation itself, so it counts only where HAMi runs.
-    if !occupant.shares.is_empty() {
-        let mechanisms = &q.need::<Sharing>().ok_or(None)?.mechanisms;
-        if mechanisms.iter().any(|mechanism| mechanism.method == SharingMethod::Hami) {
-            let shares = occupant.shares.iter();
-            return shares
-                .map(|share| Ok(holding(by_uuid(q, &share.gpu, devices)?, share.memory_mib)))
-                .collect();
-        }
-    }
-    let own: Vec<_> = grants.grants.iter().filter(|grant| grant.workload == occupant.id).collect();
-    if own.is_empty() && occupant.gpus > 0 {
-        return Err(Some(format!("it does not say which GPUs {} was given", label(occupant))));
-    }
-    let indices: Vec<u32> = own
-        .iter()
-        .filter_map(|grant| match grant.device {
-            Device::Index(index) => Some(index),
-            Device::Uuid(_) => None,
-        })
-        .collect();
-    let placed = own.iter().map(|grant| match &grant.device {
-        Device::Uuid(uuid) => by_uuid(q, uuid, devices),
-        Device::Index(index) => by_index(*index, &indices, devices),
-    });
-    placed.zip(&own).map(|(slot, grant)| Ok(holding(slot?, grant.memory_mib))).collect()
-}
-
-fn by_uuid<'a>(q: &Inquiry<'a>, uuid: &GpuId, devices: &'a Devices) -> Result<Slot<'a>, Unplaced> {
-    let find = |uuid: &str| devices.gpus.iter().find(|gpu| gpu.uuid.as_str() == uuid);
-    let unknown = || Some(format!("it grants {uuid}, which the node does not show"));
-    let Some(mig) = uuid.as_str().strip_prefix("MIG-") else {
-        return Ok(Slot { gpu: &find(uuid.as_str()).ok_or_else(unknown)?.uuid, instance: None });
-    };
-    // Before R470 a MIG device was named by its GPU, GPU instance and compute instance.
-    if let [gpu, instance, _] = mig.split('/').collect::<Vec<_>>().as_slice() {
-        let (gpu, instance) = find(gpu).zip(instance.parse().ok()).ok_or_else(unknown)?;
-        return Ok(Slot { gpu: &gpu.uuid, instance: Some(instance) });
-    }
-    let slot = q.need::<Listing>().ok_or(None)?.gpus.iter().find_map(|listed| {
-        let index = listed.mig_devices.iter().find(|device| device.uuid == *uuid)?.index;
-        let gpu = find(listed.uuid.as_str())?;
-        let device = gpu.mig_devices.as_ref()?.iter().find(|device| device.index == index)?;
-        Some(Slot { gpu: &gpu.uuid, instance: Some(device.gpu_instance) })
-    });
-    slot.ok_or_else(unknown)
-}
-
-/// Slurm numbers GPUs by device file, or by PCI address when it detects them itself. Nothing
-/// says which, so a job's indices count only if both orders give it the same GPUs.
-fn by_index<'a>(index: u32, of_job: &[u32], devices: &'a Devices) -> Result<Slot<'a>, Unplaced> {
-    let mut by_minor: Vec<&Gpu> = devices.gpus.iter().collect();
-    let mut by_address = by_minor.clone();
-    by_minor.sort_by_key(|gpu| gpu.minor);
-    by_address.sort_by_key(|gpu| &gpu.pci_address);
-    let whole = |gpu: &Gpu| gpu.mig_devices.as_ref().is_some_and(Vec::is_empty);
-    let ordered = devices.gpus.iter().all(|gpu| whole(gpu) && gpu.pci_address.is_some());
-    let numbered = devices.gpus.iter().all(|gpu| gpu.minor.is_some());
-
-    let at = |order: &[&'a Gpu], index: u32| order.get(index as usize).map(|gpu| &gpu.uuid);
-    let gpu = at(&by_address, index)
-        .ok_or_else(|| format!("it grants GPU index {index}, which the node does not have"))?;
-    let in_other_order = of_job.iter().any(|other| at(&by_minor, *other) == Some(gpu));
-    let takes_all = (0..).take(devices.gpus.len()).all(|index| of_job.contains(&index));
-    if (takes_all && devices.gpus.iter().all(whole)) || (ordered && numbered && in_other_order) {
-        return Ok(Slot { gpu, instance: None });
-    }
-    Err(Some("it grants GPUs by index, and on this node an index may mean more than one device: give UUIDs".to_owned()))
 }

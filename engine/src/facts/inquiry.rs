@@ -56,6 +56,11 @@ impl<'a> Inquiry<'a> {
             .ok()
     }
 
+    /// Makes the fact depend on a kind whose content it does not read yet.
+    pub(super) fn require(&self, kind: &Kind) {
+        self.document(kind);
+    }
+
     pub(super) fn need<T: Registered>(&self) -> Option<&'a T> {
         self.document(&T::KIND)?.body()
     }
@@ -73,7 +78,7 @@ impl<'a> Inquiry<'a> {
         Some(all.into_iter().filter_map(|document| Some((document, document.body()?))).collect())
     }
 
-    /// Every usable document of a kind, expired or not, oldest first. Only incidents read the past.
+    /// Every usable document of a kind, expired or not, oldest first.
     pub(super) fn history<T: Registered>(&self) -> Vec<(&'a Verified, &'a T)> {
         let all = self.documents(&T::KIND).map(|all| all.history(&T::KIND)).unwrap_or_default();
         all.iter().filter_map(|document| Some((document, document.body()?))).collect()

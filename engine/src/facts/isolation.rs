@@ -92,8 +92,10 @@ fn plugin_configs<'a>(q: &Inquiry<'a>, sharing: &Sharing) -> Vec<&'a PluginConfi
             }
             picked
         }
-        None if configs.len() == 1 => configs.iter().collect(),
-        None => named(&["default", "any"]),
+        // The default entry can have any name, so without one of the usual ones any may be in use.
+        None => Some(named(&["default", "any"]))
+            .filter(|usual| !usual.is_empty())
+            .unwrap_or_else(|| configs.iter().collect()),
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         FactSpec::node(
             "memory.scrub_disabled",
             "The driver's scrub of freed memory is turned off",
-            &[Parameters::KIND],
+            &[Parameters::KIND, Devices::KIND],
             scrub_disabled,
         ),
         FactSpec::node(
@@ -72,13 +72,13 @@ pub(super) fn facts() -> Vec<FactSpec> {
 }
 
 fn scrub_disabled(q: &Inquiry<'_>) -> Option<bool> {
-    let global = driver::parameter(q, "RegistryDwords");
+    let global = driver::parameter(q, "RegistryDwords")?;
     let per_device = q
         .need::<Parameters>()?
         .parameters
         .get("RegistryDwordsPerDevice")
         .map(|value| value.as_str());
-    let settings = global.into_iter().chain(per_device).flat_map(|list| list.split([';', ',']));
+    let settings = [global].into_iter().chain(per_device).flat_map(|list| list.split([';', ',']));
     let disabling =
         settings.filter_map(|setting| setting.split_once('=')).filter(|(key, value)| {
             let digits = value.trim().to_ascii_lowercase();

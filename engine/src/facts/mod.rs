@@ -15,6 +15,8 @@ mod infrastructure;
 mod inquiry;
 mod isolation;
 mod memory;
+mod past;
+mod placement;
 mod request;
 mod runtime;
 mod situation;

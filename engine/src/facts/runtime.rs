@@ -1,6 +1,6 @@
 //! Whether what runs, or asks to run, is what was approved.
 
-use super::holdings::{label, occupants};
+use super::holdings::{label, may_be_sensitive, occupants};
 use super::inquiry::Inquiry;
 use super::{FactSpec, Holder};
 use crate::evidence::{
@@ -8,6 +8,8 @@ use crate::evidence::{
 };
 use crate::syntax::Digest;
 use crate::syntax::wording::quoted;
+
+const SLURM_ADVICE: &str = "under Slurm, put poolproof/tree=PATH@sha256:... or poolproof/image=... in the job's AdminComment";
 
 pub(super) fn facts() -> Vec<FactSpec> {
     vec![
@@ -19,7 +21,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         ),
         FactSpec::node(
             "runtime.unapproved_containers",
-            "Tenants' running images and models whose digest no release approves",
+            "Running images, models and trees whose digest no release approves; those of general and system workloads are not counted",
             &[Artifacts::KIND, Occupancy::KIND, Release::KIND],
             unapproved_containers,
         ),
@@ -56,7 +58,7 @@ fn unpinned(artifact: &Artifact) -> String {
 pub(super) fn admission_faults(q: &Inquiry<'_>, workload: &Workload) -> Vec<String> {
     let mut faults = Vec::new();
     if workload.artifacts.iter().all(|artifact| artifact.form == ArtifactForm::Model) {
-        faults.push("it names no container image or software tree".to_owned());
+        faults.push(format!("it names no container image or software tree; {SLURM_ADVICE}"));
     }
     for artifact in &workload.artifacts {
         faults.extend(match artifact.digest {
@@ -91,9 +93,17 @@ fn unapproved_containers(q: &Inquiry<'_>) -> Option<usize> {
     let on_host = q.need::<Artifacts>().into_iter().flat_map(|artifacts| &artifacts.containers);
     let mut faults: Vec<_> =
         on_host.filter_map(|container| unlisted(q, &container.name, container.digest)).collect();
-    for occupant in
-        occupants(q).iter().filter(|occupant| !q.config.system.includes(&occupant.workload))
-    {
+    // General work is admitted without approval, so it must not close the node afterwards.
+    // Beside another tenant's sensitive work it is the business of `tenancy.neighbours`.
+    let tenants =
+        occupants(q).iter().filter(|occupant| !q.config.system.includes(&occupant.workload));
+    for occupant in tenants.filter(|occupant| may_be_sensitive(q, occupant)) {
+        if occupant.workload.artifacts.is_empty() {
+            q.incomplete::<Occupancy>(format!(
+                "it does not show what {} runs; {SLURM_ADVICE}, or poolproof/class=general",
+                label(occupant)
+            ));
+        }
         for artifact in &occupant.workload.artifacts {
             let fault = match artifact.running_digest.or(artifact.digest) {
                 Some(digest) => unlisted(q, &artifact.name, digest),

@@ -14,7 +14,7 @@ use crate::verify::{Documents, EvidenceSet, Verified};
 #[derive(Clone, Copy)]
 pub(crate) struct Asker<'a> {
     pub(crate) class: Class,
-    /// `None` stands for any tenant that is not there yet.
+    /// With `None`, every tenant that is there counts as another.
     pub(crate) tenant: Option<&'a Tenant>,
     pub(crate) workload: Option<&'a Workload>,
 }

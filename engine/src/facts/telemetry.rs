@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 
 use super::inquiry::Inquiry;
+use super::past::Records;
 use super::{FactSpec, hardware, holdings};
 use crate::evidence::{Baseline, Body, Devices, Faults, Gpu, Occupancy, Sample, Samples, Traffic};
 
@@ -118,11 +119,18 @@ fn mmu_faults(q: &Inquiry<'_>) -> Option<usize> {
 fn ungranted_utilization(q: &Inquiry<'_>) -> Option<i64> {
     let (held, all) = (holdings::current(q), q.need::<Samples>());
     let (held, all) = (held?, all?);
+    let records = Records::read(q);
     let mut readings = Vec::new();
     for gpu in
         hardware::gpus(q).iter().filter(|gpu| !held.iter().any(|held| *held.slot.gpu == gpu.uuid))
     {
-        let latest = samples_of(q, all, gpu)?.last()?.utilization_percent;
+        let Sample { at, utilization_percent: latest, .. } = **samples_of(q, all, gpu)?.last()?;
+        // The job that kept it busy may have ended between that sample and the current grants.
+        let mut then =
+            records.occupancy.around(at).into_iter().flat_map(|view| records.held(view, at));
+        if then.any(|held| *held.slot.gpu == gpu.uuid) {
+            continue;
+        }
         let lack = || {
             "it does not show every GPU's utilisation; under MIG only dcgm-exporter does".to_owned()
         };

@@ -1,9 +1,8 @@
 //! Who else is on the node.
 
-use super::holdings::{label, occupants, tenant_of};
+use super::holdings::{label, may_be_sensitive, occupants, tenant_of};
 use super::inquiry::Inquiry;
 use super::{FactSpec, runtime};
-use crate::config::Class;
 use crate::evidence::{Body, Occupancy, Occupant, Release, Tenant};
 
 pub(super) fn facts() -> Vec<FactSpec> {
@@ -16,7 +15,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         ),
         FactSpec::node(
             "neighbours.sensitive",
-            "Other tenants' workloads that are sensitive, or of an unknown class",
+            "Other tenants' workloads that are not known to be general",
             &[Occupancy::KIND],
             sensitive,
         ),
@@ -44,12 +43,13 @@ fn strangers(q: &Inquiry<'_>) -> Option<usize> {
 }
 
 fn sensitive(q: &Inquiry<'_>) -> Option<usize> {
-    let count = others(q).into_iter().filter(|(occupant, _)| {
-        let class = q.config.tenants().class_of(&occupant.workload, q.config.classes());
-        !class.is_ok_and(|class| class.unwrap_or(Class::General) == Class::General)
-    });
+    let others = others(q);
+    let count = others.iter().filter(|(occupant, _)| may_be_sensitive(q, occupant)).count();
     // Whose work it is stays out of the details: the tenant that asks is the one it is kept from.
-    Some(count.count())
+    q.detail(
+        "work counts as sensitive unless its label or its tenant's `class` says general".to_owned(),
+    );
+    Some(count)
 }
 
 fn unapproved(q: &Inquiry<'_>) -> Option<usize> {

@@ -32,6 +32,18 @@ pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
     })
 }
 
+/// Removes every member whose value is null, at any depth.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Strict {
     depth: usize,

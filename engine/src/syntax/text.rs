@@ -38,13 +38,35 @@ fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
     }
 }
 
+/// What a ticket or a chat puts around pasted text.
+const FENCE: &str = "```";
+
+/// Undoes what terminals and web pages do to a tool's output: colour codes and no-break spaces.
+pub fn without_styling(text: Cow<'_, str>) -> Cow<'_, str> {
+    if !text.contains(['\u{1b}', '\u{a0}']) {
+        return text;
+    }
+    let mut pieces = text.split("\u{1b}[");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece
+            .trim_start_matches(|c: char| c.is_ascii_digit() || c == ';')
+            .strip_prefix(['m', 'K'])
+        {
+            Some(rest) => plain.push_str(rest),
+            None => plain.extend(["\u{1b}[", piece]),
+        }
+    }
+    Cow::Owned(plain.replace('\u{a0}', " "))
+}
+
 fn without_prompts(text: &str) -> Option<String> {
     let mut body = text;
     let mut blanked = 0;
     let mut continued = false;
     let mut found = false;
     while let Some((line, rest)) = body.split_once('\n') {
-        if continued || is_prompt(line) {
+        if continued || is_prompt(line) || line.starts_with(FENCE) {
             found = true;
             continued = line.trim_end().ends_with('\\');
         } else if !line.trim().is_empty() {
@@ -55,7 +77,7 @@ fn without_prompts(text: &str) -> Option<String> {
     }
     while let Some((rest, last)) = body.trim_end().rsplit_once('\n') {
         // Only a prompt with nothing typed at it: any other last line may be content.
-        if !typed_at_prompt(last).is_some_and(str::is_empty) {
+        if last != FENCE && !typed_at_prompt(last).is_some_and(str::is_empty) {
             break;
         }
         found = true;
@@ -150,6 +172,12 @@ mod tests {
             let pasted = format!("{prompt}\nGPU 0\nops@gpu-01:~$ ");
             assert_eq!(decode(pasted.as_bytes()), "\nGPU 0\n", "{prompt}");
         }
+    }
+
+    #[test]
+    fn fences_colours_and_no_break_spaces_are_undone() {
+        let pasted = "```text\n\u{1b}[1;32mXid\u{1b}[0m\u{a0}79\n```\n";
+        assert_eq!(without_styling(decode(pasted.as_bytes())), "\nXid 79\n");
     }
 
     #[test]

@@ -12,22 +12,24 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
     let scope = spec.map_or(Scope::Pool, |spec| spec.scope);
     let of_node = scope == Scope::Node;
     let file = format!("evidence/{}.jsonl", if of_node { "NODE" } else { pool.as_str() });
+    let signers =
+        view.config.signers.authorised(kind, pool, nodes.first().copied().filter(|_| of_node));
+    let certified = signers.first().is_some_and(|signer| signer.authority.is_some());
+    let key = if certified { "--key KEY --cert CERTIFICATE" } else { "--key KEY" };
     let commands = match spec.map(|spec| &spec.origin) {
         Some(Origin::Imported(commands)) => {
             let complete = |command| {
-                format!("{command} --pool {pool} --node NODE --observed-at now --key KEY >> {file}")
+                format!("{command} --pool {pool} --node NODE --observed-at now {key} >> {file}")
             };
             commands.iter().map(complete).collect()
         }
         Some(Origin::Written(_)) => {
             vec![format!(
-                "poolproof sign {kind}.yaml --observed-at now --key KEY >> {file}  # template: poolproof explain {kind}"
+                "poolproof sign {kind}.yaml --observed-at now {key} >> {file}  # template: poolproof explain {kind}"
             )]
         }
         Some(Origin::Unappraised) | None => Vec::new(),
     };
-    let signers =
-        view.config.signers.authorised(kind, pool, nodes.first().copied().filter(|_| of_node));
     Need {
         gap: gap.clone(),
         scope,

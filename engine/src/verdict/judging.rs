@@ -144,7 +144,9 @@ impl<'a> Judging<'a> {
                 && passes.iter().all(|(subject, passed)| *passed || !subject.judged),
             eligible: passes
                 .iter()
-                .filter(|(_, passed)| pool_passes && *passed)
+                .filter(|(subject, passed)| {
+                    pool_passes && *passed && (subject.judged || self.membership.unknown.is_none())
+                })
                 .filter_map(|(subject, _)| subject.node.cloned())
                 .collect(),
             findings: gathering.into_findings(self.view),

@@ -31,7 +31,8 @@ const PROCESS_NAME: &[&str] = &["process_name", "name"];
 
 fn recognises(text: &str) -> bool {
     let is_uuid = |cell: &String| cell.len() == 40 && cell.starts_with("GPU-");
-    Table::of(lines::head(text)).is_some_and(|t| has_header(&t) || t.columns.iter().any(is_uuid))
+    Table::of(lines::head(text))
+        .is_some_and(|t| has_header(&t) || t.header.cells.iter().any(is_uuid))
 }
 
 fn has_header(table: &Table<'_>) -> bool {

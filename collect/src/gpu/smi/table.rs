@@ -23,7 +23,7 @@ impl<'a> Table<'a> {
         let separator = separator.unwrap_or(b',');
         let cells = split(line.text, separator);
         let name =
-            |cell: &String| cell.split_once(" [").map_or(&**cell, |(name, _)| name).to_owned();
+            |cell: &String| cell.split_once(" [").map_or(&**cell, |(name, _)| name).to_lowercase();
         let columns = cells.iter().map(name).collect();
         Some(Self { text, separator, header: Row { line, cells }, columns })
     }

@@ -67,9 +67,14 @@ const SYSTEM: &[&str] = &[
     "/run/systemd",
     "/sbin",
     "/usr",
+];
+/// Whoever reads here has other tenants' files, or the node's credentials.
+const SECRETS: &[&str] = &[
+    "/etc/kubernetes",
     "/var/lib/containerd",
     "/var/lib/containers",
     "/var/lib/docker",
+    "/var/lib/rancher",
 ];
 
 pub(super) fn of(spec: &PodSpec, annotations: &Labels) -> BTreeSet<Escape> {
@@ -125,7 +130,7 @@ fn of_host_path(path: &str, writable: bool) -> impl Iterator<Item = Escape> {
         (reaches(DEVICES) && !within(&path, "/dev/shm"), Escape::HostDevices),
         (reaches(PROCESSES) && path != "/dev", Escape::HostPid),
         (reaches(RUNTIMES) || socket, Escape::RuntimeSocket),
-        (reaches(SYSTEM) && writable, Escape::Privileged),
+        (reaches(SECRETS) || (reaches(SYSTEM) && writable), Escape::Privileged),
     ])
 }
 

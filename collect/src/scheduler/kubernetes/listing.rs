@@ -95,7 +95,17 @@ fn occupancy(
     } else if let (Some(only), 1) = (namespaces.first(), namespaces.len()) {
         context.note(format!("every pod is in namespace {}: was `-A` left out?", quoted(only)));
     }
+    // A misspelt name, or the wrong cluster, must not read as an empty node.
+    let known: BTreeSet<&str> = objects
+        .of_kind("Node")
+        .filter_map(|node| node.value.pointer("/metadata/name")?.as_str())
+        .collect();
     let readings = nodes.into_iter().map(|(node, occupants)| {
+        let unknown = occupants.is_empty() && !known.contains(node.as_str());
+        if unknown {
+            context.note(format!("no pod names `{node}`, so its occupancy is partial: check the name, or list `pods,nodes`"));
+        }
+        let partial = partial || unknown;
         let scheduler = Scheduler::Kubernetes;
         reading(About::Node(node), Occupancy { scheduler, partial, occupants })
     });
@@ -140,7 +150,8 @@ mod tests {
         assert_eq!(json!(read.on::<Occupancy>("n1")), expected);
         assert_eq!(read.on::<Occupancy>("idle").unwrap().occupants, []);
         assert_eq!(read.on::<Occupancy>("n2").unwrap().occupants[0].gpus, 1000);
-        assert_eq!((read.readings.len(), read.notes.len()), (4, 0), "{read:?}");
+        assert_eq!((read.readings.len(), read.notes.len()), (4, 1), "{read:?}");
+        assert!(read.on::<Occupancy>("idle").unwrap().partial);
     }
 
     #[test]
@@ -171,6 +182,20 @@ mod tests {
         assert_refused(&READER, "apiVersion: v1\nitems:\n- kind: Pod\n", "not a whole");
         assert_refused(&READER, "kind: Service", "found `Service`");
         let read = run(&READER, r#"{"kind": "PodList", "items": []}"#, &["n1"]).unwrap();
-        assert!(!read.on::<Occupancy>("n1").unwrap().partial);
+        assert!(read.on::<Occupancy>("n1").unwrap().partial);
+    }
+
+    #[test]
+    fn a_node_without_pods_is_empty_only_if_the_cluster_has_it() {
+        let mut list = pods();
+        list["items"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"kind": "Node", "metadata": {"name": "idle"}, "status": {"allocatable": {}, "capacity": {}}}));
+        let read = run(&READER, &list.to_string(), &["idle", "idel"]).unwrap();
+        assert_eq!(
+            ["idle", "idel"].map(|n| read.on::<Occupancy>(n).unwrap().partial),
+            [false, true]
+        );
     }
 }

@@ -56,6 +56,23 @@ pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Workload, 
     if pod.spec.containers.is_empty() || pod.spec.every_container().any(|c| c.image.is_empty()) {
         flaws.push("the pod needs a container, and each container an image".to_owned());
     }
+    let shown = |claim: &Value| {
+        [
+            ("resourceClaimName", "ResourceClaim"),
+            ("resourceClaimTemplateName", "ResourceClaimTemplate"),
+        ]
+        .into_iter()
+        .any(|(key, kind)| {
+            claim.get(key).is_some_and(|name| {
+                objects
+                    .of_kind(kind)
+                    .any(|object| object.value.pointer("/metadata/name") == Some(name))
+            })
+        })
+    };
+    if !pod.spec.resource_claims.iter().all(shown) {
+        workload.escapes.insert(Escape::UnseenDeviceClaim);
+    }
     if admin {
         workload.escapes.insert(Escape::AdminDeviceClaim);
     }
@@ -188,7 +205,6 @@ mod tests {
         for name in [
             "deployment-create",
             "pod-create",
-            "pod-create-dra-claim",
             "pod-create-gated",
             "pod-create-nodename",
             "pod-create-quantity-1k",
@@ -199,10 +215,26 @@ mod tests {
             assert_eq!((&*found.owner, found.escapes.len()), ("ml", 0), "{name}");
         }
         use Escape::*;
+        assert_eq!(read("pod-create-dra-claim").unwrap().escapes, [UnseenDeviceClaim].into());
         let doors = read("pod-create-no-request-env-cdi-privileged").unwrap().escapes;
         assert_eq!(doors, [Privileged, HostDevices, GpuByEnvironment, GpuByAnnotation].into());
         assert_eq!(read("pod-create-sidecar-mig").unwrap().mig_profile.unwrap(), "1g.10gb");
         assert_eq!(read("pod-ephemeralcontainers").unwrap().artifacts.len(), 2);
         assert!(read("pod-binding").is_err() && read("resourceclaim-create").is_err());
+    }
+
+    #[test]
+    fn a_claim_that_is_not_in_the_file_may_be_an_admin_claim() {
+        let pod = serde_json::json!({"kind": "Pod", "metadata": {"name": "p"}, "spec": {
+            "containers": [{"name": "c", "image": "i"}],
+            "resourceClaims": [{"name": "gpu", "resourceClaimName": "mine"}],
+        }});
+        let claim =
+            serde_json::json!({"kind": "ResourceClaim", "metadata": {"name": "mine"}, "spec": {}});
+        assert_eq!(
+            super::workload(vec![pod.clone()]).unwrap().escapes,
+            [super::Escape::UnseenDeviceClaim].into()
+        );
+        assert!(super::workload(vec![pod, claim]).unwrap().escapes.is_empty());
     }
 }

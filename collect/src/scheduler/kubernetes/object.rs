@@ -88,7 +88,8 @@ impl Objects {
         self.mark_listed(item_kind);
         for value in items {
             // The API server's own lists, such as `PodList`, leave the kind off their items.
-            let kind = value.get("kind").and_then(Value::as_str).unwrap_or(item_kind).to_owned();
+            let kind =
+                value.get("kind").and_then(Value::as_str).unwrap_or(item_kind).trim().to_owned();
             if kind.is_empty() || kind.ends_with("List") {
                 return Err(ReadError::new("an item of the list has no `kind`, or is a list"));
             }

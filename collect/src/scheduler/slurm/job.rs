@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use poolproof_engine::evidence::{
-    Device, Escape, Grant, Grants, NodeName, Occupancy, Occupant, Scheduler, Workload, WorkloadId,
+    Artifact, ArtifactForm, Device, Escape, Grant, Grants, NodeName, Occupancy, Occupant,
+    Scheduler, Workload, WorkloadId,
 };
+use poolproof_engine::syntax::hostlist;
 use poolproof_engine::syntax::wording::{first_of, quoted};
 
 use super::gres::{self, Held};
@@ -15,6 +17,11 @@ use crate::reader::{About, Context, ReadError, Reading};
 use crate::scheduler::{image, reading};
 
 const CLASS: &str = "poolproof/class=";
+const ARTIFACTS: [(&str, ArtifactForm); 3] = [
+    ("poolproof/image=", ArtifactForm::Image),
+    ("poolproof/tree=", ArtifactForm::ReadOnlyTree),
+    ("poolproof/model=", ArtifactForm::Model),
+];
 const HOLDING: &[&str] =
     &["RUNNING", "SUSPENDED", "CONFIGURING", "COMPLETING", "STOPPED", "SIGNALING", "RESIZING"];
 const NOT_HOLDING: &[&str] = &[
@@ -71,16 +78,38 @@ impl Identity<'_> {
             owner: owner.ok_or(ReadError::new("a job has neither an account nor a user"))?,
             service_account: None,
             class: self.class()?,
-            artifacts: set(self.container).map(|c| image::artifact(c, None)).into_iter().collect(),
+            artifacts: self.artifacts(),
             escapes: root.then_some(Escape::Root).into_iter().collect(),
             gpu_memory_mib: None,
             mig_profile: None,
         })
     }
 
-    fn class(&self) -> Result<Option<String>, ReadError> {
+    fn tagged(&self, tag: &'static str) -> impl Iterator<Item = &str> {
         let words = self.admin_comment.split(|c: char| c.is_whitespace() || ",;\"'".contains(c));
-        let classes: BTreeSet<&str> = words.filter_map(|word| word.strip_prefix(CLASS)).collect();
+        words.filter_map(move |word| word.strip_prefix(tag))
+    }
+
+    /// Slurm knows no digests. The site's submit hook, which has hashed or chosen what the job
+    /// runs, records them in the admin comment.
+    fn artifacts(&self) -> Vec<Artifact> {
+        let recorded = ARTIFACTS.into_iter().flat_map(|(tag, form)| {
+            self.tagged(tag).map(move |reference| Artifact {
+                form,
+                name: reference.rsplit_once('@').map_or(reference, |(name, _)| name).to_owned(),
+                digest: image::digest(reference),
+                running_digest: None,
+            })
+        });
+        let mut artifacts: Vec<Artifact> = recorded.collect();
+        let container = set(self.container)
+            .filter(|container| !artifacts.iter().any(|known| known.name == *container));
+        artifacts.extend(container.map(|container| image::artifact(container, None)));
+        artifacts
+    }
+
+    fn class(&self) -> Result<Option<String>, ReadError> {
+        let classes: BTreeSet<&str> = self.tagged(CLASS).collect();
         if classes.len() > 1 {
             let comment = quoted(self.admin_comment);
             return Err(ReadError::new(format!("the admin comment {comment} names two classes")));
@@ -191,14 +220,42 @@ pub(super) fn occupancy(
         return Err(ReadError::new(format!("job {} is listed twice", job.id))
             .with_hint("import one run of `squeue --all --json`"));
     }
+    let nodes = by_node(jobs, context.nodes);
+    mention_idle(&nodes, context)?;
     let mut readings = Vec::new();
-    for (node, holders) in by_node(jobs, context.nodes) {
+    for (node, holders) in nodes {
         let occupants = holders.into_iter().map(|(job, held)| job.occupant(held, context));
         let occupants = occupants.collect::<Result<_, _>>()?;
         let scheduler = Scheduler::Slurm;
         readings.push(reading(About::Node(node), Occupancy { scheduler, partial, occupants }));
     }
     Ok(readings)
+}
+
+/// A node with no job looks just like a misspelt one, so say which were taken to be idle.
+fn mention_idle<T>(
+    nodes: &BTreeMap<NodeName, Vec<T>>,
+    context: &mut Context<'_>,
+) -> Result<(), ReadError> {
+    let short =
+        |node: &NodeName| node.as_str().split('.').next().unwrap_or_default().to_lowercase();
+    let busy: BTreeMap<_, _> = nodes
+        .iter()
+        .filter(|(_, jobs)| !jobs.is_empty())
+        .map(|(node, _)| (short(node), node))
+        .collect();
+    let idle: Vec<_> =
+        nodes.iter().filter(|(_, jobs)| jobs.is_empty()).map(|(node, _)| node).collect();
+    let unwanted_twin = |node| busy.get(&short(node)).filter(|twin| !context.nodes.contains(twin));
+    if let Some((node, twin)) = idle.iter().find_map(|node| Some((node, unwanted_twin(node)?))) {
+        return Err(ReadError::new(format!("no job is on `{node}`, and some are on `{twin}`"))
+            .with_hint("spell the node as Slurm does"));
+    }
+    if !idle.is_empty() {
+        let idle = hostlist::compress(idle.iter().map(|node| node.as_str()));
+        context.note(format!("no job is on {idle}, which is recorded as idle"));
+    }
+    Ok(())
 }
 
 fn by_node<'a>(
@@ -232,5 +289,42 @@ impl Job {
             },
             time_limit_seconds: self.time_limit_seconds,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scheduler::slurm::json::READER;
+    use crate::scheduler::testing::{fixture, run};
+
+    #[test]
+    fn the_admin_comment_pins_what_a_job_runs() {
+        let digest = format!("sha256:{}", "a".repeat(64));
+        let admin_comment =
+            &format!("poolproof/image=/opt/bundle@{digest} poolproof/tree=/apps@{digest}");
+        let pins = |container| {
+            let job = Identity {
+                name: "j",
+                user: "u",
+                uid: None,
+                account: "a",
+                admin_comment,
+                container,
+            };
+            job.artifacts()
+                .iter()
+                .map(|artifact| (artifact.form, artifact.digest.is_some()))
+                .collect::<Vec<_>>()
+        };
+        let recorded = [(ArtifactForm::Image, true), (ArtifactForm::ReadOnlyTree, true)];
+        assert_eq!(pins("/opt/bundle"), recorded);
+        assert_eq!(pins("/opt/other"), [&recorded[..], &[(ArtifactForm::Image, false)]].concat());
+    }
+
+    #[test]
+    fn another_spelling_of_a_busy_node_is_not_an_idle_one() {
+        let error = run(&READER, &fixture("squeue.json"), &["n1.example.com"]).unwrap_err();
+        assert_eq!(error.message, "no job is on `n1.example.com`, and some are on `n1`");
     }
 }

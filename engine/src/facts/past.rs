@@ -1,0 +1,96 @@
+//! The scheduler's and the driver's records as they were at some earlier time.
+//!
+//! Nothing here is fresh, so it can convict or explain, and never stands in for a current document.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::holdings::Holding;
+use super::inquiry::Inquiry;
+use super::placement::Layout;
+use crate::config::GpuOrder;
+use crate::evidence::{Devices, Grants, Listing, Occupancy, Occupant, Registered, Sharing};
+use crate::verify::Verified;
+
+/// Every usable document of one kind, oldest first.
+pub(super) struct Past<'a, T> {
+    pub(super) documents: Vec<(&'a Verified, &'a T)>,
+    life: SignedDuration,
+}
+
+impl<'a, T: Registered> Past<'a, T> {
+    pub(super) fn read(q: &Inquiry<'a>) -> Self {
+        let life = q.config.max_ages.get(&T::KIND).copied().unwrap_or_default();
+        Self { documents: q.history::<T>(), life }
+    }
+
+    /// The documents just before and just after `time`, nearest first, if they are within a
+    /// life of it. A job that was starting or ending is in one of them.
+    pub(super) fn around(&self, time: Timestamp) -> Vec<&'a T> {
+        let after = self.documents.partition_point(|(document, _)| document.observed_at() <= time);
+        let distance = |document: &Verified| document.observed_at().duration_since(time).abs();
+        let pair = self.documents.iter().take(after + 1).skip(after.saturating_sub(1));
+        let mut near: Vec<_> =
+            pair.filter(|(document, _)| distance(document) <= self.life).collect();
+        near.sort_by_key(|(document, _)| distance(document));
+        near.into_iter().map(|(_, body)| *body).collect()
+    }
+
+    /// The first document after `time`, however much later.
+    pub(super) fn next_after(&self, time: Timestamp) -> Option<(&'a Verified, &'a T)> {
+        let after = self.documents.partition_point(|(document, _)| document.observed_at() <= time);
+        self.documents.get(after).copied()
+    }
+}
+
+pub(super) struct Records<'a> {
+    pub(super) occupancy: Past<'a, Occupancy>,
+    pub(super) grants: Past<'a, Grants>,
+    pub(super) devices: Past<'a, Devices>,
+    listings: Past<'a, Listing>,
+    sharing: Past<'a, Sharing>,
+    gpu_order: Option<GpuOrder>,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn read(q: &Inquiry<'a>) -> Self {
+        Self {
+            occupancy: Past::read(q),
+            grants: Past::read(q),
+            devices: Past::read(q),
+            listings: Past::read(q),
+            sharing: Past::read(q),
+            gpu_order: q.pool.gpu_order,
+        }
+    }
+
+    /// What `grants` gave an occupant, on the node as it was at `time`. `None` if that is unclear.
+    pub(super) fn granted(
+        &self,
+        occupant: &'a Occupant,
+        grants: &'a Grants,
+        time: Timestamp,
+    ) -> Option<Vec<Holding<'a>>> {
+        // Whole GPUs keep their UUIDs, so any list of the node's devices will do for them.
+        let any_devices = || self.devices.documents.last().map(|(_, devices)| *devices);
+        let layout = Layout {
+            devices: self.devices.around(time).first().copied().or_else(any_devices)?,
+            grants,
+            listing: self.listings.around(time).first().copied(),
+            sharing: self.sharing.around(time).first().copied(),
+            gpu_order: self.gpu_order,
+        };
+        layout.granted_to(occupant).ok()
+    }
+
+    /// What each occupant of `occupancy` is known to have held around `time`.
+    pub(super) fn held(&self, occupancy: &'a Occupancy, time: Timestamp) -> Vec<Holding<'a>> {
+        let records = self.grants.around(time);
+        let of = |occupant| {
+            records
+                .iter()
+                .filter_map(|grants| self.granted(occupant, grants, time))
+                .find(|held| !held.is_empty())
+        };
+        occupancy.occupants.iter().filter_map(of).flatten().collect()
+    }
+}
