@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/tools.sh
 source scripts/tools.sh
 need_debian hyperfine
+need_debian cvc5
 need_conda cosign 3.0.4
 
 cargo build --release --locked
@@ -30,3 +31,8 @@ hyperfine --shell=none --ignore-failure --warmup 3 --runs 30 \
   --command-name "poolproof check, 64 nodes" "poolproof check --at $at" \
   --command-name "cosign, one document" "$cosign" \
   --command-name "sha256sum of the same files" "sha256sum $(echo evidence/*/*)"
+
+# The floor under lint is a command that only loads the same rules. That under prove is the solver's start.
+hyperfine --shell=none --warmup 3 --runs 30 \
+  "poolproof policy lint built-in" "poolproof explain driver.patched --site $scratch"
+hyperfine --shell=none --warmup 1 --runs 10 "poolproof policy prove built-in" "cvc5 --version"

@@ -15,6 +15,10 @@ POOLPROOF_CORPUS=$(realpath "$corpus")
 export POOLPROOF_CORPUS
 
 need_debian openssl
+need_debian cvc5
+need_debian git
+need_pypi check-jsonschema
+need_pypi pre-commit
 need_conda cosign 3.0.4
 
 cargo test --workspace --locked --tests -- --ignored "$@"

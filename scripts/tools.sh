@@ -23,3 +23,13 @@ need_conda() {
   fi
   PATH=$prefix/bin:$PATH
 }
+
+# need_pypi PROGRAM: puts PyPI's package of that name on the path, in an environment of its own.
+need_pypi() {
+  local prefix=$PWD/target/tools/$1
+  if [[ ! -x $prefix/bin/$1 ]]; then
+    python3 -m venv --clear "$prefix"
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check "$1"
+  fi
+  PATH=$PATH:$prefix/bin
+}

@@ -1,6 +1,6 @@
 //! Options that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::Args;
@@ -18,6 +18,13 @@ pub(crate) struct SiteFolder {
     /// The site's folder
     #[arg(long = "site", value_name = "DIR", default_value = ".")]
     pub(crate) path: PathBuf,
+}
+
+impl SiteFolder {
+    /// Whether no site was named and there is none here, for commands that can do without.
+    pub(crate) fn is_absent(&self) -> bool {
+        self.path == Path::new(".") && !self.path.join(poolproof_site::CONFIG_FILE).exists()
+    }
 }
 
 /// A time on the command line.
@@ -97,13 +104,14 @@ impl Capture {
             let zone = self.timezone();
             let name = zone.iana_name().unwrap_or("this machine's zone");
             output::note(&format!(
-                "times without a zone were read as {name}; if the node keeps another, give --timezone"
+                "times without a zone were read as {name}; if the node keeps another, give \
+                 --timezone"
             ));
         }
     }
 }
 
-pub(crate) fn read_input(path: &std::path::Path) -> Result<Input, Failure> {
+pub(crate) fn read_input(path: &Path) -> Result<Input, Failure> {
     let bytes = poolproof_site::read_limited(path, bounds::TOOL_OUTPUT_BYTES)?;
     let name = if path.as_os_str() == "-" {
         "standard input".to_owned()

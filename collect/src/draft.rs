@@ -32,7 +32,8 @@ impl Draft {
             };
             if nodes.insert(node, devices).is_some() {
                 return Err(format!(
-                    "two files are from the node `{node}`: name each file's node, as in gpu-01=FILE"
+                    "two files are from the node `{node}`: name each file's node, as in \
+                     gpu-01=FILE"
                 ));
             }
             times.push(header.observed_at);
@@ -65,7 +66,14 @@ impl Draft {
         let partial = nodes.iter().filter(|(_, devices)| {
             devices.attached.is_some_and(|count| count as usize > devices.gpus.len())
         });
-        let mut doubts: Vec<_> = partial.map(|(node, _)| format!("the file of `{node}` lists only some of its GPUs: add the others to the inventory")).collect();
+        let mut doubts: Vec<_> = partial
+            .map(|(node, _)| {
+                format!(
+                    "the file of `{node}` lists only some of its GPUs: add the others to the \
+                     inventory"
+                )
+            })
+            .collect();
         if versions.len() > 1 {
             doubts.push(format!(
                 "the nodes run different drivers, and the baseline approves all of them: {}",
@@ -88,7 +96,8 @@ fn inline(value: impl serde::Serialize) -> String {
 
 fn heading(kind: &str, pool: &PoolName, observed_at: Timestamp) -> String {
     format!(
-        "# Drafted from the nodes as they were. Signing says that this is how they should be.\nkind: {kind}\npool: {}\nobserved_at: {observed_at}\n",
+        "# Drafted from the nodes as they were. Signing says that this is how they should \
+         be.\nkind: {kind}\npool: {}\nobserved_at: {observed_at}\n",
         inline(pool)
     )
 }
@@ -118,12 +127,11 @@ fn inventory(heading: &str, nodes: &BTreeMap<&NodeName, &Devices>) -> String {
 
 fn baseline(heading: &str, versions: &BTreeSet<&str>, firmware: &BTreeSet<&str>) -> String {
     format!(
-        "{heading}driver_versions: {}\nvbios: {}\n\
-         # nvidia-smi shows nothing below this line. Names are as in /proc/driver/nvidia/params.\n\
-         parameters:\n  RmProfilingAdminOnly: 1\n\
-         # Add the binaries, driver libraries and configuration that must not change:\n\
-         # files:\n#   - path: /usr/bin/nvidia-container-runtime\n#     digest: sha256:...\n\
-         # A node's usual outbound traffic:\n# egress_bytes_per_second: 5000000\n",
+        "{heading}driver_versions: {}\nvbios: {}\n# nvidia-smi shows nothing below this line. \
+         Names are as in /proc/driver/nvidia/params.\nparameters:\n  RmProfilingAdminOnly: 1\n# \
+         Add the binaries, driver libraries and configuration that must not change:\n# files:\n#   \
+         - path: /usr/bin/nvidia-container-runtime\n#     digest: sha256:...\n# A node's usual \
+         outbound traffic:\n# egress_bytes_per_second: 5000000\n",
         inline(versions),
         inline(firmware),
     )

@@ -177,7 +177,10 @@ impl Import {
                 Ok(self.nodes.clone())
             }
             (About::Node(node) | About::Host(node), []) => {
-                context.note("without --node, it gives evidence for the nodes that it mentions and no others");
+                context.note(
+                    "without --node, it gives evidence for the nodes that it mentions and no \
+                     others",
+                );
                 Ok(vec![node.clone()])
             }
             (About::Node(node) | About::Host(node), wanted) => {

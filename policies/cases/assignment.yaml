@@ -25,6 +25,7 @@
   expect: { assignment.proved: missing }
 
 - name: a quiet day
+  assumes: { limits.breach_hold_hours: 24 }
   expect: { assignment.no-recent-breach: pass }
 
 - name: the stranger has gone, and the hold has not ended

@@ -80,3 +80,8 @@
 - name: nothing reports memory pressure
   without: [memory.oom_errors, memory.spilling]
   expect: { memory.pressure: missing }
+
+- name: general work may ask for more than there is
+  class: general
+  given: { workload.memory_mib: 81560 }
+  expect: { memory.fits: not-applicable }

@@ -1,4 +1,5 @@
 - name: a gap of two minutes
+  assumes: { limits.telemetry_window_minutes: 15 }
   given: { telemetry.longest_gap_seconds: 120 }
   expect: { telemetry.continuous: pass }
 

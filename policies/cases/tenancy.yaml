@@ -138,3 +138,18 @@
   without: [inventory, attestation, tenancy, neighbours, assignment, isolation, driver, runtime, memory,
     telemetry, storage, network, management, pentest]
   expect: { tenancy.neighbours: not-applicable }
+
+- name: a system workload may join sensitive work
+  class: general
+  given:
+    dedicated: false
+    principal.owns_pool: false
+    principal.system: true
+    neighbours.sensitive: 1
+    workload.unapproved: 1
+  expect: { tenancy.neighbours: not-applicable }
+
+- name: the owner's general work does not ask who else is there
+  class: general
+  given: { tenancy.strangers: 1 }
+  expect: { tenancy.no-strangers: not-applicable }

@@ -5,11 +5,18 @@
 @nist("CM-8 CM-8(3)")
 @ccm("DCS-06")
 @cis("1.1 1.2")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has inventory.in_service && resource.inventory.in_service &&
-  resource has inventory.mismatched_gpus && resource.inventory.mismatched_gpus == 0
+unless
+{
+  resource has inventory.in_service &&
+  resource.inventory.in_service &&
+  resource has inventory.mismatched_gpus &&
+  resource.inventory.mismatched_gpus == 0
 };
 
 @id("assignment.proved")
@@ -19,11 +26,13 @@ unless {
 @nist("CM-8 CM-8(4) AC-3")
 @ccm("DCS-06 IVS-06")
 @cis("1.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has assignment.strangers && resource.assignment.strangers == 0
-};
+unless { resource has assignment.strangers && resource.assignment.strangers == 0 };
 
 @id("assignment.no-recent-breach")
 @title("No stranger's process was seen on a GPU twice in a row lately")
@@ -32,11 +41,13 @@ unless {
 @nist("IR-4 IR-5 SI-4")
 @ccm("LOG-03 IVS-06")
 @cis("13.2")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has assignment.recent_breaches && resource.assignment.recent_breaches == 0
-};
+unless { resource has assignment.recent_breaches && resource.assignment.recent_breaches == 0 };
 
 @id("assignment.enforced")
 @title("The runtime keeps workloads from GPUs that they were not granted")
@@ -45,8 +56,10 @@ unless {
 @nist("CM-8 CM-8(4) AC-3")
 @ccm("DCS-06 IVS-06")
 @cis("1.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has assignment.loopholes && resource.assignment.loopholes == 0
-};
+unless { resource has assignment.loopholes && resource.assignment.loopholes == 0 };

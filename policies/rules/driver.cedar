@@ -5,11 +5,18 @@
 @nist("CM-2 CM-6")
 @ccm("CCC-06 CCC-07 IVS-04")
 @cis("4.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has driver.deviations && resource.driver.deviations == 0 &&
-  resource has driver.pending_changes && resource.driver.pending_changes == 0
+unless
+{
+  resource has driver.deviations &&
+  resource.driver.deviations == 0 &&
+  resource has driver.pending_changes &&
+  resource.driver.pending_changes == 0
 };
 
 @id("driver.patched")
@@ -19,11 +26,18 @@ unless {
 @nist("SI-2 SA-22")
 @ccm("TVM-03")
 @cis("2.2 7.3")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has driver.fixed && resource.driver.fixed &&
-  resource has driver.toolkit_fixed && resource.driver.toolkit_fixed
+unless
+{
+  resource has driver.fixed &&
+  resource.driver.fixed &&
+  resource has driver.toolkit_fixed &&
+  resource.driver.toolkit_fixed
 };
 
 @id("driver.debug-off")
@@ -33,11 +47,13 @@ unless {
 @nist("CM-6 CM-7 SC-4")
 @ccm("IVS-04 IVS-06")
 @cis("4.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has driver.debug_open && !resource.driver.debug_open
-};
+unless { resource has driver.debug_open && !resource.driver.debug_open };
 
 @id("runtime.unchanged")
 @title("Running containers, binaries, libraries and configuration have the approved digests")
@@ -46,9 +62,16 @@ unless {
 @nist("SI-7 SI-7(1) SI-7(6) CM-3(5)")
 @ccm("CCC-07 CCC-04")
 @cis("2.5 2.6 13.2")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has runtime.changed_files && resource.runtime.changed_files == 0 &&
-  resource has runtime.unapproved_containers && resource.runtime.unapproved_containers == 0
+unless
+{
+  resource has runtime.changed_files &&
+  resource.runtime.changed_files == 0 &&
+  resource has runtime.unapproved_containers &&
+  resource.runtime.unapproved_containers == 0
 };

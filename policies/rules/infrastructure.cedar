@@ -5,13 +5,23 @@
 @nist("SC-4 SC-28 SC-28(1) AC-3")
 @ccm("IVS-06 DSP-17 CEK-03")
 @cis("3.3 3.11 3.12")
-forbid (principal, action == Action::"host", resource is Pool)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
 when { principal.sensitive }
-unless {
-  resource has storage.separate && resource.storage.separate &&
-  resource has storage.others_denied && resource.storage.others_denied &&
-  (if context.limits.require_encrypted_storage then
-     resource has storage.encrypted && resource.storage.encrypted
+unless
+{
+  resource has storage.separate &&
+  resource.storage.separate &&
+  resource has storage.others_denied &&
+  resource.storage.others_denied &&
+  (if
+     context.limits.require_encrypted_storage
+   then
+     resource has storage.encrypted &&
+     resource.storage.encrypted
    else
      true)
 };
@@ -23,11 +33,13 @@ unless {
 @nist("SC-7 SC-7(21) SC-7(22) AC-4(21)")
 @ccm("IVS-03 IVS-06")
 @cis("12.2 13.4")
-forbid (principal, action == Action::"host", resource is Pool)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
 when { principal.sensitive }
-unless {
-  resource has network.segmented && resource.network.segmented
-};
+unless { resource has network.segmented && resource.network.segmented };
 
 @id("network.pen-tested")
 @title("The network's separation was tested lately, with no cross-tenant finding open")
@@ -36,14 +48,26 @@ unless {
 @nist("CA-8 CA-8(1)")
 @ccm("TVM-06")
 @cis("18.1 18.2 18.3 18.5")
-forbid (principal, action == Action::"host", resource is Pool)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
 when { principal.sensitive }
-unless {
-  resource has pentest.age_days && resource.pentest.age_days < context.limits.pentest_age_days &&
-  resource has pentest.covers_network && resource.pentest.covers_network &&
-  resource has pentest.open_cross_tenant && resource.pentest.open_cross_tenant == 0 &&
-  (if principal.restricted && context.limits.require_third_party_pentest then
-     resource has pentest.third_party && resource.pentest.third_party
+unless
+{
+  resource has pentest.age_days &&
+  resource.pentest.age_days < context.limits.pentest_age_days &&
+  resource has pentest.covers_network &&
+  resource.pentest.covers_network &&
+  resource has pentest.open_cross_tenant &&
+  resource.pentest.open_cross_tenant == 0 &&
+  (if
+     principal.restricted &&
+     context.limits.require_third_party_pentest
+   then
+     resource has pentest.third_party &&
+     resource.pentest.third_party
    else
      true)
 };
@@ -55,13 +79,23 @@ unless {
 @nist("SC-2 SC-7(13) AC-6 IA-2(1)")
 @ccm("IAM-09 IAM-14 IVS-04")
 @cis("4.6 6.5 12.3")
-forbid (principal, action == Action::"host", resource is Pool)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
 when { principal.sensitive }
-unless {
-  resource has management.bmcs_reachable && !resource.management.bmcs_reachable &&
-  resource has management.plane_reachable && !resource.management.plane_reachable &&
-  (if context.limits.require_multi_factor_login then
-     resource has management.multi_factor && resource.management.multi_factor
+unless
+{
+  resource has management.bmcs_reachable &&
+  !resource.management.bmcs_reachable &&
+  resource has management.plane_reachable &&
+  !resource.management.plane_reachable &&
+  (if
+     context.limits.require_multi_factor_login
+   then
+     resource has management.multi_factor &&
+     resource.management.multi_factor
    else
      true)
 };

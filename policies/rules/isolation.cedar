@@ -5,15 +5,25 @@
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has isolation.time_sliced_vgpus && resource.isolation.time_sliced_vgpus == 0 &&
-  resource has isolation.shared_devices && resource.isolation.shared_devices == 0 &&
-  (if resource.dedicated then
+unless
+{
+  resource has isolation.time_sliced_vgpus &&
+  resource.isolation.time_sliced_vgpus == 0 &&
+  resource has isolation.shared_devices &&
+  resource.isolation.shared_devices == 0 &&
+  (if
+     resource.dedicated
+   then
      true
    else
-     resource has isolation.soft_sharing && resource.isolation.soft_sharing.isEmpty())
+     resource has isolation.soft_sharing &&
+     resource.isolation.soft_sharing.isEmpty())
 };
 
 @id("isolation.density")
@@ -23,11 +33,14 @@ unless {
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has isolation.tenants && resource.isolation.tenants <= context.limits.tenants_per_node
-};
+unless
+{ resource has isolation.tenants && resource.isolation.tenants <= context.limits.tenants_per_node };
 
 @id("attestation.hardware")
 @title("A shared node proves its state with a chip's key")
@@ -36,8 +49,10 @@ unless {
 @nist("IA-3 IA-3(4) SI-7(9) SR-4(3)")
 @ccm("DCS-08 IVS-04")
 @cis("1.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive && !resource.dedicated }
-unless {
-  resource has attestation.verified && resource.attestation.verified
-};
+unless { resource has attestation.verified && resource.attestation.verified };

@@ -5,11 +5,13 @@
 @nist("SC-4 MP-6 MP-6(1)")
 @ccm("DSP-02 IVS-06")
 @cis("3.5")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has memory.scrub_disabled && !resource.memory.scrub_disabled
-};
+unless { resource has memory.scrub_disabled && !resource.memory.scrub_disabled };
 
 @id("memory.cleared")
 @title("Each GPU is cleared between tenants, and the result is checked")
@@ -18,11 +20,13 @@ unless {
 @nist("SC-4 MP-6 MP-6(1)")
 @ccm("DSP-02 IVS-06")
 @cis("3.5")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has memory.uncleared_gpus && resource.memory.uncleared_gpus == 0
-};
+unless { resource has memory.uncleared_gpus && resource.memory.uncleared_gpus == 0 };
 
 @id("memory.no-residue")
 @title("No memory outlives its workload")
@@ -31,11 +35,18 @@ unless {
 @nist("SC-4 MP-6 MP-6(1)")
 @ccm("DSP-02 IVS-06")
 @cis("3.5")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has memory.stale_holders && resource.memory.stale_holders == 0 &&
-  resource has memory.idle_used_mib && resource.memory.idle_used_mib <= context.limits.idle_memory_mib
+unless
+{
+  resource has memory.stale_holders &&
+  resource.memory.stale_holders == 0 &&
+  resource has memory.idle_used_mib &&
+  resource.memory.idle_used_mib <= context.limits.idle_memory_mib
 };
 
 @id("memory.no-overcommit")
@@ -45,11 +56,13 @@ unless {
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has memory.promised_percent && resource.memory.promised_percent <= 100
-};
+unless { resource has memory.promised_percent && resource.memory.promised_percent <= 100 };
 
 @id("memory.fits")
 @title("A workload that states its need fits the device")
@@ -58,10 +71,16 @@ unless {
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("3.12")
-forbid (principal, action == Action::"run", resource is Node)
+forbid (
+  principal,
+  action == Action::"run",
+  resource is Node
+)
 when { principal.sensitive && context.workload.states_memory }
-unless {
-  context has workload.memory_mib && context has workload.device_memory_mib &&
+unless
+{
+  context has workload.memory_mib &&
+  context has workload.device_memory_mib &&
   context.workload.memory_mib <= context.workload.device_memory_mib
 };
 
@@ -73,9 +92,16 @@ unless {
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has memory.oom_errors && resource.memory.oom_errors < context.limits.oom_errors &&
-  resource has memory.spilling && !resource.memory.spilling
+unless
+{
+  resource has memory.oom_errors &&
+  resource.memory.oom_errors < context.limits.oom_errors &&
+  resource has memory.spilling &&
+  !resource.memory.spilling
 };

@@ -5,10 +5,16 @@
 @nist("SI-4 AU-12 AU-5 CA-7")
 @ccm("LOG-03 LOG-05 LOG-13")
 @cis("8.2 8.5 13.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has telemetry.longest_gap_seconds && resource.telemetry.longest_gap_seconds <= context.limits.telemetry_gap_seconds
+unless
+{
+  resource has telemetry.longest_gap_seconds &&
+  resource.telemetry.longest_gap_seconds <= context.limits.telemetry_gap_seconds
 };
 
 @id("telemetry.driver-faults")
@@ -18,13 +24,19 @@ unless {
 @nist("SI-4 AU-12 AU-5 CA-7")
 @ccm("LOG-03 LOG-05 LOG-13")
 @cis("8.2 8.5 13.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
+unless
+{
   // Memory: 48, 64, 95, 140. Device and firmware: 62, 74, 79, 119, 120.
   resource has telemetry.xids &&
   !resource.telemetry.xids.containsAny([48, 62, 64, 74, 79, 95, 119, 120, 140]) &&
-  resource has telemetry.mmu_faults && resource.telemetry.mmu_faults <= context.limits.mmu_faults
+  resource has telemetry.mmu_faults &&
+  resource.telemetry.mmu_faults <= context.limits.mmu_faults
 };
 
 @id("telemetry.unattributed")
@@ -34,10 +46,16 @@ unless {
 @nist("SI-4 AU-12 AU-5 CA-7")
 @ccm("LOG-03 LOG-05 LOG-13")
 @cis("8.2 8.5 13.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has telemetry.ungranted_utilization_percent && resource.telemetry.ungranted_utilization_percent <= context.limits.idle_utilization_percent
+unless
+{
+  resource has telemetry.ungranted_utilization_percent &&
+  resource.telemetry.ungranted_utilization_percent <= context.limits.idle_utilization_percent
 };
 
 @id("telemetry.job-lifetime")
@@ -48,11 +66,13 @@ unless {
 @nist("SI-4 AU-12 AU-5 CA-7")
 @ccm("LOG-03 LOG-05 LOG-13")
 @cis("8.2 8.5 13.1")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has telemetry.overdue_workloads && resource.telemetry.overdue_workloads == 0
-};
+unless { resource has telemetry.overdue_workloads && resource.telemetry.overdue_workloads == 0 };
 
 @id("telemetry.egress")
 @title("Outbound traffic is near the node's baseline")
@@ -62,8 +82,14 @@ unless {
 @nist("SI-4(4) SC-7(10)")
 @ccm("LOG-03 IVS-09")
 @cis("13.6")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive }
-unless {
-  resource has telemetry.egress_percent && resource.telemetry.egress_percent < context.limits.egress_percent
+unless
+{
+  resource has telemetry.egress_percent &&
+  resource.telemetry.egress_percent < context.limits.egress_percent
 };

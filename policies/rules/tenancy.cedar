@@ -5,11 +5,13 @@
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Pool)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
 when { resource.dedicated && !principal.system }
-unless {
-  principal.owns_pool
-};
+unless { principal.owns_pool };
 
 @id("tenancy.class-ceiling")
 @title("The class is no higher than the pool's max_class")
@@ -18,11 +20,13 @@ unless {
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Pool)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
 when { !principal.system }
-unless {
-  principal.level <= resource.max_level
-};
+unless { principal.level <= resource.max_level };
 
 @id("tenancy.neighbours")
 @title("General work does not endanger another tenant's sensitive work")
@@ -31,21 +35,37 @@ unless {
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
-forbid (principal, action in [Action::"host", Action::"run"], resource is Node)
+forbid (
+  principal,
+  action in [Action::"host", Action::"run"],
+  resource is Node
+)
 when { resource.may_hold_sensitive && !resource.dedicated && !principal.system }
-unless {
-  if principal.sensitive then
-    resource has neighbours.unapproved && resource.neighbours.unapproved == 0
+unless
+{
+  if
+    principal.sensitive
+  then
+    resource has neighbours.unapproved &&
+    resource.neighbours.unapproved == 0
   else
-    resource has neighbours.uncleared_gpus && resource.neighbours.uncleared_gpus == 0 &&
+    resource has neighbours.uncleared_gpus &&
+    resource.neighbours.uncleared_gpus == 0 &&
     resource has neighbours.sensitive &&
     (resource.neighbours.sensitive == 0 ||
-     (resource has isolation.shared_devices && resource.isolation.shared_devices == 0 &&
-      resource has isolation.soft_sharing && resource.isolation.soft_sharing.isEmpty() &&
-      resource has isolation.time_sliced_vgpus && resource.isolation.time_sliced_vgpus == 0 &&
-      resource has isolation.tenants && resource.isolation.tenants <= context.limits.tenants_per_node &&
-      (if action == Action::"run" then
-         context has workload.unapproved && context.workload.unapproved == 0
+     (resource has isolation.shared_devices &&
+      resource.isolation.shared_devices == 0 &&
+      resource has isolation.soft_sharing &&
+      resource.isolation.soft_sharing.isEmpty() &&
+      resource has isolation.time_sliced_vgpus &&
+      resource.isolation.time_sliced_vgpus == 0 &&
+      resource has isolation.tenants &&
+      resource.isolation.tenants <= context.limits.tenants_per_node &&
+      (if
+         action == Action::"run"
+       then
+         context has workload.unapproved &&
+         context.workload.unapproved == 0
        else
          true)))
 };
@@ -57,8 +77,10 @@ unless {
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
-forbid (principal, action == Action::"host", resource is Node)
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
 when { principal.sensitive && resource.dedicated }
-unless {
-  resource has tenancy.strangers && resource.tenancy.strangers == 0
-};
+unless { resource has tenancy.strangers && resource.tenancy.strangers == 0 };

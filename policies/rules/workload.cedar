@@ -5,11 +5,13 @@
 @nist("AC-6 CM-7 SC-39")
 @ccm("IAM-05 IVS-04 IVS-06")
 @cis("4.1")
-forbid (principal, action == Action::"run", resource is Node)
+forbid (
+  principal,
+  action == Action::"run",
+  resource is Node
+)
 when { resource.may_hold_sensitive && !principal.system }
-unless {
-  context.workload.escapes.isEmpty()
-};
+unless { context.workload.escapes.isEmpty() };
 
 @id("artifacts.signed")
 @title("Images, models and software trees are pinned and approved")
@@ -18,8 +20,10 @@ unless {
 @nist("CM-14 SI-7(15) SR-4")
 @ccm("CCC-04 AIS-06")
 @cis("2.5 16.5")
-forbid (principal, action == Action::"run", resource is Node)
+forbid (
+  principal,
+  action == Action::"run",
+  resource is Node
+)
 when { principal.sensitive && !principal.system }
-unless {
-  context has workload.unapproved && context.workload.unapproved == 0
-};
+unless { context has workload.unapproved && context.workload.unapproved == 0 };

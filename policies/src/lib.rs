@@ -30,6 +30,9 @@ pub const CASES: &[(&str, &str)] = embedded![
     "cases/infrastructure.yaml",
 ];
 
+/// What all allowed work must be proved to meet.
+pub const INVARIANTS: &str = include_str!("../core.invariants.cedar");
+
 /// The facts of the healthy pool that every case starts from.
 pub const HEALTHY_FACTS: &str = include_str!("../healthy.yaml");
 

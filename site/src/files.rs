@@ -1,4 +1,4 @@
-//! Reading within limits, and writing without ever replacing.
+//! Reading within limits, and writing so that nothing is lost.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -30,6 +30,36 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
 /// Reads and decodes a file that a person wrote.
 pub fn read_source(path: &Path, limit: u64) -> Result<SourceFile, Problem> {
     Ok(SourceFile::new(name_of(path), text::decode(&read_limited(path, limit)?)))
+}
+
+/// Replaces a file that was read as `was`. It is then whole and old, or whole and new.
+pub fn replace_text(was: &SourceFile, text: &str) -> Result<(), Problem> {
+    let path = Path::new(&was.name);
+    let saved = read_limited(path, poolproof_engine::bounds::CONFIG_BYTES)?;
+    if text::decode(&saved) != was.text {
+        return Err(Problem::new(&was.name, "it changed while it was being read"));
+    }
+    if was.text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(Problem::new(
+            &was.name,
+            "it is not valid UTF-8, so rewriting it would lose text",
+        )
+        .with_hint("save it as UTF-8".to_owned()));
+    }
+    let text = if saved.windows(2).any(|pair| pair == b"\r\n") {
+        text.replace('\n', "\r\n")
+    } else {
+        text.to_owned()
+    };
+    let replace = || {
+        let real = path.canonicalize()?;
+        let mut draft = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(Path::new(".")))?;
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().set_permissions(real.metadata()?.permissions())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&real).map(drop).map_err(|error| error.error)
+    };
+    replace().map_err(|error| problem(path, &error))
 }
 
 /// A path as messages show it.

@@ -39,8 +39,14 @@ impl Demo {
         // One pool is meant to be denied, so the verdict is not the demo's exit status.
         check::check(folder, &Question::default(), at, &self.output)?;
         output::note(&match self.out {
-            Some(_) => format!("the site is in {}; its evidence lives for minutes, so check it there with `--at {at}`", folder.display()),
-            None => "the pools are made up, and the keys, signatures and checks are real; keep the site with --out DIR".to_owned(),
+            Some(_) => format!(
+                "the site is in {}; its evidence lives for minutes, so check it there with `--at \
+                 {at}`",
+                folder.display()
+            ),
+            None => "the pools are made up, and the keys, signatures and checks are real; keep \
+                     the site with --out DIR"
+                .to_owned(),
         });
         Ok(Answer::Yes)
     }

@@ -1,13 +1,12 @@
-use std::path::Path;
-
 use clap::Args;
 use poolproof_engine::config::{Level, LimitSpec};
 use poolproof_engine::evidence::{Kind, KindSpec, Kinds, Origin, Scope};
-use poolproof_engine::policy::{Controls, KnownNames, Rule, Rules, Vocabulary};
+use poolproof_engine::policy::{Controls, Rule, Rules, Sources};
 use poolproof_engine::syntax::wording;
-use poolproof_site::{CONFIG_FILE, Site};
+use poolproof_policy_tools::lint::Lint;
+use poolproof_site::Site;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Outcome;
 use crate::Answer;
@@ -16,7 +15,7 @@ use crate::output::{Failure, Output, Page, Tone};
 
 #[derive(Args)]
 pub(crate) struct Explain {
-    /// A rule's id, or a kind of evidence [default: list both]
+    /// A rule's id, a kind of evidence, or a lint's code [default: list the rules and kinds]
     #[arg(value_name = "RULE|KIND")]
     name: Option<String>,
     #[command(flatten)]
@@ -67,16 +66,17 @@ struct KindEntry<'a> {
 
 impl Explain {
     pub(super) fn run(self) -> Outcome {
-        let folder = &self.site.path;
-        if folder == Path::new(".") && !folder.join(CONFIG_FILE).exists() {
-            let rules = Rules::load(
-                &Rules::built_in_files(),
-                Vocabulary::built_in()?,
-                &KnownNames::default(),
-            )?;
-            self.explain(&rules, &Kinds::built_in())?;
+        // A lint is most wanted when the site does not load.
+        if let Some(lint) = self.name.as_deref().and_then(Lint::named) {
+            let entry =
+                json!({ "lint": lint.code(), "severity": lint.severity(), "page": lint.page() });
+            self.output.show(&entry, |page| page.lines("", lint.page()))?;
+            return Ok(Answer::Yes);
+        }
+        if self.site.is_absent() {
+            self.explain(&Sources::built_in().load()?, &Kinds::built_in())?;
         } else {
-            let site = Site::open(folder)?;
+            let site = Site::open(&self.site.path)?;
             self.explain(site.engine().rules(), site.engine().config().kinds())?;
         }
         Ok(Answer::Yes)

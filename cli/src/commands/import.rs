@@ -68,7 +68,8 @@ impl Import {
         {
             // Such a document would turn fresh by itself, long after it was true.
             return Err(format!(
-                "the evidence would be dated {time}, in the future: check --timezone and the clocks"
+                "the evidence would be dated {time}, in the future: check --timezone and the \
+                 clocks"
             )
             .into());
         }

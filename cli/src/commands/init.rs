@@ -61,8 +61,14 @@ impl Init {
             files.add(folder.join("drafts/inventory.yaml"), draft.inventory);
             files.add(folder.join("drafts/baseline.yaml"), draft.baseline);
             draft.doubts.iter().for_each(|doubt| output::note(doubt));
-            next.push(format!("Review drafts/, then: poolproof sign drafts/*.yaml --key keys/operator.key >> evidence/{pool}.jsonl"));
-            next.push(format!("For each node: poolproof import nvidia-smi FILE --pool {pool} --node NODE --key keys/collector.key >> evidence/NODE.jsonl"));
+            next.push(format!(
+                "Review drafts/, then: poolproof sign drafts/*.yaml --key keys/operator.key >> \
+                 evidence/{pool}.jsonl"
+            ));
+            next.push(format!(
+                "For each node: poolproof import nvidia-smi FILE --pool {pool} --node NODE --key \
+                 keys/collector.key >> evidence/NODE.jsonl"
+            ));
         }
         next.push("To see what else is needed: poolproof check".to_owned());
 
@@ -132,10 +138,9 @@ impl Init {
                 ))
             }
             (Some([node]), None) if self.from.len() == 1 => Ok((node.clone(), path)),
-            (Some(_), _) => {
-                Err("--node names the node of one file: for several, write each as NODE=FILE"
-                    .to_owned())
-            }
+            (Some(_), _) => Err("--node names the node of one file: for several, write each as \
+                                 NODE=FILE"
+                .to_owned()),
         }
     }
 }

@@ -6,6 +6,7 @@ mod explain;
 mod import;
 mod init;
 mod key;
+mod policy;
 mod sign;
 mod verify;
 
@@ -31,8 +32,11 @@ pub(crate) enum Command {
     Import(import::Import),
     /// Say whether pools may host a class of work, and if not, what to fix
     Check(check::Check),
-    /// List the rules and kinds of evidence, explain a rule, or print a kind's template
+    /// List the rules and kinds of evidence, explain a rule or a lint, or print a kind's template
     Explain(explain::Explain),
+    /// Lint, format, test, compare and prove rules
+    #[command(subcommand)]
+    Policy(policy::Policy),
     /// Check one signature, with no site
     #[command(subcommand)]
     Verify(verify::Verify),
@@ -48,6 +52,7 @@ impl Command {
             Self::Import(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Explain(command) => command.run(),
+            Self::Policy(command) => command.run(),
             Self::Verify(command) => command.run(),
         }
     }

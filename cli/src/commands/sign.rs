@@ -5,10 +5,11 @@ use jiff::Timestamp;
 use poolproof_engine::bounds::{self, CLOCK_SKEW};
 use poolproof_engine::evidence::{Kinds, Written};
 use poolproof_engine::syntax::{Digest, Problem, SourceFile, text};
+use poolproof_site::SiteFiles;
 
 use super::Outcome;
 use crate::Answer;
-use crate::arguments::Moment;
+use crate::arguments::{Moment, SiteFolder};
 use crate::output::{self, Failure, Page};
 use crate::signer::SigningOptions;
 
@@ -25,6 +26,8 @@ pub(crate) struct Sign {
     /// When the statements were true (RFC 3339, or `now`), in place of their own `observed_at`
     #[arg(long, value_name = "TIME")]
     observed_at: Option<Moment>,
+    #[command(flatten)]
+    site: SiteFolder,
     /// The result is always JSON, one document a line
     #[arg(long, value_parser = ["json"])]
     format: Option<String>,
@@ -33,7 +36,11 @@ pub(crate) struct Sign {
 impl Sign {
     pub(super) fn run(self) -> Outcome {
         let signer = self.signing.signer(&self.key)?;
-        let kinds = Kinds::built_in();
+        let kinds = if self.site.is_absent() {
+            Kinds::built_in()
+        } else {
+            SiteFiles::read(&self.site.path)?.sources.declarations()?.kinds
+        };
         let observed_at = self.observed_at.map(Moment::resolve);
         // Nothing is printed until everything is valid, so a redirect never holds half a result.
         let mut lines = String::new();

@@ -138,12 +138,17 @@ impl Node {
     fn behaviour(&self) -> Vec<Draft> {
         let series = self.each_gpu(|gpu, uuid| {
             let busy = if self.pods().iter().any(|pod| pod.gpu == gpu) { 97 } else { 0 };
-            let times = (0..=30).rev().filter_map(|step| self.at.checked_sub(SignedDuration::from_secs(30 * step)).ok());
-            let samples = times.map(|at| json!({ "at": at, "utilization_percent": busy, "used_mib": self.used_mib(gpu) }));
+            let times = (0..=30)
+                .rev()
+                .filter_map(|step| self.at.checked_sub(SignedDuration::from_secs(30 * step)).ok());
+            let used = self.used_mib(gpu);
+            let samples =
+                times.map(|at| json!({ "at": at, "utilization_percent": busy, "used_mib": used }));
             json!({ "uuid": uuid, "samples": samples.collect::<Value>() })
         });
         let records = self.each_gpu(|_, uuid| {
-            json!({ "gpu": uuid, "at": shifted(self.at, -7 * DAY), "method": "reset", "check": { "used_mib": 1 } })
+            let at = shifted(self.at, -7 * DAY);
+            json!({ "gpu": uuid, "at": at, "method": "reset", "check": { "used_mib": 1 } })
         });
         vec![
             ("telemetry.samples", json!({ "gpus": series })),

@@ -24,7 +24,8 @@ pub(super) fn host_files() -> Value {
 
 pub(super) fn documents(pool: Pool, nodes: &[Node], at: Timestamp) -> Vec<Draft> {
     let enrolled = nodes.iter().filter(|node| node.pool == pool).map(|node| {
-        json!({ "name": node.name(), "status": "in-service", "gpus": node.each_gpu(|_, uuid| json!({ "uuid": uuid })) })
+        let gpus = node.each_gpu(|_, uuid| json!({ "uuid": uuid }));
+        json!({ "name": node.name(), "status": "in-service", "gpus": gpus })
     });
     vec![
         ("inventory", json!({ "nodes": enrolled.collect::<Value>() })),

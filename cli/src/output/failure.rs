@@ -15,24 +15,33 @@ impl Failure {
             Self::Plain(message) => {
                 page.styled(Tone::Bad, "error: ").line(message);
             }
-            Self::InFiles(Problems(problems)) => {
-                problems.iter().for_each(|problem| write_problem(&mut page, problem))
-            }
+            Self::InFiles(Problems(problems)) => problems
+                .iter()
+                .for_each(|problem| write_problem(&mut page, Tone::Bad, "error", problem)),
         }
         page.print_aside();
     }
 }
 
-fn write_problem(page: &mut Page, problem: &Problem) {
-    page.styled(Tone::Bad, "error: ")
+/// Writes a problem under a label such as `error`, with its line and a mark at its place.
+pub(crate) fn write_problem(page: &mut Page, tone: Tone, label: &str, problem: &Problem) {
+    page.styled(tone, label)
+        .text(": ")
         .styled(Tone::Strong, &problem.place())
         .text(": ")
         .line(&problem.message);
-    if let Some(excerpt) = problem.excerpt.as_deref().filter(|excerpt| !excerpt.trim().is_empty()) {
-        page.styled(Tone::Faint, "  | ").line(&excerpt.replace('\t', " "));
-        if let Some(column) = problem.column.filter(|column| *column <= excerpt.len() + 1) {
+    if let Some(excerpt) =
+        problem.excerpt.as_deref().filter(|excerpt| !excerpt.text.trim().is_empty())
+    {
+        page.styled(Tone::Faint, "  | ").line(&excerpt.text.replace('\t', " "));
+        let shown = excerpt.text.chars().count();
+        if let Some(before) =
+            problem.column.map(|column| column.saturating_sub(1)).filter(|before| *before <= shown)
+        {
+            let marks = "^".repeat(excerpt.length.min(shown - before).max(1));
             page.styled(Tone::Faint, "  | ")
-                .styled(Tone::Bad, &format!("{:>column$}", "^"))
+                .text(&" ".repeat(before))
+                .styled(tone, &marks)
                 .line("");
         }
     }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-pub(crate) use failure::Failure;
+pub(crate) use failure::{Failure, write_problem};
 pub(crate) use page::{Page, Tone};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -33,7 +33,7 @@ impl Output {
         text: impl FnOnce(&mut Page),
     ) -> Result<(), Failure> {
         match self.format {
-            Format::Json => print_json_lines(&(serde_json::to_string_pretty(result)? + "\n")),
+            Format::Json => print_json(result),
             Format::Text => {
                 let mut page = Page::default();
                 text(&mut page);
@@ -47,6 +47,10 @@ impl Output {
 fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+pub(crate) fn print_json(result: &impl Serialize) -> Result<(), Failure> {
+    print_json_lines(&(serde_json::to_string_pretty(result)? + "\n"))
 }
 
 /// Prints JSON. serde escapes the controls below a space, and this does the rest.

@@ -19,7 +19,12 @@ fn the_demo_allows_one_pool_and_denies_the_other_just_as_check_does() {
 #[test]
 fn the_json_has_the_contracts_fields_and_is_the_same_every_time() {
     let shell = Shell::with_demo();
-    let ran = shell.run("echo junk > evidence/junk; rm evidence/research/pentest.json; poolproof check --at $AT --format json").exits(1);
+    let ran = shell
+        .run(
+            "echo junk > evidence/junk; rm evidence/research/pentest.json; poolproof check --at \
+             $AT --format json",
+        )
+        .exits(1);
     assert_eq!(
         shell.run("cd /; poolproof check --site \"$OLDPWD\" --at $AT --format json").out,
         ran.out
@@ -51,7 +56,12 @@ fn one_absent_document_and_one_fault_on_many_nodes_are_one_message_each() {
     assert!(out.lines().count() < 100, "{out}");
 
     let shell = Shell::with_demo();
-    let out = shell.run("printf '[limits]\\nidle_memory_mib = 2\\n' >> poolproof.toml; poolproof check --pool clinical --at $AT").out;
+    let out = shell
+        .run(
+            "printf '[limits]\\nidle_memory_mib = 2\\n' >> poolproof.toml; poolproof check --pool \
+             clinical --at $AT",
+        )
+        .out;
     assert_eq!(out.matches("FAIL").count(), 1);
     assert!(
         out.contains("memory.no-residue on gpu-[001-003]")
@@ -76,7 +86,12 @@ fn evidence_cannot_put_control_characters_on_a_terminal() {
     let test = json!({ "kind": "pentest", "pool": "clinical", "tester": "", "tested_at": "2026-08-01T00:00:00Z", "scope": [], "findings": [finding] });
     shell.write("test.json", test.to_string());
     shell.write("evidence/\u{1b}[31m", "junk");
-    shell.run("poolproof sign test.json --observed-at $AT --key keys/auditor.key > evidence/clinical/pentest.json").exits(0);
+    shell
+        .run(
+            "poolproof sign test.json --observed-at $AT --key keys/auditor.key > \
+             evidence/clinical/pentest.json",
+        )
+        .exits(0);
     for format in ["text", "json"] {
         let out = shell
             .run(&format!("poolproof check --pool clinical --at $AT --format {format}"))
@@ -92,7 +107,12 @@ fn evidence_cannot_put_control_characters_on_a_terminal() {
 #[test]
 fn nothing_overwrites_a_key_or_a_site_and_private_keys_are_private() {
     let shell = Shell::new();
-    shell.run("umask 000; poolproof init; poolproof key new keys/extra --algorithm p384; poolproof demo --out demo").exits(0);
+    shell
+        .run(
+            "umask 000; poolproof init; poolproof key new keys/extra --algorithm p384; poolproof \
+             demo --out demo",
+        )
+        .exits(0);
     assert_eq!(shell.run("find . -name '*.key' ! -perm 600").out, "");
     let fingerprint = || shell.run("find . -type f | sort | xargs cksum").out;
     let before = fingerprint();
@@ -174,7 +194,12 @@ fn import_takes_its_time_from_the_file_or_the_flag_and_never_from_the_clock() {
     shell
         .run("poolproof import dcgm \"$POOL\"/gpu-01/params.txt --pool p --node n")
         .refuses("it looks like `nvidia-params`");
-    shell.run("head -c 900 \"$POOL\"/gpu-01/nvidia-smi.xml | poolproof import auto - --pool p --node n").refuses("standard input");
+    shell
+        .run(
+            "head -c 900 \"$POOL\"/gpu-01/nvidia-smi.xml | poolproof import auto - --pool p \
+             --node n",
+        )
+        .refuses("standard input");
 }
 
 #[test]
@@ -182,7 +207,8 @@ fn signing_what_import_printed_equals_importing_with_a_key() {
     let shell = Shell::new();
     let import = "poolproof import auto \"$POOL\"/gpu-01/nvidia-smi.xml --pool p --node n";
     let script = format!(
-        "poolproof key new k; {import} | poolproof sign - --key k.key > a; {import} --key k.key > b; cmp a b; poolproof verify envelope a --key k.pub"
+        "poolproof key new k; {import} | poolproof sign - --key k.key > a; {import} --key k.key > \
+         b; cmp a b; poolproof verify envelope a --key k.pub"
     );
     assert_eq!(shell.run(&script).exits(0).out.matches("Ed25519, document sha256:").count(), 2);
     shell

@@ -58,8 +58,9 @@ fn a_broken_configuration_stops_the_run_with_a_line_and_a_hint() {
 #[test]
 fn every_relaxation_shows_in_the_verdict() {
     let shell = Shell::with_demo();
-    let more = "[limits]\nidle_memory_mib = 128\nmmu_faults = 0\n[levels]\n\"driver.patched\" = \"warn\"\n\"attestation.hardware\" = \"off\"\n\
-        \"isolation.strongest-layer\" = \"off\"\n[classes]\nphi = \"sensitive\"";
+    let more = "[limits]\nidle_memory_mib = 128\nmmu_faults = 0\n[levels]\n\"driver.patched\" = \
+                \"warn\"\n\"attestation.hardware\" = \"off\"\n\"isolation.strongest-layer\" = \
+                \"off\"\n[classes]\nphi = \"sensitive\"";
     with_config(&shell, &shell.read("poolproof.toml"), more);
     let ran = shell.run("poolproof check --pool research --class phi --at $AT").exits(0);
     let ran = ran
@@ -73,7 +74,11 @@ fn every_relaxation_shows_in_the_verdict() {
 #[test]
 fn general_work_needs_no_evidence_but_a_glob_needs_an_inventory() {
     let shell = Shell::new();
-    shell.write("poolproof.toml", "[pools.a]\nnodes = [\"a[1-2]\"]\nmax_class = \"general\"\n[pools.b]\nnodes = [\"b*\"]\nmax_class = \"general\"");
+    shell.write(
+        "poolproof.toml",
+        "[pools.a]\nnodes = [\"a[1-2]\"]\nmax_class = \"general\"\n[pools.b]\nnodes = \
+         [\"b*\"]\nmax_class = \"general\"",
+    );
     shell
         .run("poolproof check --pool a")
         .exits(0)

@@ -76,7 +76,8 @@ fn every_real_report_makes_a_site_that_denies_with_no_rejection() {
         std::fs::copy(corpus().join("tools").join(&row[0]), shell.path("n1.out")).unwrap();
         let script = "poolproof init --from n1.out --observed-at $AT >&2
             poolproof sign drafts/* --key keys/operator.key > evidence/a
-            poolproof import auto n1.out --pool gpus --node n1 --observed-at $AT --key keys/collector.key > evidence/b
+            poolproof import auto n1.out --pool gpus --node n1 --observed-at $AT --key \
+                      keys/collector.key > evidence/b
             poolproof check --at $AT --format json";
         let report = shell.run(script).exits(1).json();
         assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use poolproof_engine::evidence::{Kinds, Origin, Scope};
 use poolproof_engine::facts::Holder;
-use poolproof_engine::policy::{KnownNames, Rules, Vocabulary};
+use poolproof_engine::policy::{Sources, Vocabulary};
 use poolproof_engine::syntax::wording;
 use serde_json::Value;
 
@@ -20,6 +20,10 @@ fn is_current(path: &str, expected: &str) {
     assert!(actual == expected, "{path} is out of date: run this test with POOLPROOF_UPDATE=1");
 }
 
+fn vocabulary() -> Vocabulary {
+    Sources::built_in().declarations().unwrap().vocabulary()
+}
+
 fn code(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     items.into_iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
 }
@@ -31,7 +35,7 @@ fn schemas() {
         let schema = serde_json::to_string_pretty(&kinds.json_schema(spec).unwrap()).unwrap();
         is_current(&format!("schemas/evidence/{}.json", spec.kind), &(schema + "\n"));
     }
-    is_current("schemas/poolproof.cedarschema", &Vocabulary::built_in().unwrap().cedar_schema());
+    is_current("schemas/poolproof.cedarschema", &vocabulary().cedar_schema());
     let embedded = poolproof_schemas::EVIDENCE.iter().map(|(kind, _)| *kind);
     assert!(
         embedded.eq(kinds.iter().map(|spec| spec.kind.as_str())),
@@ -41,16 +45,13 @@ fn schemas() {
 
 #[test]
 fn rule_reference() {
-    let rules = Rules::load(
-        &Rules::built_in_files(),
-        Vocabulary::built_in().unwrap(),
-        &KnownNames::default(),
-    )
-    .unwrap();
+    let rules = Sources::built_in().load().unwrap();
     let mut text = format!(
-        "# Rules\n\n{NOTICE}\n\n`poolproof explain RULE` also prints a rule's Cedar. Controls are those of NIST SP 800-53 r5, CSA CCM 4.0\n\
-         and CIS v8 that a rule supports; the mapping is model-labelled, and meeting a rule does not satisfy a control.\n\n\
-         ## Limits\n\nThe defaults are poolproof's own choice.\n\n| Limit | Default | Range | Stricter | Meaning |\n|---|---|---|---|---|\n"
+        "# Rules\n\n{NOTICE}\n\n`poolproof explain RULE` also prints a rule's Cedar. Controls are \
+         those of NIST SP 800-53 r5, CSA CCM 4.0\nand CIS v8 that a rule supports; the mapping is \
+         model-labelled, and meeting a rule does not satisfy a control.\n\n## Limits\n\nThe \
+         defaults are poolproof's own choice.\n\n| Limit | Default | Range | Stricter | Meaning \
+         |\n|---|---|---|---|---|\n"
     );
     for (name, spec) in rules.vocabulary().limits.iter() {
         let (range, stricter) = match (spec.range, format!("{:?}", spec.stricter).to_lowercase()) {
@@ -66,10 +67,9 @@ fn rule_reference() {
     }
     for rule in rules.iter() {
         let logic = rule.logic();
-        let when = logic
-            .lines()
-            .find_map(|line| line.strip_prefix("when { ")?.strip_suffix(" }"))
-            .unwrap();
+        let when = logic.split_once("\nwhen").unwrap().1.split_once("\nunless").unwrap().0;
+        let when =
+            when.trim().trim_matches(['{', '}']).split_whitespace().collect::<Vec<_>>().join(" ");
         let subject = match (rule.scope, rule.actions.host) {
             (Scope::Pool, _) => "the pool",
             (Scope::Node, true) => "each node",
@@ -105,9 +105,10 @@ fn rule_reference() {
 
 #[test]
 fn fact_reference() {
-    let vocabulary = Vocabulary::built_in().unwrap();
+    let vocabulary = vocabulary();
     let mut text = format!(
-        "# Facts\n\n{NOTICE}\n\nThese are what [rules](writing-rules.md) can read. A fact marked `?` can be absent: test it with `has`, and only in `unless`.\n"
+        "# Facts\n\n{NOTICE}\n\nThese are what [rules](writing-rules.md) can read. A fact marked \
+         `?` can be absent: test it with `has`, and only in `unless`.\n"
     );
     for (holder, title) in [
         (Holder::Principal, "Who asks"),
@@ -193,8 +194,9 @@ fn describe<'a>(root: &'a Value, field: &'a Value) -> (String, Option<&'a Value>
 fn evidence_reference() {
     let kinds = Kinds::built_in();
     let mut text = format!(
-        "# Kinds of evidence\n\n{NOTICE}\n\nEvery [document](evidence.md) has `pool` and `observed_at`. One about a node also has `node`, and may have\n\
-         `boot_id`. A field marked ? may be left out.\n"
+        "# Kinds of evidence\n\n{NOTICE}\n\nEvery [document](evidence.md) has `pool` and \
+         `observed_at`. One about a node also has `node`, and may have\n`boot_id`. A field marked \
+         ? may be left out.\n"
     );
     for spec in kinds.iter() {
         let schema = kinds.json_schema(spec).unwrap();
@@ -212,10 +214,29 @@ fn evidence_reference() {
         };
         let summary = schema["description"].as_str().unwrap().replace('\n', " ");
         text += &format!(
-            "\n## {}\n\n{summary}\n\nIt is about {scope}. {life}.{origin}\n\n| Field | Type | Meaning |\n|---|---|---|\n",
+            "\n## {}\n\n{summary}\n\nIt is about {scope}. {life}.{origin}\n\n| Field | Type | \
+             Meaning |\n|---|---|---|\n",
             spec.kind
         );
         fields(&schema, &schema, "", &mut text);
     }
     is_current("docs/evidence-kinds.md", &text);
+}
+
+#[test]
+fn lint_reference() {
+    let mut text = format!(
+        "# Lints\n\n{NOTICE}\n\nEach page has a bad and a good example; `poolproof explain CODE` \
+         prints it. An error also stops `check`,\nand cannot be \
+         [suppressed](policy-tools.md#lint).\n\n| Code | Severity | Finds |\n|---|---|---|\n"
+    );
+    for lint in poolproof_policy_tools::lint::Lint::ALL {
+        text += &format!(
+            "| [`{0}`](../policy-tools/lints/{0}.md) | {1} | {2} |\n",
+            lint.code(),
+            lint.severity(),
+            lint.summary()
+        );
+    }
+    is_current("docs/lints.md", &text);
 }

@@ -16,6 +16,7 @@ mod fleet;
 mod generated;
 mod manual;
 mod peers;
+mod policy_tools;
 mod promises;
 mod shell;
 mod verification;

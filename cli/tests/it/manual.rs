@@ -1,15 +1,22 @@
-//! The quick start, run from its own text.
+//! The quick start and the tutorial, run from their own text.
 
 use crate::shell::{Shell, blocks, checkout, corpus, page};
 
 const END: &str = "@@ end of block @@";
 
-/// Runs one section's commands in one shell, and compares what they print with what it shows.
 fn follow(shell: &Shell, heading: &str) {
-    let manual = page("quick-start.md");
-    let section =
-        manual.split("\n## ").find(|section| section.starts_with(heading)).expect(heading);
-    let blocks = blocks(section);
+    run(
+        shell,
+        page("quick-start.md")
+            .split("\n## ")
+            .find(|section| section.starts_with(heading))
+            .expect(heading),
+    );
+}
+
+/// Runs the commands of some text in one shell, and compares what they print with what it shows.
+fn run(shell: &Shell, markdown: &str) {
+    let blocks = blocks(markdown);
     let commands = blocks.iter().filter(|(language, _)| *language == "sh");
     let script: String = commands.map(|(_, text)| format!("{text}echo '{END}'\n")).collect();
     let ran = shell.run(&format!("set +e; trap 'echo \"exit $?\"' ERR\n{script}")).exits(0);
@@ -24,7 +31,12 @@ fn follow(shell: &Shell, heading: &str) {
         let failures: Vec<_> = output.lines().filter(|line| line.starts_with("exit ")).collect();
         assert_eq!(
             failures,
-            Vec::from_iter(shown.starts_with("DENY").then_some("exit 1")),
+            Vec::from_iter(
+                ["DENY", "error[", "REFUTED"]
+                    .iter()
+                    .any(|word| shown.contains(word))
+                    .then_some("exit 1")
+            ),
             "{output}\n{}",
             ran.err
         );
@@ -83,4 +95,10 @@ fn a_small_pool() {
     let shell = Shell::new();
     shell.run("ln -s \"$POOL/..\" testdata").exits(0);
     follow(&shell, "A small pool");
+}
+
+#[test]
+#[ignore = "needs cvc5"]
+fn the_tutorial() {
+    run(&Shell::new(), &page("tutorial.md"));
 }

@@ -42,7 +42,8 @@ fn openssl_signs_for_us_and_we_sign_with_its_keys() {
         ("RSA", digest("-sha256 -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:digest")),
     ] {
         let generate = format!(
-            "openssl genpkey -algorithm {key} -out k.pem; openssl pkey -in k.pem -pubout -out keys/auditor.pub"
+            "openssl genpkey -algorithm {key} -out k.pem; openssl pkey -in k.pem -pubout -out \
+             keys/auditor.pub"
         );
         shell.run(&format!("{generate}\n{}\n{CHECK}", by_openssl(&command))).exits(0);
         shell
@@ -55,7 +56,12 @@ fn openssl_signs_for_us_and_we_sign_with_its_keys() {
         by_openssl(&digest("-sha256 -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:max"));
     shell.run(&format!("{long_salt}\n{CHECK}")).exits(1).prints("unsupported: RSA-PSS");
     for algorithm in ["ed25519", "p256", "p384"] {
-        shell.run(&format!("poolproof key new {algorithm} --algorithm {algorithm}; openssl pkey -in {algorithm}.key -pubout | cmp - {algorithm}.pub")).exits(0);
+        shell
+            .run(&format!(
+                "poolproof key new {algorithm} --algorithm {algorithm}; openssl pkey -in \
+                 {algorithm}.key -pubout | cmp - {algorithm}.pub"
+            ))
+            .exits(0);
     }
 }
 
@@ -74,7 +80,10 @@ fn a_chain_from_openssl_speaks_for_its_node_until_its_issuer_is_revoked() {
     fleet.shell.run(script).exits(0);
     let out = fleet.shell.run("poolproof check --pool clinical").out;
     assert!(!out.contains("driver.devtools") && !out.contains("Rejected"), "{out}");
-    let revoked = fleet.shell.run("printf '[revoked]\\nkeys = [\"middle.pem\"]' >> poolproof.toml; poolproof check --pool clinical");
+    let revoked = fleet.shell.run(
+        "printf '[revoked]\\nkeys = [\"middle.pem\"]' >> poolproof.toml; poolproof check --pool \
+         clinical",
+    );
     revoked.prints("evidence/a.json, evidence/b.json: its certificate is from a revoked CA");
 }
 
@@ -88,9 +97,24 @@ fn cosign_signs_for_us_as_the_manual_says() {
         .find(|(_, text)| text.starts_with("cosign attest-blob"))
         .unwrap()
         .1;
-    shell.run(&format!("export COSIGN_PASSWORD=; cosign generate-key-pair; cp cosign.pub keys/auditor.pub\n{attest}{CHECK}")).exits(0);
-    shell.run("poolproof verify bundle evidence/pentest.sigstore.json --key cosign.pub --artifact report.pdf").exits(0);
-    shell.run("poolproof verify bundle evidence/pentest.sigstore.json --key cosign.pub --artifact pentest.json").exits(1);
+    shell
+        .run(&format!(
+            "export COSIGN_PASSWORD=; cosign generate-key-pair; cp cosign.pub \
+             keys/auditor.pub\n{attest}{CHECK}"
+        ))
+        .exits(0);
+    shell
+        .run(
+            "poolproof verify bundle evidence/pentest.sigstore.json --key cosign.pub --artifact \
+             report.pdf",
+        )
+        .exits(0);
+    shell
+        .run(
+            "poolproof verify bundle evidence/pentest.sigstore.json --key cosign.pub --artifact \
+             pentest.json",
+        )
+        .exits(1);
 }
 
 #[test]
@@ -112,8 +136,10 @@ fn cosign_accepts_ours_as_the_manual_says() {
             r#"{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}"#,
         );
         let sign = format!(
-            "poolproof init --from \"$POOL\"/gpu-01/nvidia-smi.xml; rm keys/operator.*; poolproof key new keys/operator --algorithm {algorithm}
-            poolproof sign drafts/inventory.yaml --key keys/operator.key --bundle > inventory.sigstore.json"
+            "poolproof init --from \"$POOL\"/gpu-01/nvidia-smi.xml; rm keys/operator.*; poolproof \
+             key new keys/operator --algorithm {algorithm}
+            poolproof sign drafts/inventory.yaml --key keys/operator.key --bundle > \
+             inventory.sigstore.json"
         );
         shell.run(&format!("{sign}\n{verify} {option}")).exits(0);
         shell.run(&format!("echo >> drafts/inventory.yaml\n{verify} {option}")).exits(1);

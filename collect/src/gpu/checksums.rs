@@ -87,7 +87,8 @@ mod tests {
         let digest = Digest::of(b"x");
         let hex = digest.hex();
         let text = format!(
-            "{hex}  /a b \n{hex} */b\nSHA256 (/c) = (d) = {hex}\n\\{hex}  /e\\n\\\\f\n{hex}  /g\\n\n{hex}  /b\n"
+            "{hex}  /a b \n{hex} */b\nSHA256 (/c) = (d) = {hex}\n\\{hex}  /e\\n\\\\f\n{hex}  \
+             /g\\n\n{hex}  /b\n"
         );
         let files = ["/a b ", "/b", "/c) = (d", "/e\n\\f", "/g\\n"]
             .map(|path| FileDigest { path: path.to_owned(), digest });

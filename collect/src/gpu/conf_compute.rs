@@ -101,7 +101,9 @@ mod tests {
 
     #[test]
     fn pasted_outputs_are_read_together() {
-        let text = "=====NVSMI CONF-COMPUTE LOG=====\n\n    CC State   : OFF\n    Multi-GPU Mode : Protected PCIe\n    CC GPUs Ready State : Not Ready\n$ nvidia-smi conf-compute -d\nDevTools Mode: ON\nCC Environment: PRODUCTION\n";
+        let text = "=====NVSMI CONF-COMPUTE LOG=====\n\n    CC State   : OFF\n    Multi-GPU Mode \
+                    : Protected PCIe\n    CC GPUs Ready State : Not Ready\n$ nvidia-smi \
+                    conf-compute -d\nDevTools Mode: ON\nCC Environment: PRODUCTION\n";
         let state = read(text);
         assert_eq!(
             state.json(0),

@@ -76,7 +76,10 @@ fn gpu(name: &str, card: &Entry, context: &mut Context<'_>) -> Result<Gpu, ReadE
     let uuid = match (id, &pci_address) {
         (Some(id), _) => id.parse(),
         (None, Some(address)) => {
-            context.note("cards without a `Unique ID` are named by their slot, so a swapped card would go unseen");
+            context.note(
+                "cards without a `Unique ID` are named by their slot, so a swapped card would go \
+                 unseen",
+            );
             GpuId::of_slot(context.nodes.first(), address)
         }
         (None, None) => Err(format!("{} has no `Unique ID` and no `PCI Bus`", quoted(name))),

@@ -103,7 +103,10 @@ fn version(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadEr
             let error = lines::foreign(text, "a version of the container toolkit");
             return Err(error.with_hint(lines::capture("nvidia-ctk --version 2>&1")));
         }
-        context.note("`nvidia-ctk` is not on the path, so the toolkit counts as not installed: the GPU Operator keeps its copy in `/usr/local/nvidia/toolkit`");
+        context.note(
+            "`nvidia-ctk` is not on the path, so the toolkit counts as not installed: the GPU \
+             Operator keeps its copy in `/usr/local/nvidia/toolkit`",
+        );
     }
     Ok(vec![this_node(None, Toolkit { installed: version.is_some(), version })])
 }
@@ -130,7 +133,9 @@ mod tests {
     #[test]
     fn settings_are_read() {
         let text = format!(
-            "{ENVVAR}accept-nvidia-visible-devices-as-volume-mounts = true\n[nvidia-container-cli]\nno-cgroups = true\n[nvidia-container-runtime]\nmode = \"cdi\"\n"
+            "{ENVVAR}accept-nvidia-visible-devices-as-volume-mounts = \
+             true\n[nvidia-container-cli]\nno-cgroups = true\n[nvidia-container-runtime]\nmode = \
+             \"cdi\"\n"
         );
         assert_eq!(
             read(&text).json(0),

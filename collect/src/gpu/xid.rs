@@ -95,7 +95,10 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
         if !only_remarks || !lines::content(text).any(|line| line.text == NO_ENTRIES) {
             return Err(lines::foreign(text, "a line of the kernel's log").with_hint(HINT));
         }
-        context.note("the journal shows no entries, as it also does to a user who may not read it: run `journalctl` as root, with `2>&1`");
+        context.note(
+            "the journal shows no entries, as it also does to a user who may not read it: run \
+             `journalctl` as root, with `2>&1`",
+        );
     }
     Ok(vec![this_node(None, Faults { xids })])
 }
@@ -159,7 +162,8 @@ mod tests {
             let quiet = format!("{prefix}nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, x\n");
             assert_eq!(read(&quiet).json(0), json!({"xids": []}), "{prefix}");
             let log = read(&format!(
-                "{quiet}{prefix}NVRM: Xid (PCI:0000:9B:00 GPU-I:05): 119, name=2001-01-01T00:00:00Z\n"
+                "{quiet}{prefix}NVRM: Xid (PCI:0000:9B:00 GPU-I:05): 119, \
+                 name=2001-01-01T00:00:00Z\n"
             ));
             let xid = json!({"code": 119, "pci_address": "0000:9b:00", "at": at});
             assert_eq!(

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 use wildmatch::WildMatch;
 
 use super::Relaxation;
 use super::reading::{Reading, Text, TextMap};
 use crate::evidence::{Kind, KindSpec, Kinds};
-use crate::syntax::wording;
+use crate::syntax::{time, wording};
 
 pub(super) fn read(
     written: &TextMap<Text>,
@@ -22,7 +22,7 @@ pub(super) fn read(
     // The most specific pattern is applied last, so that it wins.
     entries.sort_by_key(|(pattern, _)| (!pattern.get_ref().contains('*'), pattern.get_ref().len()));
     for (pattern, age) in entries {
-        let Some(age) = reading.accept(age, duration(age.get_ref())) else { continue };
+        let Some(age) = reading.accept(age, time::length(age.get_ref())) else { continue };
         ages.extend(matching(pattern, kinds, reading).iter().map(|spec| (spec.kind.clone(), age)));
     }
     for spec in kinds.iter() {
@@ -68,16 +68,4 @@ pub(super) fn matching<'k>(
         );
     }
     found
-}
-
-/// Reads `15m`, `2h` or `90d`.
-pub(crate) fn duration(text: &str) -> Result<SignedDuration, String> {
-    let span =
-        text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    span.ok().filter(SignedDuration::is_positive).ok_or_else(|| {
-        format!(
-            "{} is not an age: write minutes, hours or days, as in `15m`, `2h` or `90d`",
-            wording::quoted(text)
-        )
-    })
 }

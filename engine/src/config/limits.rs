@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Relaxation;
 use super::reading::{self, Reading, TextMap};
-use crate::syntax::{Problems, SourceFile, wording};
+use crate::syntax::{Defect, Problem, Problems, SourceFile, wording};
 
 /// The value of one limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,14 +81,12 @@ pub struct LimitSpecs(BTreeMap<String, LimitSpec>);
 pub struct Limits(BTreeMap<String, Limit>);
 
 impl LimitSpecs {
-    pub fn built_in() -> Result<Self, Problems> {
-        Self::default().with(&SourceFile::new("built-in limits.toml", poolproof_policies::LIMITS))
-    }
-
     /// Adds the limits that a `limits.toml` declares.
-    pub fn with(mut self, file: &SourceFile) -> Result<Self, Problems> {
+    pub(crate) fn add(&mut self, file: &SourceFile, problems: &mut Vec<Problem>) {
         let mut found = Vec::new();
-        for (place, spec) in reading::toml::<TextMap<LimitSpec>>(file)? {
+        let declared = reading::toml::<TextMap<LimitSpec>>(file)
+            .map_err(|Problems(unreadable)| found = unreadable);
+        for (place, spec) in declared.unwrap_or_default() {
             let name = place.get_ref();
             let fault = if self.0.contains_key(name) {
                 Some("exists already: set its value under [limits] in poolproof.toml".to_owned())
@@ -98,10 +96,13 @@ impl LimitSpecs {
                 spec.admits(spec.default).err()
             };
             let message = fault.map(|fault| format!("the limit {} {fault}", wording::quoted(name)));
-            found.extend(message.map(|message| file.problem_at(place.span().start, message)));
+            found.extend(message.map(|message| {
+                file.problem_in(place.span(), message)
+                    .with_hint("docs/writing-rules.md shows how to declare a limit".to_owned())
+            }));
             self.0.insert(place.into_inner(), spec);
         }
-        Problems::or_value(found, self)
+        problems.extend(found.into_iter().map(|problem| problem.of(Defect::BadLimit)));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &LimitSpec)> {
@@ -127,15 +128,19 @@ impl LimitSpecs {
             let Some(spec) = self.get(name) else {
                 let hint = wording::suggest(name, self.0.keys().map(String::as_str));
                 reading.report(place, format!("unknown limit {}", wording::quoted(name)), hint);
+                reading.classify(Defect::BadLimit);
                 continue;
             };
             match spec.admits(*value) {
                 Ok(()) => drop(limits.0.insert(name.clone(), *value)),
-                Err(why) => reading.report(
-                    place,
-                    format!("`{name}` {why}"),
-                    format!("the default is {}", spec.default),
-                ),
+                Err(why) => {
+                    reading.report(
+                        place,
+                        format!("`{name}` {why}"),
+                        format!("the default is {}", spec.default),
+                    );
+                    reading.classify(Defect::BadLimit);
+                }
             }
         }
         limits
@@ -155,6 +160,10 @@ impl LimitSpecs {
 impl Limits {
     pub fn iter(&self) -> impl Iterator<Item = (&str, Limit)> {
         self.0.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+
+    pub fn get(&self, name: &str) -> Option<Limit> {
+        self.0.get(name).copied()
     }
 
     pub(crate) fn number(&self, name: &str) -> Option<i64> {

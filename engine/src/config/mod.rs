@@ -21,7 +21,8 @@ pub(crate) use floors::Floors;
 pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
 pub use nodes::NodeSet;
 pub use pools::{Fabric, GpuOrder, Level, Pool};
-pub(crate) use signers::{Signer, Signers};
+pub use signers::Signer;
+pub(crate) use signers::Signers;
 pub(crate) use system::SystemWorkloads;
 pub use tenants::Tenants;
 
@@ -47,7 +48,7 @@ pub struct Config {
     pub(crate) revoked_documents: BTreeSet<Digest>,
     pub(crate) max_ages: BTreeMap<Kind, SignedDuration>,
     /// Each rule id that a `levels` table names, with the error to give if there is no such rule.
-    pub(crate) level_mentions: Vec<(String, Problem)>,
+    level_mentions: Vec<(String, Problem)>,
 }
 
 /// A setting that is looser than poolproof's default.
@@ -148,6 +149,20 @@ impl Config {
     /// The pool that governs a node.
     pub fn pool_of(&self, node: &NodeName) -> Option<&Pool> {
         self.pools().find(|pool| pool.nodes.contains(node))
+    }
+
+    /// The levels that are set for rules other than these.
+    pub fn unknown_levels(&self, ids: &[&str]) -> Vec<Problem> {
+        let unknown = self.level_mentions.iter().filter(|(id, _)| !ids.contains(&id.as_str()));
+        unknown
+            .map(|(id, problem)| {
+                problem.clone().with_hint(wording::suggest(id, ids.iter().copied()))
+            })
+            .collect()
+    }
+
+    pub fn signers(&self) -> impl Iterator<Item = &Signer> {
+        self.signers.iter()
     }
 
     pub fn kinds(&self) -> &Kinds {

@@ -26,6 +26,14 @@ pub struct Pool {
     pub relaxations: Vec<Relaxation>,
 }
 
+impl Pool {
+    /// The relaxation, if the site has set a rule below its own level.
+    pub fn lowered(&self, rule: &str, default: Level) -> Option<Relaxation> {
+        let level = self.levels.get(rule).filter(|level| **level < default)?;
+        Some(Relaxation::new(format!("levels.\"{rule}\""), level, default))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fabric {

@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::KeyFiles;
 use crate::envelope::{Chain, PublicKey};
-use crate::syntax::{Digest, Problem, Problems, SourceFile, wording};
+use crate::syntax::{Defect, Digest, Problem, Problems, SourceFile, wording};
 
 const SEE_MANUAL: &str = "docs/configuration.md has an example of each key";
 
@@ -23,7 +23,7 @@ pub(crate) fn toml<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Problems
         let key = problem
             .excerpt
             .as_deref()
-            .and_then(|line| line.split_once('='))
+            .and_then(|line| line.text.split_once('='))
             .map(|(key, _)| key.trim());
         let dotted = key.filter(|key| key.contains('.') && !key.starts_with(['"', '\'']));
         let quoting = dotted.map(|key| format!("a name with a dot needs quotes: \"{key}\""));
@@ -50,8 +50,13 @@ impl<'a> Reading<'a> {
         message: impl Into<String>,
         hint: impl Into<String>,
     ) {
-        let problem = self.file.problem_at(place.span().start, message);
+        let problem = self.file.problem_in(place.span(), message);
         self.problems.push(problem.with_hint(hint.into()));
+    }
+
+    /// Marks the problem that was reported last.
+    pub(super) fn classify(&mut self, defect: Defect) {
+        self.problems.last_mut().into_iter().for_each(|problem| problem.defect = Some(defect));
     }
 
     pub(super) fn report_on_file(&mut self, message: &str, hint: &str) {

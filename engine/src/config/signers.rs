@@ -28,19 +28,25 @@ pub(super) struct WrittenSigner {
 
 /// One entry of `[[signers]]`.
 #[derive(Debug)]
-pub(crate) struct Signer {
-    pub(crate) name: String,
-    pub(crate) keys: Vec<PublicKey>,
+pub struct Signer {
+    pub name: String,
+    pub keys: Vec<PublicKey>,
     pub(crate) authority: Option<Authority>,
     /// The certificates that speak for this entry. With none, each speaks for its own node.
     pub(crate) certificate_names: Vec<String>,
-    kinds: BTreeSet<Kind>,
-    pools: BTreeSet<PoolName>,
-    nodes: Option<NodeSet>,
+    pub kinds: BTreeSet<Kind>,
+    pub pools: BTreeSet<PoolName>,
+    /// `None` if it is not limited to some of its pools' nodes.
+    pub nodes: Option<NodeSet>,
     basis: Option<Basis>,
 }
 
 impl Signer {
+    /// Whether each certificate is bound to the one node that it names.
+    pub fn is_bound_by_certificate(&self) -> bool {
+        self.authority.is_some() && self.certificate_names.is_empty()
+    }
+
     /// Whether the entry covers this document, or else what it lacks.
     pub(crate) fn may_sign(
         &self,

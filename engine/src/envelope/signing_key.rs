@@ -71,7 +71,8 @@ impl SigningKey {
                 Err("this is cosign's own key format: sign with `cosign attest-blob`".to_owned())
             }
             other => Err(format!(
-                "expected unencrypted PKCS#8, found `{other}`: convert it with `openssl pkcs8 -topk8 -nocrypt`"
+                "expected unencrypted PKCS#8, found `{other}`: convert it with `openssl pkcs8 \
+                 -topk8 -nocrypt`"
             )),
         }
     }

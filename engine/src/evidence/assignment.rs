@@ -51,7 +51,8 @@ impl Body for Grants {
         KindSpec::measured::<Self>(
             5,
             Origin::Imported(&[
-                "poolproof import kubelet /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
+                "poolproof import kubelet \
+                 /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
                 "squeue --all --json | poolproof import slurm -",
             ]),
         )

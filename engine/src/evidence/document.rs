@@ -48,14 +48,17 @@ pub struct Document {
     header: Header,
     #[serde(flatten)]
     evidence: Evidence,
+    #[serde(skip)]
+    predicate_type: String,
 }
 
 impl Document {
     /// Puts a document together, and checks that it makes sense.
     pub fn new(header: Header, evidence: Evidence, kinds: &Kinds) -> Result<Self, String> {
-        header.check_scope(kinds.named(evidence.kind().as_str())?)?;
+        let spec = kinds.named(evidence.kind().as_str())?;
+        header.check_scope(spec)?;
         evidence.validate(header.observed_at)?;
-        Ok(Self { header, evidence })
+        Ok(Self { header, evidence, predicate_type: spec.predicate_type.clone() })
     }
 
     /// Reads a statement's predicate. An unknown field is an error: it may be a misspelt
@@ -69,7 +72,7 @@ impl Document {
         if let Some(fields) = predicate.as_object_mut() {
             fields.retain(|key, _| !HEADER_FIELDS.contains(&key.as_str()));
         }
-        Self::new(header, kinds.read_body(&spec.kind, &predicate)?, kinds)
+        Self::new(header, Kinds::read_body(spec, &predicate)?, kinds)
     }
 
     /// Reads a whole statement.
@@ -94,17 +97,17 @@ impl Document {
     pub fn to_statement(&self, sources: Vec<Subject>) -> Result<Statement, serde_json::Error> {
         let mut predicate = serde_json::to_value(self)?;
         json::drop_nulls(&mut predicate);
-        Ok(Statement::new(sources, self.evidence.kind().predicate_type(), predicate))
+        Ok(Statement::new(sources, self.predicate_type.clone(), predicate))
     }
 }
 
 impl Kinds {
     /// The JSON Schema of a kind's predicate.
     pub fn json_schema(&self, spec: &KindSpec) -> Option<Value> {
-        let mut schema = self.body_schema(&spec.kind)?.to_value();
+        let mut schema = Self::body_schema(spec);
         let header = schemars::schema_for!(Header).to_value();
         let root = schema.as_object_mut()?;
-        root.insert("$id".into(), spec.kind.predicate_type().into());
+        root.insert("$id".into(), spec.predicate_type.as_str().into());
         root.insert("title".into(), spec.kind.as_str().into());
 
         let mut required = vec![Value::from("pool"), "observed_at".into()];

@@ -119,7 +119,8 @@ impl Body for Runtime {
             15,
             Origin::Imported(&[
                 "poolproof import container-toolkit /etc/nvidia-container-runtime/config.toml",
-                "poolproof import container-toolkit /usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml",
+                "poolproof import container-toolkit \
+                 /usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml",
             ]),
         )
     }

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Field;
 use crate::bounds::CLOCK_SKEW;
 
 /// The name of a kind of evidence, such as `driver.devices`.
@@ -20,12 +21,16 @@ impl Kind {
         Self(Cow::Borrowed(name))
     }
 
+    pub(super) fn own(name: &str) -> Self {
+        Self(Cow::Owned(name.to_owned()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// The `predicateType` of statements of this kind.
-    pub fn predicate_type(&self) -> String {
+    /// The `predicateType`, unless a site's own kind names another.
+    pub(super) fn predicate_type(&self) -> String {
         format!("urn:poolproof:evidence:{self}:v1")
     }
 }
@@ -74,6 +79,7 @@ pub enum Origin {
 #[derive(Clone, Debug)]
 pub struct KindSpec {
     pub kind: Kind,
+    pub predicate_type: String,
     pub scope: Scope,
     /// Every unexpired document counts, not just the newest.
     pub accumulates: bool,
@@ -82,6 +88,8 @@ pub struct KindSpec {
     /// The best basis that the kind can have without an auditor.
     pub basis: Basis,
     pub origin: Origin,
+    /// The fields of a site's own kind. A built-in kind has a Rust type in their place.
+    pub fields: Vec<Field>,
 }
 
 impl KindSpec {
@@ -89,6 +97,8 @@ impl KindSpec {
     pub(super) fn measured<T: Body>(life_minutes: i64, origin: Origin) -> Self {
         Self {
             kind: T::KIND,
+            predicate_type: T::KIND.predicate_type(),
+            fields: Vec::new(),
             scope: Scope::Node,
             accumulates: false,
             life: SignedDuration::from_mins(life_minutes),
@@ -101,6 +111,8 @@ impl KindSpec {
     pub(super) fn declared<T: Body>(life_days: i64, template: &'static str) -> Self {
         Self {
             kind: T::KIND,
+            predicate_type: T::KIND.predicate_type(),
+            fields: Vec::new(),
             scope: Scope::Pool,
             accumulates: false,
             life: SignedDuration::from_hours(24 * life_days),

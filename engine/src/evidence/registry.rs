@@ -1,17 +1,17 @@
 //! The one list of evidence kinds.
 
 use jiff::Timestamp;
-use schemars::Schema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::custom;
 use super::{
-    Architecture, Artifacts, Baseline, Body, Clearing, Confidential, DevTools, DevicePlugin,
-    Devices, Faults, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing, MemoryPressure,
-    Module, Occupancy, Owners, Parameters, Pentest, Processes, Release, Runtime, Samples, Sharing,
-    SlurmConfig, Toolkit, TpmAttestation, Traffic, Waiver,
+    Architecture, Artifacts, Baseline, Body, Clearing, Confidential, Custom, DevTools,
+    DevicePlugin, Devices, Faults, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing,
+    MemoryPressure, Module, Occupancy, Owners, Parameters, Pentest, Processes, Release, Runtime,
+    Samples, Sharing, SlurmConfig, Toolkit, TpmAttestation, Traffic, Waiver,
 };
-use crate::syntax::{json, wording};
+use crate::syntax::{Defect, Problem, SourceFile, json, wording};
 
 /// A [`Body`] that is in the registry.
 pub trait Registered: Body + Into<Evidence> {
@@ -26,6 +26,7 @@ macro_rules! registry {
         #[serde(untagged)]
         pub enum Evidence {
             $($body($body),)+
+            Custom(Custom),
         }
 
         $(
@@ -49,12 +50,14 @@ macro_rules! registry {
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Self::$body(_) => $body::KIND,)+
+                    Self::Custom(body) => body.kind.clone(),
                 }
             }
 
             pub(super) fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
                 match self {
                     $(Self::$body(body) => body.validate(observed_at),)+
+                    Self::Custom(_) => Ok(()),
                 }
             }
         }
@@ -65,18 +68,18 @@ macro_rules! registry {
                 Self { specs: vec![$($body::spec(),)+] }
             }
 
-            pub(super) fn read_body(&self, kind: &Kind, fields: &Value) -> Result<Evidence, String> {
-                $(if *kind == $body::KIND {
+            pub(super) fn read_body(spec: &KindSpec, fields: &Value) -> Result<Evidence, String> {
+                $(if spec.kind == $body::KIND {
                     return json::typed::<$body>(fields).map(Evidence::from);
                 })+
-                Err(format!("unknown kind `{kind}`"))
+                Custom::read(spec, fields).map(Evidence::Custom)
             }
 
-            pub(super) fn body_schema(&self, kind: &Kind) -> Option<Schema> {
-                $(if *kind == $body::KIND {
-                    return Some(schemars::schema_for!($body));
+            pub(super) fn body_schema(spec: &KindSpec) -> Value {
+                $(if spec.kind == $body::KIND {
+                    return schemars::schema_for!($body).to_value();
                 })+
-                None
+                Custom::json_schema(spec)
             }
         }
     };
@@ -125,6 +128,31 @@ impl Kinds {
         self.specs.iter()
     }
 
+    /// Adds the kinds that a schema fragment declares. `is_taken` says which names facts have.
+    pub(crate) fn add(
+        &mut self,
+        file: &SourceFile,
+        is_taken: &dyn Fn(&str) -> bool,
+        problems: &mut Vec<Problem>,
+    ) {
+        for (offset, spec) in custom::declared_in(file, problems) {
+            let name = spec.kind.as_str();
+            if is_taken(name)
+                || self.iter().any(|other| {
+                    other.kind == spec.kind || other.predicate_type == spec.predicate_type
+                })
+            {
+                let problem = file.problem_at(
+                    offset,
+                    format!("the name or predicate type of `{name}` is taken; choose another"),
+                );
+                problems.push(problem.split_hint().of(Defect::BadKind));
+            } else {
+                self.specs.push(spec);
+            }
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<&KindSpec> {
         self.iter().find(|spec| spec.kind.as_str() == name)
     }
@@ -139,9 +167,15 @@ impl Kinds {
 
     /// The kind that a statement's `predicateType` names.
     pub fn of_predicate_type(&self, predicate_type: &str) -> Result<&KindSpec, String> {
+        if let Some(spec) = self.iter().find(|spec| spec.predicate_type == predicate_type) {
+            return Ok(spec);
+        }
         let name = predicate_type.strip_prefix("urn:poolproof:evidence:");
         match name.and_then(|name| name.strip_suffix(":v1")) {
-            Some(name) => self.named(name),
+            Some(name) => Err(format!(
+                "the kind `{name}` has the predicate type `{}`",
+                self.named(name)?.predicate_type
+            )),
             None => Err(format!(
                 "predicate type {} is not `urn:poolproof:evidence:<kind>:v1`",
                 wording::quoted(predicate_type)

@@ -39,8 +39,10 @@ impl Body for Samples {
         KindSpec::measured::<Self>(
             5,
             Origin::Imported(&[
-                "timeout 930 nvidia-smi --query-gpu=timestamp,uuid,utilization.gpu,memory.used --format=csv -l 30 | poolproof import nvidia-smi -",
-                "for i in $(seq 31); do date -Is; curl -s localhost:9400/metrics; sleep 30; done | poolproof import dcgm -",
+                "timeout 930 nvidia-smi --query-gpu=timestamp,uuid,utilization.gpu,memory.used \
+                 --format=csv -l 30 | poolproof import nvidia-smi -",
+                "for i in $(seq 31); do date -Is; curl -s localhost:9400/metrics; sleep 30; done \
+                 | poolproof import dcgm -",
             ]),
         )
     }

@@ -134,8 +134,8 @@ pub(super) fn recent(q: &Inquiry<'_>) -> Option<usize> {
     }
     if let Some(ends) = unexplained_until {
         q.incomplete::<Owners>(format!(
-            "a process was on a GPU twice in a row, and no owners, occupancy and grants show whose it was. \
-             If it has ended, wait until {ends} or sign a waiver"
+            "a process was on a GPU twice in a row, and no owners, occupancy and grants show \
+             whose it was. If it has ended, wait until {ends} or sign a waiver"
         ));
     }
     q.count(breaches.into_values())

@@ -6,7 +6,7 @@ use super::{
     FactName, Facts, Shape, Situation, Value, assignment, clearing, driver, hardware,
     infrastructure, isolation, memory, request, runtime, telemetry, tenancy,
 };
-use crate::evidence::Kind;
+use crate::evidence::{Field, FieldForm, Kind, KindSpec, Kinds, Scope};
 
 /// Where a rule finds a fact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct FactSpec {
     pub reads: Vec<Kind>,
     /// A limit that goes into its derivation, such as the length of a window.
     pub limit: Option<&'static str>,
+    /// Whether a number can be below zero. No count or size that poolproof derives can.
+    pub signed: bool,
     derive: Derivation,
 }
 
@@ -62,6 +64,7 @@ impl FactSpec {
             optional: true,
             reads: reads.to_vec(),
             limit: None,
+            signed: false,
             derive: Box::new(move |inquiry| derive(inquiry).map(T::into_value)),
         }
     }
@@ -83,6 +86,36 @@ impl FactSpec {
         derive: fn(&Inquiry<'_>) -> Option<T>,
     ) -> Self {
         Self { optional: false, ..Self::measured(holder, name, meaning, &[], derive) }
+    }
+
+    /// A field of a site's own kind, as it stands in the document that counts.
+    fn own(spec: &KindSpec, field: &Field) -> Self {
+        let (kind, name) = (spec.kind.clone(), field.name.clone());
+        Self {
+            name: format!("{kind}.{name}").into(),
+            holder: if spec.scope == Scope::Pool { Holder::Pool } else { Holder::Node },
+            shape: match field.form {
+                FieldForm::Flag => Shape::Flag,
+                FieldForm::Number => Shape::Number,
+                FieldForm::Text => Shape::Text,
+                FieldForm::Words => Shape::Words,
+                FieldForm::Numbers => Shape::Numbers,
+            },
+            meaning: field.meaning.clone(),
+            unit: field.unit.clone(),
+            choices: field.choices.clone(),
+            optional: true,
+            reads: vec![kind.clone()],
+            limit: None,
+            signed: true,
+            derive: Box::new(move |q| {
+                let value = q.document(&kind)?.custom()?.fields.get(&name);
+                if value.is_none() {
+                    q.incomplete_in(kind.clone(), format!("it does not state `{name}`"));
+                }
+                serde_json::from_value(value?.clone()).ok()
+            }),
+        }
     }
 
     pub(super) fn in_unit(self, unit: &str) -> Self {
@@ -122,7 +155,8 @@ impl FactSpec {
 pub struct Catalogue(Vec<FactSpec>);
 
 impl Catalogue {
-    pub fn built_in() -> Self {
+    /// The built-in facts, and one for each field of a site's own kinds.
+    pub fn of(kinds: &Kinds) -> Self {
         let families = [
             request::facts(),
             hardware::facts(),
@@ -136,7 +170,10 @@ impl Catalogue {
             telemetry::facts(),
             infrastructure::facts(),
         ];
-        Self(families.into_iter().flatten().collect())
+        let own = kinds
+            .iter()
+            .flat_map(|kind| kind.fields.iter().map(|field| FactSpec::own(kind, field)));
+        Self(families.into_iter().flatten().chain(own).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &FactSpec> {

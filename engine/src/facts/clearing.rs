@@ -14,16 +14,19 @@ pub(super) fn facts() -> Vec<FactSpec> {
     vec![
         FactSpec::node(
             "memory.uncleared_gpus",
-            "GPUs or instances with no checked clearing since another tenant's use; on a dedicated pool, no checked reset or overwrite",
+            "GPUs or instances with no checked clearing since another tenant's use; on a \
+             dedicated pool, no checked reset or overwrite",
             &reads,
             uncleared,
-        ).under_limit("idle_memory_mib"),
+        )
+        .under_limit("idle_memory_mib"),
         FactSpec::node(
             "neighbours.uncleared_gpus",
             "Free GPUs or instances with no checked clearing since another tenant's sensitive work",
             &reads,
             uncleared_after_sensitive,
-        ).under_limit("idle_memory_mib"),
+        )
+        .under_limit("idle_memory_mib"),
     ]
 }
 

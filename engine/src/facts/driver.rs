@@ -62,7 +62,11 @@ fn version<'a>(q: &Inquiry<'a>) -> Option<&'a Version> {
 /// A driver parameter's value. If the driver did not list it, the fact has a gap.
 pub(super) fn parameter<'a>(q: &Inquiry<'a>, name: &str) -> Option<&'a str> {
     if q.history::<Devices>().last().is_some_and(|(_, devices)| devices.vendor == Vendor::Amd) {
-        q.incomplete::<Devices>("poolproof cannot read this setting of an AMD driver: accept that under [levels], or with a waiver".to_owned());
+        q.incomplete::<Devices>(
+            "poolproof cannot read this setting of an AMD driver: accept that under [levels], or \
+             with a waiver"
+                .to_owned(),
+        );
         return None;
     }
     let value = q.need::<Parameters>()?.parameters.get(name);
@@ -143,7 +147,8 @@ fn toolkit_fixed(q: &Inquiry<'_>) -> Option<bool> {
     if !toolkit.installed {
         // Kubernetes needs a toolkit, and the GPU Operator keeps its own off the path.
         if q.need::<Occupancy>()?.scheduler == Scheduler::Kubernetes {
-            let advice = "it found no toolkit on a Kubernetes node: try /usr/local/nvidia/toolkit/nvidia-ctk";
+            let advice = "it found no toolkit on a Kubernetes node: try \
+                          /usr/local/nvidia/toolkit/nvidia-ctk";
             q.incomplete::<Toolkit>(advice.to_owned());
         }
         return Some(true);

@@ -32,7 +32,8 @@ pub(super) fn facts() -> Vec<FactSpec> {
         ),
         FactSpec::node(
             "attestation.verified",
-            "Every GPU is attested, or the TPM's quote matches the baseline. This version never derives it",
+            "Every GPU is attested, or the TPM's quote matches the baseline. This version never \
+             derives it",
             &[GpuAttestation::KIND],
             attested,
         ),

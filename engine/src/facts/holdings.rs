@@ -98,7 +98,10 @@ pub(super) fn current<'a>(q: &Inquiry<'a>) -> Option<Vec<Holding<'a>>> {
     let (devices, occupancy, grants) = (hardware::devices(q), occupancy(q), q.need::<Grants>());
     let (devices, occupancy, grants) = (devices?, occupancy?, grants?);
     // These two are asked for only where a grant cannot be placed without them.
-    let by_mig_uuid = |grant: &Grant| matches!(&grant.device, Device::Uuid(uuid) if uuid.as_str().starts_with("MIG-") && !uuid.as_str().contains('/'));
+    let by_mig_uuid = |grant: &Grant| match &grant.device {
+        Device::Uuid(uuid) => uuid.as_str().starts_with("MIG-") && !uuid.as_str().contains('/'),
+        Device::Index(_) => false,
+    };
     let live =
         |grant: &&Grant| occupancy.occupants.iter().any(|occupant| occupant.id == grant.workload);
     let listing =

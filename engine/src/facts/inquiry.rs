@@ -119,8 +119,11 @@ impl<'a> Inquiry<'a> {
 
     /// Says that the document of kind `T` does not cover what is asked.
     pub(super) fn incomplete<T: Body>(&self, detail: String) {
-        let gap =
-            Gap { kind: T::KIND, cause: Cause::Incomplete, expired_at: None, detail: Some(detail) };
+        self.incomplete_in(T::KIND, detail);
+    }
+
+    pub(super) fn incomplete_in(&self, kind: Kind, detail: String) {
+        let gap = Gap { kind, cause: Cause::Incomplete, expired_at: None, detail: Some(detail) };
         self.fact.borrow_mut().gaps.insert(gap);
     }
 

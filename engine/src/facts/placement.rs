@@ -84,7 +84,9 @@ impl<'a> Layout<'a> {
     fn by_index(&self, index: u32, job_has: &dyn Fn(u32) -> bool) -> Result<Slot<'a>, String> {
         let gpus = &self.devices.gpus;
         if !gpus.iter().all(|gpu| gpu.mig_devices.as_ref().is_some_and(Vec::is_empty)) {
-            return Err("it grants devices by index, which names no MIG instance: sign grants by UUID, from each job's CUDA_VISIBLE_DEVICES".to_owned());
+            return Err("it grants devices by index, which names no MIG instance: sign grants by \
+                        UUID, from each job's CUDA_VISIBLE_DEVICES"
+                .to_owned());
         }
         let in_order = |order| -> Option<Vec<&'a Gpu>> {
             let mut sorted: Vec<&Gpu> = gpus.iter().collect();
@@ -111,7 +113,9 @@ impl<'a> Layout<'a> {
                 .any(|(other, at)| other.uuid == gpu.uuid && job_has(at))
         };
         if self.gpu_order.is_none() && !agreed() {
-            return Err("it grants GPUs by index, and this node's device files are not in PCI order: set the pool's `gpu_order`".to_owned());
+            return Err("it grants GPUs by index, and this node's device files are not in PCI \
+                        order: set the pool's `gpu_order`"
+                .to_owned());
         }
         Ok(Slot { gpu: &gpu.uuid, instance: None })
     }

@@ -9,7 +9,8 @@ use crate::evidence::{
 use crate::syntax::Digest;
 use crate::syntax::wording::quoted;
 
-const SLURM_ADVICE: &str = "under Slurm, put poolproof/tree=PATH@sha256:... or poolproof/image=... in the job's AdminComment";
+const SLURM_ADVICE: &str = "under Slurm, put poolproof/tree=PATH@sha256:... or \
+                            poolproof/image=... in the job's AdminComment";
 
 pub(super) fn facts() -> Vec<FactSpec> {
     vec![
@@ -21,7 +22,8 @@ pub(super) fn facts() -> Vec<FactSpec> {
         ),
         FactSpec::node(
             "runtime.unapproved_containers",
-            "Running images, models and trees whose digest no release approves; those of general and system workloads are not counted",
+            "Running images, models and trees whose digest no release approves; those of general \
+             and system workloads are not counted",
             &[Artifacts::KIND, Occupancy::KIND, Release::KIND],
             unapproved_containers,
         ),

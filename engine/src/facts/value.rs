@@ -3,6 +3,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::Limit;
+
 /// The value of a fact or a limit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(
@@ -15,6 +17,27 @@ pub enum Value {
     Text(String),
     Words(BTreeSet<String>),
     Numbers(BTreeSet<i64>),
+}
+
+impl Value {
+    /// A set of texts, or of numbers. `None` for anything else.
+    pub fn set_of(items: Vec<Self>) -> Option<Self> {
+        let word =
+            |item: &Self| if let Self::Text(text) = item { Some(text.clone()) } else { None };
+        let number =
+            |item: &Self| if let Self::Number(number) = item { Some(*number) } else { None };
+        let words = items.iter().map(word).collect::<Option<_>>().map(Self::Words);
+        words.or_else(|| items.iter().map(number).collect::<Option<_>>().map(Self::Numbers))
+    }
+}
+
+impl From<Limit> for Value {
+    fn from(limit: Limit) -> Self {
+        match limit {
+            Limit::Switch(on) => Self::Flag(on),
+            Limit::Number(number) => Self::Number(number),
+        }
+    }
 }
 
 impl fmt::Display for Value {

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::schema::LIMIT_PREFIX;
-use super::{Inputs, Outcome, Rules, Term};
+use super::{Inputs, Outcome, Rules, Sources, Term};
 use crate::config::Class;
 use crate::evidence::Scope;
 use crate::facts::{FactName, Value};
@@ -32,6 +32,9 @@ pub struct Case {
     /// Facts, or whole records such as `driver`, whose evidence is lacking.
     #[serde(default)]
     pub without: Vec<String>,
+    /// Limits, with the defaults that the case was written for. It fails if one has changed.
+    #[serde(default)]
+    pub assumes: BTreeMap<String, Value>,
     pub expect: BTreeMap<String, Outcome>,
 }
 
@@ -40,6 +43,11 @@ fn sensitive() -> Class {
 }
 
 impl Case {
+    pub fn names_workload(&self) -> bool {
+        let mut touched = self.given.keys().chain(&self.without);
+        self.workload || touched.any(|name| name.split('.').next() == Some("workload"))
+    }
+
     /// Reads a file that holds a list of cases.
     pub fn read_all(file: &SourceFile) -> Result<Vec<Self>, Problems> {
         Ok(yaml::documents::<Vec<Self>>(file)?.into_iter().flatten().collect())
@@ -80,12 +88,21 @@ pub struct Bench<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(rules: &'a Rules) -> Result<Self, Problems> {
-        let healthy = yaml::document(&SourceFile::new(
-            "built-in healthy.yaml",
-            poolproof_policies::HEALTHY_FACTS,
-        ))?;
+    pub fn new(rules: &'a Rules, sources: &Sources) -> Result<Self, Problems> {
+        let mut healthy = BTreeMap::new();
+        for file in sources.in_effect(|sources| &sources.healthy) {
+            healthy.extend(yaml::document::<BTreeMap<String, Value>>(&file)?);
+        }
         Ok(Self { rules, healthy })
+    }
+
+    pub fn rules(&self) -> &'a Rules {
+        self.rules
+    }
+
+    /// A fact's value in the healthy pool.
+    pub fn healthy(&self, name: &str) -> Option<&Value> {
+        self.healthy.get(name)
     }
 
     /// Every rule's result. The error says what is wrong with the case itself.
@@ -120,11 +137,20 @@ impl<'a> Bench<'a> {
 
     fn inputs(&self, case: &Case) -> Result<Inputs, String> {
         let vocabulary = self.rules.vocabulary();
-        let mut touched = case.given.keys().chain(&case.without);
-        let has_workload =
-            case.workload || touched.any(|name| name.split('.').next() == Some("workload"));
+        let has_workload = case.names_workload();
         let mut inputs =
             Inputs::new(Scope::Pool, &case.pool, has_workload, &vocabulary.limits.defaults());
+        for (name, assumed) in &case.assumes {
+            match inputs.values.get(name.as_str()) {
+                Some(default) if default == assumed => {}
+                Some(default) => {
+                    return Err(format!(
+                        "it assumes that `{name}` is {assumed}, and the default is {default}"
+                    ));
+                }
+                None => return Err(format!("it assumes {}, which is not a limit", quoted(name))),
+            }
+        }
         let class = [
             ("principal.sensitive", Value::Flag(case.class >= Class::Sensitive)),
             ("principal.restricted", Value::Flag(case.class == Class::Restricted)),
@@ -166,66 +192,5 @@ impl<'a> Bench<'a> {
             Some(near) => format!("unknown fact {}; did you mean `{near}`?", quoted(name)),
             None => format!("unknown fact {}; docs/facts.md lists the facts", quoted(name)),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-    use crate::policy::{KnownNames, Vocabulary};
-
-    fn built_in() -> Rules {
-        Rules::load(
-            &Rules::built_in_files(),
-            Vocabulary::built_in().unwrap(),
-            &KnownNames::default(),
-        )
-        .unwrap()
-    }
-
-    #[test]
-    fn the_built_in_cases_hold_and_cover_every_outcome_of_every_rule() {
-        let rules = built_in();
-        let bench = Bench::new(&rules).unwrap();
-        let mut stated = BTreeSet::new();
-        for (path, text) in poolproof_policies::CASES {
-            for case in Case::read_all(&SourceFile::new(*path, *text)).unwrap() {
-                let results = bench.run(&case).unwrap();
-                assert_eq!(Bench::surprises(&case, &results), [], "{path}: {}", case.name);
-                stated.extend(case.expect);
-            }
-        }
-        for rule in rules.iter() {
-            let can_lack = !rules.evidence_for(rule).is_empty();
-            for outcome in [Outcome::Pass, Outcome::Fail]
-                .into_iter()
-                .chain(can_lack.then_some(Outcome::Missing))
-            {
-                assert!(
-                    stated.contains(&(rule.id.clone(), outcome)),
-                    "no case has {} as {outcome}",
-                    rule.id
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn a_rule_that_fires_unnamed_is_a_surprise_and_a_typo_is_an_error() {
-        let rules = built_in();
-        let bench = Bench::new(&rules).unwrap();
-        let text = "- {name: a, given: {driver.fixed: false}, expect: {}}\n- {name: b, given: {driver.fixd: false}, expect: {}}";
-        let cases = Case::read_all(&SourceFile::new("cases", text)).unwrap();
-        let surprises = Bench::surprises(&cases[0], &bench.run(&cases[0]).unwrap());
-        assert_eq!(
-            surprises[0].to_string(),
-            "driver.patched is fail, and the case does not name it"
-        );
-        assert_eq!(
-            bench.run(&cases[1]).unwrap_err(),
-            "unknown fact `driver.fixd`; did you mean `driver.fixed`?"
-        );
     }
 }

@@ -13,6 +13,7 @@ use super::term::{self, Comparison};
 use super::{KnownNames, Vocabulary};
 use crate::evidence::Scope;
 use crate::facts::{FactName, FactSpec, Holder};
+use crate::syntax::Defect;
 use crate::syntax::wording::{self, quoted};
 
 /// A requirement, split where a finding can say which part was not met.
@@ -29,6 +30,7 @@ pub(super) enum Condition {
     /// A `has`. It is true if any of these facts is there: one, or all of a record.
     Present(Vec<FactName>),
     Test {
+        index: usize,
         test: Expression,
         reads: Vec<FactName>,
         comparison: Comparison,
@@ -37,18 +39,28 @@ pub(super) enum Condition {
 
 /// Why a rule is refused.
 pub(super) struct Flaw {
+    pub(super) defect: Defect,
     /// Text to look for in the rule, to point at the place.
     pub(super) near: String,
     pub(super) message: String,
     pub(super) hint: String,
+    /// What can safely take the place of `near`.
+    pub(super) replacement: Option<String>,
 }
 
 pub(super) fn flaw(
+    defect: Defect,
     near: impl Into<String>,
     message: impl Into<String>,
     hint: impl Into<String>,
 ) -> Flaw {
-    Flaw { near: near.into(), message: message.into(), hint: hint.into() }
+    Flaw {
+        defect,
+        replacement: None,
+        near: near.into(),
+        message: message.into(),
+        hint: hint.into(),
+    }
 }
 
 /// Where an expression stands.
@@ -68,6 +80,7 @@ pub(super) struct ClauseReader<'a> {
     pub(super) names: &'a KnownNames,
     pub(super) scope: Scope,
     pub(super) reads: BTreeSet<FactName>,
+    pub(super) tests: Vec<String>,
     pub(super) flaws: Vec<Flaw>,
 }
 
@@ -108,7 +121,9 @@ impl ClauseReader<'_> {
             _ => {
                 let mut reads = Vec::new();
                 self.check(expr, Position::Required, &mut reads);
+                self.tests.push(expr.to_string());
                 Some(Condition::Test {
+                    index: self.tests.len() - 1,
                     test: self.prepare(expr)?,
                     reads,
                     comparison: Comparison::of(expr),
@@ -123,8 +138,9 @@ impl ClauseReader<'_> {
 
     fn unsupported<T>(&mut self, expr: &Expr) -> Option<T> {
         let message = format!("{} is not a form that a rule may use", quoted(&expr.to_string()));
-        let hint = "compare a fact with a value, a limit or another fact; docs/writing-rules.md lists the forms";
-        self.flaws.push(flaw(expr.to_string(), message, hint));
+        let hint = "compare a fact with a value, a limit or another fact; docs/writing-rules.md \
+                    lists the forms";
+        self.flaws.push(flaw(Defect::MayError, expr.to_string(), message, hint));
         None
     }
 
@@ -180,7 +196,12 @@ impl ClauseReader<'_> {
             (None, None) => "docs/facts.md lists the facts".to_owned(),
         };
         let last = name.rsplit('.').next().unwrap_or(name);
-        self.flaws.push(flaw(last, format!("there is no fact or limit `{name}` here"), hint));
+        self.flaws.push(flaw(
+            Defect::UnknownName,
+            last,
+            format!("there is no fact or limit `{name}` here"),
+            hint,
+        ));
     }
 
     fn check(&mut self, expr: &Expr, position: Position, reads: &mut Vec<FactName>) {
@@ -188,35 +209,74 @@ impl ClauseReader<'_> {
         let inverted = if position == Position::Guard { position } else { Position::Inverted };
         match expr {
             Expr::Literal(Literal::EntityUID(entity)) => self.entity(entity),
-            Expr::Literal(Literal::Bool(_) | Literal::Long(_) | Literal::String(_)) | Expr::Var(Var::Action | Var::Resource) => {}
+            Expr::Literal(Literal::Bool(_) | Literal::Long(_) | Literal::String(_))
+            | Expr::Var(Var::Action | Var::Resource) => {}
             Expr::GetAttr { .. } => match term::path_of(expr) {
-                Some((variable, attributes)) => reads.extend(self.read(&variable, &attributes, position)),
+                Some((variable, attributes)) => {
+                    reads.extend(self.read(&variable, &attributes, position))
+                }
                 None => self.unsupported(expr).unwrap_or(()),
             },
-            Expr::HasAttr { .. } => self.flaws.push(flaw(
-                " has ",
-                "here `has` lets missing evidence pass",
-                "use it only in `unless`, joined by `&&` and `||`: unless { resource has a.b && !resource.a.b }",
-            )),
-            Expr::UnaryOp { op: UnaryOp::Not | UnaryOp::IsEmpty, expr } => self.check(expr, inverted, reads),
+            Expr::HasAttr { expr: holder, attrs } => {
+                if let Some((variable, mut attributes)) = term::path_of(holder) {
+                    attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
+                    self.presence(&variable, &attributes);
+                }
+                self.flaws.push(flaw(
+                    if position == Position::Guard {
+                        Defect::EvidenceInGuard
+                    } else {
+                        Defect::InvertedHas
+                    },
+                    "has",
+                    "here `has` lets missing evidence pass",
+                    "use it only in `unless`, joined by `&&` and `||`: unless { resource has a.b \
+                     && !resource.a.b }",
+                ));
+            }
+            Expr::UnaryOp { op: UnaryOp::Not | UnaryOp::IsEmpty, expr } => {
+                self.check(expr, inverted, reads)
+            }
             Expr::BinaryOp { op: B::And | B::Or, left, right } => {
                 self.check(left, position, reads);
                 self.check(right, position, reads);
             }
-            Expr::BinaryOp { op: B::Add | B::Sub | B::Mul, .. } | Expr::UnaryOp { op: UnaryOp::Neg, .. } => self.flaws.push(flaw(
-                expr.to_string(),
+            Expr::BinaryOp { op: B::Add | B::Sub | B::Mul, .. }
+            | Expr::UnaryOp { op: UnaryOp::Neg, .. } => self.flaws.push(flaw(
+                Defect::MayError,
+                match expr {
+                    Expr::BinaryOp { op: B::Add, .. } => "+",
+                    Expr::BinaryOp { op: B::Mul, .. } => "*",
+                    _ => "-",
+                },
                 "arithmetic can overflow, and Cedar skips a rule that raises an error",
                 "compare the fact with a limit or a number",
             )),
-            Expr::BinaryOp { op: op @ (B::Eq | B::NotEq | B::Less | B::LessEq | B::Greater | B::GreaterEq | B::In | B::Contains | B::ContainsAll | B::ContainsAny), left, right } => {
+            Expr::BinaryOp {
+                op:
+                    op @ (B::Eq
+                    | B::NotEq
+                    | B::Less
+                    | B::LessEq
+                    | B::Greater
+                    | B::GreaterEq
+                    | B::In
+                    | B::Contains
+                    | B::ContainsAll
+                    | B::ContainsAny),
+                left,
+                right,
+            } => {
                 let position = if *op == B::NotEq { inverted } else { position };
                 for (side, other) in [(left, right), (right, left)] {
                     self.check(side, inverted, reads);
                     self.words(side, other, position);
                 }
             }
-            Expr::Like { expr: text, .. } if position == Position::Required => self.check(text, inverted, reads),
-            Expr::Like { .. } => self.free_text(" like "),
+            Expr::Like { expr: text, .. } if position == Position::Required => {
+                self.check(text, inverted, reads)
+            }
+            Expr::Like { .. } => self.free_text("like"),
             Expr::Set(items) => items.iter().for_each(|item| self.check(item, inverted, reads)),
             _ => self.unsupported(expr).unwrap_or(()),
         }
@@ -244,6 +304,7 @@ impl ClauseReader<'_> {
                 "`{name}` rests on evidence, and here its absence would switch the rule off"
             );
             self.flaws.push(flaw(
+                Defect::EvidenceInGuard,
                 &*name,
                 message,
                 "`when` and `if` say whom a rule applies to; put the requirement in `unless`",
@@ -269,6 +330,7 @@ impl ClauseReader<'_> {
             {
                 let hint = wording::suggest(word, choices.iter().map(String::as_str));
                 self.flaws.push(flaw(
+                    Defect::UnknownName,
                     word.as_str(),
                     format!("{} is not a value that this fact can have", quoted(word)),
                     hint,
@@ -279,8 +341,10 @@ impl ClauseReader<'_> {
     }
 
     fn free_text(&mut self, near: &str) {
-        let hint = "require what is allowed, in `unless`; name a pool or tenant as `Pool::\"a\"` or `Tenant::\"a\"`";
+        let hint = "require what is allowed, in `unless`; name a pool or tenant as `Pool::\"a\"` \
+                    or `Tenant::\"a\"`";
         self.flaws.push(flaw(
+            Defect::FreeText,
             near,
             "here a misspelling in the text would let everything pass",
             hint,
@@ -297,12 +361,18 @@ impl ClauseReader<'_> {
             _ => {
                 let hint =
                     "rules do not see a node's name; set one aside on some nodes with a waiver";
-                return self.flaws.push(flaw(id, format!("a rule cannot name a `{kind}`"), hint));
+                return self.flaws.push(flaw(
+                    Defect::RuleScope,
+                    id,
+                    format!("a rule cannot name a `{kind}`"),
+                    hint,
+                ));
             }
         };
         if let Some(known) = known.as_ref().filter(|known| !known.contains(id)) {
             let hint = wording::suggest(id, known.iter().map(String::as_str));
             self.flaws.push(flaw(
+                Defect::UnknownName,
                 format!("\"{id}\""),
                 format!("this site has no {} {}", kind.to_lowercase(), quoted(id)),
                 hint,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::condition::Condition;
 use super::schema::LIMIT_PREFIX;
 use super::{Rule, Rules, Term};
-use crate::config::{Limit, Limits};
+use crate::config::Limits;
 use crate::evidence::Scope;
 use crate::facts::{FactName, Value};
 
@@ -55,13 +55,9 @@ pub(crate) struct Inputs {
 
 impl Inputs {
     pub(crate) fn new(scope: Scope, pool: &str, has_workload: bool, limits: &Limits) -> Self {
-        let values = limits.iter().map(|(name, limit)| {
-            let value = match limit {
-                Limit::Switch(on) => Value::Flag(on),
-                Limit::Number(number) => Value::Number(number),
-            };
-            (format!("{LIMIT_PREFIX}{name}").into(), value)
-        });
+        let values = limits
+            .iter()
+            .map(|(name, limit)| (format!("{LIMIT_PREFIX}{name}").into(), limit.into()));
         Self {
             scope,
             pool: pool.to_owned(),
@@ -219,7 +215,7 @@ impl<'a> Asking<'a> {
                     if facts.iter().any(present) { Outcome::Pass } else { Outcome::Missing };
                 Judgement { consulted, ..Judgement::bare(outcome) }
             }
-            Condition::Test { test, reads, comparison } => {
+            Condition::Test { index, test, reads, comparison } => {
                 let partial = reads.iter().any(|name| self.inputs.partial.contains(name));
                 let met = reads
                     .iter()
@@ -231,7 +227,12 @@ impl<'a> Asking<'a> {
                     outcome: met.map_or(Outcome::Missing, |met| {
                         if met { Outcome::Pass } else { Outcome::Fail }
                     }),
-                    terms: vec![comparison.show(&self.inputs.values, met, &self.rules.vocabulary)],
+                    terms: vec![comparison.show(
+                        *index,
+                        &self.inputs.values,
+                        met,
+                        &self.rules.vocabulary,
+                    )],
                     consulted: reads.iter().cloned().collect(),
                     failed: reads.iter().filter(|_| met == Some(false)).cloned().collect(),
                 }

@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use cedar_policy::pst::{
     self, ActionConstraint, Clause, EntityOrSlot, PrincipalConstraint, ResourceConstraint,
 };
-use cedar_policy::{Effect, Policy, PolicyId, PolicySet, Schema, ValidationMode, Validator};
-use miette::Diagnostic;
+use cedar_policy::{
+    Effect, Policy, PolicyId, PolicySet, Schema, ValidationError, ValidationMode,
+    ValidationWarning, Validator,
+};
 
 use super::condition::{ClauseReader, Flaw, flaw};
-use super::{Actions, Controls, Rule, Rules, Vocabulary};
+use super::statement::Statement;
+use super::{Actions, Controls, Rule, Rules, Vocabulary, annotations};
 use crate::bounds;
 use crate::config::{Config, Level};
 use crate::evidence::Scope;
-use crate::syntax::wording::{self, quoted};
-use crate::syntax::{Problem, Problems, SourceFile};
-
-const ANNOTATIONS: [&str; 8] = ["id", "title", "reason", "remedy", "level", "nist", "ccm", "cis"];
+use crate::syntax::{Defect, Problem, Problems, SourceFile, cedar};
 
 /// The pools and tenants that rules may name. `None` admits any, where there is no site to ask.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +43,32 @@ impl Rules {
         vocabulary: Vocabulary,
         names: &KnownNames,
     ) -> Result<Self, Problems> {
+        let (rules, mut problems) = Self::read(files, vocabulary, names)?;
+        if rules.rules.is_empty() && problems.is_empty() {
+            problems
+                .push(Problem::new("the rules", "there are none, so everything would be allowed"));
+        }
+        Problems::or_value(problems, rules)
+    }
+
+    /// The sound rules, and the problems with the others. It gives no [`Rules`], so that nothing
+    /// can decide on a part of a set.
+    pub fn survey(
+        files: &[SourceFile],
+        vocabulary: Vocabulary,
+        names: &KnownNames,
+    ) -> (Vec<Rule>, Vec<Problem>) {
+        match Self::read(files, vocabulary, names) {
+            Ok((sound, problems)) => (sound.rules.into_values().collect(), problems),
+            Err(problem) => (Vec::new(), vec![problem]),
+        }
+    }
+
+    fn read(
+        files: &[SourceFile],
+        vocabulary: Vocabulary,
+        names: &KnownNames,
+    ) -> Result<(Self, Vec<Problem>), Problem> {
         let internal =
             |error: &dyn std::fmt::Display| Problem::new("the Cedar schema", error.to_string());
         let (schema, _) = Schema::from_cedarschema_str(&vocabulary.cedar_schema())
@@ -51,15 +77,12 @@ impl Rules {
             vocabulary: &vocabulary,
             names,
             validator: Validator::new(schema.clone()),
+            taken: BTreeMap::new(),
             rules: BTreeMap::new(),
             problems: Vec::new(),
         };
         files.iter().for_each(|file| loader.file(file));
-        let Loader { rules, mut problems, .. } = loader;
-        if rules.is_empty() && problems.is_empty() {
-            problems
-                .push(Problem::new("the rules", "there are none, so everything would be allowed"));
-        }
+        let Loader { rules, problems, .. } = loader;
 
         // A space keeps its id apart from every rule's.
         let permit = Policy::parse(
@@ -71,7 +94,7 @@ impl Rules {
             .map(|rule| rule.policy.clone())
             .chain([permit.map_err(|error| internal(&error))?]);
         let set = PolicySet::from_policies(policies).map_err(|error| internal(&error))?;
-        Problems::or_value(problems, Self { vocabulary, schema, set, rules })
+        Ok((Self { vocabulary, schema, set, rules }, problems))
     }
 }
 
@@ -79,85 +102,113 @@ struct Loader<'a> {
     vocabulary: &'a Vocabulary,
     names: &'a KnownNames,
     validator: Validator,
+    /// Each id so far, with its file.
+    taken: BTreeMap<String, String>,
     rules: BTreeMap<String, Rule>,
     problems: Vec<Problem>,
 }
 
 impl Loader<'_> {
     fn file(&mut self, file: &SourceFile) {
-        if file.text.len() as u64 > bounds::POLICY_FILE_BYTES {
-            let message = format!("it is larger than {} MiB", bounds::POLICY_FILE_BYTES >> 20);
-            return self
-                .problems
-                .push(Problem::new(&file.name, message).with_hint("split it".to_owned()));
-        }
-        let set = match PolicySet::from_str_with_depth_limit(&file.text, bounds::NESTING) {
-            Ok(set) => set,
-            Err(errors) => {
-                return self
-                    .problems
-                    .extend(errors.iter().map(|error| cedar_problem(file, 0, error)));
-            }
+        const MOST_PROBLEMS: usize = 200;
+        let whole = |message: String, hint: &str| {
+            Problem::new(&file.name, message).with_hint(hint.to_owned()).of(Defect::Syntax)
         };
-        for template in set.templates() {
-            let offset = file.text.find(&template.to_cedar()).unwrap_or(0);
-            let problem = file.problem_at(offset, "a template that nobody links never applies");
-            self.problems.push(problem.with_hint("replace the `?` slot with a pool".to_owned()));
+        if file.text.len() as u64 > bounds::POLICY_FILE_BYTES {
+            return self.problems.push(whole(
+                format!("it is larger than {} MiB", bounds::POLICY_FILE_BYTES >> 20),
+                "split it",
+            ));
         }
-
-        let validation = self.validator.validate(&set, ValidationMode::Strict);
-        let errors = validation
-            .validation_errors()
-            .map(|error| (error.policy_id(), error as &dyn Diagnostic));
-        let warnings = validation
-            .validation_warnings()
-            .map(|warning| (warning.policy_id(), warning as &dyn Diagnostic));
-        let complaints: Vec<_> = errors.chain(warnings).collect();
-        let mut searched = 0;
-        for policy in set.policies() {
-            let text = policy.to_cedar().unwrap_or_default();
-            let offset = file
-                .text
-                .get(searched..)
-                .and_then(|rest| rest.find(&text))
-                .map_or(0, |at| searched + at);
-            searched = offset + text.len();
-            match self.rule(policy, file, offset) {
-                Err(flaws) => self.problems.extend(flaws.into_iter().map(|flaw| {
-                    // Annotations are prose, and may well contain the text by chance.
-                    let body = if flaw.near.starts_with('@') {
-                        0
-                    } else {
-                        text.find("\nforbid").unwrap_or(0)
-                    };
-                    let within = text
-                        .get(body..)
-                        .and_then(|rest| rest.find(&flaw.near))
-                        .map_or(0, |at| body + at);
-                    file.problem_at(offset + within, flaw.message).with_hint(flaw.hint)
-                })),
-                // Our own message is the more telling, so Cedar's is shown only where we have none.
-                Ok(rule) => {
-                    let own = complaints.iter().filter(|(id, _)| *id == policy.id());
-                    self.problems
-                        .extend(own.map(|(_, complaint)| cedar_problem(file, offset, *complaint)));
-                    self.rules.insert(rule.id.clone(), rule);
-                }
+        let before = self.problems.len();
+        // Each statement is read alone, so that a syntax error hides nothing in the others.
+        for bytes in cedar::statements(&file.text) {
+            if self.problems.len() - before >= MOST_PROBLEMS {
+                return self.problems.push(whole(
+                    format!("it has over {MOST_PROBLEMS} problems, and the rest was not read"),
+                    "is it Cedar?",
+                ));
             }
+            self.statement(&Statement { file, bytes });
         }
     }
 
-    fn rule(&self, policy: &Policy, file: &SourceFile, offset: usize) -> Result<Rule, Vec<Flaw>> {
+    fn statement(&mut self, statement: &Statement<'_>) {
+        let set = match PolicySet::from_str_with_depth_limit(statement.text(), bounds::NESTING) {
+            Ok(set) => set,
+            Err(errors) => {
+                return self.problems.extend(
+                    errors
+                        .iter()
+                        .take(20)
+                        .map(|error| statement.diagnosed(error).of(Defect::Syntax)),
+                );
+            }
+        };
+        if set.templates().next().is_some() {
+            let template = flaw(
+                Defect::NotAForbid,
+                "?",
+                "a template that nobody links never applies",
+                "replace the `?` slot with a pool",
+            );
+            return self.problems.push(statement.place(template));
+        }
+        let Some(policy) = set.policies().next() else { return };
+        let mut flaws = annotations::flaws(policy, &self.taken);
+        if let Some(id) = policy.annotation("id") {
+            self.taken.entry(id.to_owned()).or_insert_with(|| statement.file.name.clone());
+        }
+        let rule = self.rule(policy, statement);
+
+        // Where we have found a flaw in the logic, Cedar's words for its effects would only distract.
+        let validation = self.validator.validate(&set, ValidationMode::Strict);
+        let mistyped = |error: &ValidationError| {
+            matches!(
+                error,
+                ValidationError::UnexpectedType(_) | ValidationError::IncompatibleTypes(_)
+            )
+        };
+        let errors = validation.validation_errors().filter(|error| rule.is_ok() || mistyped(error));
+        let mut problems: Vec<_> = errors
+            .map(|error| match error {
+                ValidationError::UnsafeOptionalAttributeAccess(_) => statement.unguarded(error),
+                _ => statement.diagnosed(error).of(Defect::TypeError),
+            })
+            .collect();
+        if rule.is_ok() && problems.is_empty() {
+            problems.extend(validation.validation_warnings().map(|warning| {
+                statement.diagnosed(warning).of(match warning {
+                    ValidationWarning::ImpossiblePolicy(_)
+                    | ValidationWarning::InvalidActionApplication(_) => Defect::NeverApplies,
+                    _ => Defect::TypeError,
+                })
+            }));
+        }
+        match rule {
+            Ok(rule) if flaws.is_empty() && problems.is_empty() => {
+                drop(self.rules.insert(rule.id.clone(), rule))
+            }
+            Ok(_) => {}
+            Err(in_logic) => flaws.extend(in_logic),
+        }
+        self.problems.extend(flaws.into_iter().map(|flaw| statement.place(flaw)).chain(problems));
+    }
+
+    fn rule(&self, policy: &Policy, statement: &Statement<'_>) -> Result<Rule, Vec<Flaw>> {
         if policy.effect() == Effect::Permit {
+            let hint = "write each requirement as `forbid ... unless { ... }`";
             return Err(vec![flaw(
+                Defect::NotAForbid,
                 "permit",
                 "the engine owns the only `permit`",
-                "write each requirement as `forbid ... unless { ... }`",
+                hint,
             )]);
         }
-        let tree = policy
-            .to_pst()
-            .map_err(|error| vec![flaw("", error.to_string(), "write the rule more plainly")])?;
+        let unreadable = || {
+            vec![flaw(Defect::Syntax, "forbid", "the rule cannot be read", "write it more plainly")]
+        };
+        let tree = policy.to_pst().map_err(|_| unreadable())?;
         let body = tree.body();
         let (scope, pool) = resource_of(&body.resource).map_err(|flaw| vec![flaw])?;
         let mut reader = ClauseReader {
@@ -165,10 +216,12 @@ impl Loader<'_> {
             names: self.names,
             scope,
             reads: BTreeSet::new(),
-            flaws: self.annotation_flaws(policy),
+            tests: Vec::new(),
+            flaws: Vec::new(),
         };
         if body.principal != PrincipalConstraint::Any {
             reader.flaws.push(flaw(
+                Defect::RuleScope,
                 "principal",
                 "leave `principal` open",
                 "say whom the rule applies to in `when`",
@@ -195,21 +248,20 @@ impl Loader<'_> {
             }
         }
         if requirements.len() != 1 {
-            let hint = "put the whole requirement in one, joined by `&&`: of two, either would excuse the pool";
-            reader.flaws.push(flaw("unless", "a rule needs exactly one `unless`", hint));
+            let hint = "put the whole requirement in one, joined by `&&`: of two, either would \
+                        excuse the pool";
+            reader.flaws.push(flaw(
+                Defect::UnlessCount,
+                "unless",
+                "a rule needs exactly one `unless`",
+                hint,
+            ));
         }
 
-        let ClauseReader { flaws, reads, .. } = reader;
-        let (applies, requirement) =
-            (applies.into_iter().collect::<Option<_>>(), requirements.pop().flatten());
-        let (Some(applies), Some(requirement), true) = (applies, requirement, flaws.is_empty())
-        else {
-            return Err(if flaws.is_empty() {
-                vec![flaw("", "the rule cannot be read", "write it more plainly")]
-            } else {
-                flaws
-            });
-        };
+        let ClauseReader { flaws, reads, tests, .. } = reader;
+        if !flaws.is_empty() {
+            return Err(flaws);
+        }
         let text = |name| policy.annotation(name).unwrap_or_default().to_owned();
         let list = |name| {
             text(name).split([' ', ',']).filter(|id| !id.is_empty()).map(str::to_owned).collect()
@@ -223,66 +275,14 @@ impl Loader<'_> {
             controls: Controls { nist: list("nist"), ccm: list("ccm"), cis: list("cis") },
             scope,
             actions: actions_of(&body.action, scope),
-            file: file.name.clone(),
-            offset,
+            file: statement.file.name.clone(),
+            bytes: statement.bytes.clone(),
+            tests,
             policy: policy.new_id(PolicyId::new(text("id"))),
-            applies,
-            requirement,
+            applies: applies.into_iter().collect::<Option<_>>().ok_or_else(unreadable)?,
+            requirement: requirements.pop().flatten().ok_or_else(unreadable)?,
             reads,
         })
-    }
-
-    fn annotation_flaws(&self, policy: &Policy) -> Vec<Flaw> {
-        let mut flaws = Vec::new();
-        for (name, example) in [
-            ("id", "site.my-rule"),
-            ("title", "What is required"),
-            ("remedy", "What to do if it fails"),
-        ] {
-            if policy.annotation(name).is_none_or(|text| text.trim().is_empty()) {
-                flaws.push(flaw(
-                    "",
-                    format!("the rule has no `@{name}`"),
-                    format!("put @{name}(\"{example}\") above it"),
-                ));
-            }
-        }
-        for (name, value) in policy.annotations() {
-            let near = format!("@{name}");
-            let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_".contains(c);
-            match (name, self.rules.get(value)) {
-                ("id", Some(first)) => {
-                    flaws.push(flaw(
-                        near,
-                        format!("the id `{value}` is taken in {}", first.file),
-                        "choose another; to relax a rule, use [levels]",
-                    ));
-                }
-                ("id", None) if !value.chars().all(plain) => {
-                    flaws.push(flaw(
-                        near,
-                        format!("{} is not a rule id", quoted(value)),
-                        "use lower-case letters, digits, `.` and `-`",
-                    ));
-                }
-                ("level", _) if !["deny", "warn"].contains(&value) => {
-                    flaws.push(flaw(
-                        near,
-                        format!("unknown level {}", quoted(value)),
-                        "choose from deny, warn",
-                    ));
-                }
-                _ if !ANNOTATIONS.contains(&name) => {
-                    flaws.push(flaw(
-                        near,
-                        format!("unknown annotation `@{name}`"),
-                        wording::suggest(name, ANNOTATIONS),
-                    ));
-                }
-                _ => {}
-            }
-        }
-        flaws
     }
 }
 
@@ -300,6 +300,7 @@ fn resource_of(constraint: &ResourceConstraint) -> Result<(Scope, Option<&pst::E
         "Pool" => Ok((Scope::Pool, pool)),
         "Node" => Ok((Scope::Node, pool)),
         _ => Err(flaw(
+            Defect::RuleScope,
             "resource",
             "the rule does not say what it is about",
             "write `resource is Node` or `resource is Pool`",
@@ -316,25 +317,6 @@ fn actions_of(constraint: &ActionConstraint, scope: Scope) -> Actions {
     Actions { host: includes("host"), run: scope == Scope::Node && includes("run") }
 }
 
-fn cedar_problem(file: &SourceFile, fallback: usize, error: &dyn Diagnostic) -> Problem {
-    let label = error.labels().and_then(|mut labels| labels.next());
-    // Cedar numbers the policies of a file itself, and those numbers mean nothing to an author.
-    let unnumbered = |text: String| match text
-        .strip_prefix("for policy `")
-        .and_then(|rest| rest.split_once("`, "))
-    {
-        Some((_, rest)) => rest.to_owned(),
-        None => text,
-    };
-    let hint = error
-        .help()
-        .map(|help| help.to_string())
-        .or_else(|| label.as_ref()?.label().map(str::to_owned));
-    let hint = hint.unwrap_or_else(|| "docs/writing-rules.md shows the form of a rule".to_owned());
-    file.problem_at(label.map_or(fallback, |label| label.offset()), unnumbered(error.to_string()))
-        .with_hint(hint)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -342,12 +324,17 @@ mod tests {
     fn load(text: &str) -> Result<Rules, Problems> {
         let names =
             KnownNames { pools: Some(["clinical".to_owned()].into()), tenants: Some([].into()) };
-        Rules::load(&[SourceFile::new("site.cedar", text)], Vocabulary::built_in().unwrap(), &names)
+        Rules::load(
+            &[SourceFile::new("site.cedar", text)],
+            crate::policy::Sources::built_in().declarations().unwrap().vocabulary(),
+            &names,
+        )
     }
 
     fn rule(clauses: &str) -> String {
         format!(
-            "@id(\"a\") @title(\"t\") @remedy(\"r\")\nforbid (principal, action == Action::\"host\", resource is Node)\n{clauses};"
+            "@id(\"a\") @title(\"t\") @remedy(\"r\")\nforbid (principal, action == \
+             Action::\"host\", resource is Node)\n{clauses};"
         )
     }
 
@@ -381,13 +368,15 @@ mod tests {
             ),
             ("unless { resource has drivr || resource.dedicated }", "did you mean `driver`?"),
             ("unless { resource has storage.separate }", "`resource is Pool`"),
-            ("unless { resource.driver.fixed }", "unable to guarantee safety"),
+            ("unless { resource.driver.fixed }", "can be absent"),
             (
-                "unless { resource has isolation.soft_sharing && !resource.isolation.soft_sharing.contains(\"mpss\") }",
+                "unless { resource has isolation.soft_sharing && \
+                 !resource.isolation.soft_sharing.contains(\"mpss\") }",
                 "did you mean `mps`?",
             ),
             (
-                "unless { resource has inventory.models && !resource.inventory.models.contains(\"T4\") }",
+                "unless { resource has inventory.models && \
+                 !resource.inventory.models.contains(\"T4\") }",
                 "misspelling",
             ),
             (&format!("when {{ \"on\" == \"onn\" }} {OK}"), "misspelling"),
@@ -430,9 +419,12 @@ mod tests {
     #[test]
     fn accepts_the_safe_shapes() {
         for clauses in [
-            "unless { resource has driver && resource.driver has debug_open && !resource.driver.debug_open }",
-            "when { resource in Pool::\"clinical\" } unless { resource has driver.branch && resource.driver.branch > -1 }",
-            "unless { resource has inventory.models && [\"NVIDIA H200\"].containsAll(resource.inventory.models) }",
+            "unless { resource has driver && resource.driver has debug_open && \
+             !resource.driver.debug_open }",
+            "when { resource in Pool::\"clinical\" } unless { resource has driver.branch && \
+             resource.driver.branch > -1 }",
+            "unless { resource has inventory.models && [\"NVIDIA \
+             H200\"].containsAll(resource.inventory.models) }",
         ] {
             assert_eq!(load(&rule(clauses)).err(), None);
         }

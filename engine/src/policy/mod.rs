@@ -1,5 +1,6 @@
 //! Cedar rules: loading them so that none can fail open, and evaluating them on facts.
 
+mod annotations;
 pub mod cases;
 mod condition;
 mod entities;
@@ -7,6 +8,8 @@ mod judge;
 mod load;
 mod rule;
 mod schema;
+mod sources;
+mod statement;
 mod term;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,13 +20,15 @@ pub use judge::Outcome;
 pub(crate) use judge::{Inputs, Judgement};
 pub use load::KnownNames;
 pub use rule::{Actions, Controls, Rule};
-pub use schema::Vocabulary;
-pub use term::{Operator, Term};
+pub use schema::{LIMIT_PREFIX, Vocabulary};
+pub use sources::{Declarations, Sources};
+pub use statement::Statement;
+pub use term::{Operator, Term, name_of};
 
 use crate::config::LimitSpec;
 use crate::evidence::Kind;
 use crate::facts::FactName;
-use crate::syntax::{SourceFile, wording};
+use crate::syntax::wording;
 
 /// Rules that have passed every check of the loader, with the engine's one `permit`.
 pub struct Rules {
@@ -34,14 +39,6 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The files of the built-in rules.
-    pub fn built_in_files() -> Vec<SourceFile> {
-        poolproof_policies::RULES
-            .iter()
-            .map(|(path, text)| SourceFile::new(format!("built-in {path}"), *text))
-            .collect()
-    }
-
     /// The rules, by id.
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
         self.rules.values()
@@ -57,6 +54,10 @@ impl Rules {
         near.map_or("`poolproof explain` lists the rules".to_owned(), |near| {
             format!("did you mean `{near}`?")
         })
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
     }
 
     pub fn vocabulary(&self) -> &Vocabulary {

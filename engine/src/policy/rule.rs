@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use cedar_policy::{Expression, Policy};
 use serde::Serialize;
@@ -23,8 +24,10 @@ pub struct Rule {
     pub actions: Actions,
     /// The file that it stands in.
     pub file: String,
-    /// Where it starts in that file, in bytes.
-    pub offset: usize,
+    /// Where it stands in that file, with the comments above it.
+    pub bytes: Range<usize>,
+    /// The comparisons of its requirement, as Cedar prints them.
+    pub tests: Vec<String>,
     pub(super) policy: Policy,
     /// Its scope's pool and its `when` clauses. It applies if all are true.
     pub(super) applies: Vec<Expression>,

@@ -5,10 +5,9 @@ use std::fmt::Write as _;
 
 use crate::config::{Limit, LimitSpecs};
 use crate::facts::{Catalogue, FactSpec, Holder};
-use crate::syntax::Problems;
 
 /// What a limit's name starts with where it stands among the facts.
-pub(super) const LIMIT_PREFIX: &str = "limits.";
+pub const LIMIT_PREFIX: &str = "limits.";
 
 /// Every fact and limit that a rule can read.
 pub struct Vocabulary {
@@ -17,10 +16,6 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    pub fn built_in() -> Result<Self, Problems> {
-        Ok(Self { facts: Catalogue::built_in(), limits: LimitSpecs::built_in()? })
-    }
-
     /// The unit of a fact or limit.
     pub fn unit_of(&self, name: &str) -> Option<&str> {
         match name.strip_prefix(LIMIT_PREFIX) {
@@ -43,18 +38,15 @@ impl Vocabulary {
             );
         }
         format!(
-            "// Made from poolproof's facts and limits. An attribute with `?` rests on evidence, and is\n\
-             // absent unless that evidence is verified, authorised, fresh and complete.\n\n\
-             entity Tenant;\n\n\
-             entity Work {{\n{}}};\n\n\
-             entity Pool {{\n{}}};\n\n\
-             entity Node in [Pool] {{\n{}}};\n\n\
-             type Limits = {{\n{limits}}};\n\n\
-             type Workload = {{\n{}}};\n\n\
-             // May this pool or node host this class for this tenant?\n\
-             action host appliesTo {{ principal: Work, resource: [Pool, Node], context: {{ limits: Limits }} }};\n\n\
-             // May this workload run on this node?\n\
-             action run appliesTo {{ principal: Work, resource: Node, context: {{ limits: Limits, workload: Workload }} }};\n",
+            "// Made from poolproof's facts and limits. An attribute with `?` rests on evidence, \
+             and is\n// absent unless that evidence is verified, authorised, fresh and \
+             complete.\n\nentity Tenant;\n\nentity Work {{\n{}}};\n\nentity Pool \
+             {{\n{}}};\n\nentity Node in [Pool] {{\n{}}};\n\ntype Limits = \
+             {{\n{limits}}};\n\ntype Workload = {{\n{}}};\n\n// May this pool or node host this \
+             class for this tenant?\naction host appliesTo {{ principal: Work, resource: [Pool, \
+             Node], context: {{ limits: Limits }} }};\n\n// May this workload run on this \
+             node?\naction run appliesTo {{ principal: Work, resource: Node, context: {{ limits: \
+             Limits, workload: Workload }} }};\n",
             self.attributes(&[Holder::Principal]),
             self.attributes(&[Holder::Setting, Holder::Pool]),
             self.attributes(&[Holder::Setting, Holder::Node]),

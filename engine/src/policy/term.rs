@@ -23,6 +23,9 @@ pub struct Term {
     pub limit: Option<String>,
     /// Whether the comparison holds. `None` if that is not known.
     pub met: Option<bool>,
+    /// Its place among [`super::Rule::tests`].
+    #[serde(skip)]
+    pub index: usize,
 }
 
 /// How an observed value must relate to the required one.
@@ -161,6 +164,7 @@ impl Comparison {
 
     pub(super) fn show(
         &self,
+        index: usize,
         values: &BTreeMap<FactName, Value>,
         met: Option<bool>,
         vocabulary: &Vocabulary,
@@ -174,6 +178,7 @@ impl Comparison {
                 unit: None,
                 limit: None,
                 met,
+                index,
             },
             Self::Plain { fact, op, required } => {
                 let (required, limit) = match required {
@@ -190,6 +195,7 @@ impl Comparison {
                     unit: vocabulary.unit_of(fact).map(str::to_owned),
                     limit: limit.map(str::to_owned),
                     met,
+                    index,
                 }
             }
         }
@@ -214,7 +220,13 @@ pub(super) fn name_at(variable: &Var, attributes: &[&str]) -> FactName {
     format!("{prefix}{}", attributes.join(".")).into()
 }
 
-pub(super) fn name_of(expr: &Expr) -> Option<FactName> {
+/// The fact, record of facts or limit that an expression reads, or asks about with `has`.
+pub fn name_of(expr: &Expr) -> Option<FactName> {
+    if let Expr::HasAttr { expr, attrs } = expr {
+        let (variable, mut attributes) = path_of(expr)?;
+        attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
+        return Some(name_at(&variable, &attributes));
+    }
     path_of(expr)
         .filter(|(_, attributes)| !attributes.is_empty())
         .map(|(variable, attributes)| name_at(&variable, &attributes))
@@ -231,9 +243,7 @@ fn literal(expr: &Expr) -> Option<Value> {
         Expr::Literal(Literal::String(text)) => Some(Value::Text(text.to_string())),
         Expr::Literal(Literal::EntityUID(entity)) => Some(Value::Text(entity.eid.to_string())),
         Expr::Set(items) => {
-            let items: Vec<Value> =
-                items.iter().map(|item| literal(item)).collect::<Option<_>>()?;
-            serde_json::from_value(serde_json::to_value(items).ok()?).ok()
+            Value::set_of(items.iter().map(|item| literal(item)).collect::<Option<_>>()?)
         }
         _ => None,
     }

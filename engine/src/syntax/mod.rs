@@ -1,12 +1,16 @@
 //! Plain syntax that every stage shares: text encodings, JSON, YAML, host lists and digests.
 
+pub mod cedar;
+mod defect;
 mod digest;
 pub mod hostlist;
 pub mod json;
 mod problem;
 pub mod text;
+pub(crate) mod time;
 pub mod wording;
 pub mod yaml;
 
+pub use defect::Defect;
 pub use digest::Digest;
-pub use problem::{Problem, Problems, SourceFile};
+pub use problem::{Excerpt, Fix, Problem, Problems, SourceFile};

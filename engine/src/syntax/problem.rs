@@ -1,6 +1,10 @@
 use std::fmt;
+use std::ops::Range;
 
+use miette::Diagnostic;
 use serde::Serialize;
+
+use super::Defect;
 
 /// A file that a person wrote, decoded, under the name that messages use for it.
 #[derive(Clone, Debug)]
@@ -22,13 +26,42 @@ impl SourceFile {
         self.problem_on(line, column, message)
     }
 
+    /// A problem with a stretch of this file, as far as it lies on one line.
+    pub fn problem_in(&self, bytes: Range<usize>, message: impl Into<String>) -> Problem {
+        let marked =
+            self.text.get(bytes.clone()).and_then(|text| text.lines().next()).unwrap_or_default();
+        let mut problem = self.problem_at(bytes.start, message);
+        problem
+            .excerpt
+            .iter_mut()
+            .for_each(|excerpt| excerpt.length = marked.chars().count().max(1));
+        problem
+    }
+
+    /// One of Cedar's errors about the text that starts at `base`.
+    pub fn diagnosed(&self, base: usize, error: &dyn Diagnostic) -> Problem {
+        let label = error.labels().and_then(|mut labels| labels.next());
+        // Cedar numbers the policies of a file itself, and those numbers mean nothing to an author.
+        let unnumbered = |text: String| text.replace("for policy `policy0`, ", "");
+        let hint = error
+            .help()
+            .map(|help| help.to_string())
+            .or_else(|| label.as_ref()?.label().map(str::to_owned));
+        let hint = hint.unwrap_or_else(|| "docs/writing-rules.md shows the forms".to_owned());
+        let bytes = label
+            .map_or(base..base, |label| base + label.offset()..base + label.offset() + label.len());
+        self.problem_in(bytes, unnumbered(error.to_string())).with_hint(hint)
+    }
+
     /// A problem at a line and column, both counted from 1.
     pub fn problem_on(&self, line: usize, column: usize, message: impl Into<String>) -> Problem {
         let excerpt = self.text.lines().nth(line.saturating_sub(1));
         Problem {
             line: Some(line),
             column: Some(column),
-            excerpt: excerpt.map(|text| text.chars().take(160).collect()),
+            excerpt: excerpt.map(|text| {
+                Box::new(Excerpt { text: text.chars().take(160).collect(), length: 1, fix: None })
+            }),
             ..Problem::new(&self.name, message)
         }
     }
@@ -42,9 +75,27 @@ pub struct Problem {
     pub column: Option<usize>,
     pub message: String,
     pub hint: Option<String>,
-    /// The text of that line.
     #[serde(skip)]
-    pub excerpt: Option<Box<str>>,
+    pub excerpt: Option<Box<Excerpt>>,
+    /// Its sort, if it is about rules, limits or kinds.
+    #[serde(skip)]
+    pub defect: Option<Defect>,
+}
+
+/// The line that a problem is on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: String,
+    /// How many characters are at fault.
+    pub length: usize,
+    pub fix: Option<Fix>,
+}
+
+/// An edit that mends a problem, and lets nothing more through.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fix {
+    pub bytes: Range<usize>,
+    pub replacement: String,
 }
 
 impl Problem {
@@ -57,6 +108,7 @@ impl Problem {
             message: message.into(),
             hint: None,
             excerpt: None,
+            defect: None,
         }
     }
 
@@ -64,6 +116,30 @@ impl Problem {
     pub fn place(&self) -> String {
         let numbers = self.line.into_iter().chain(self.column);
         numbers.fold(self.file.clone(), |place, number| format!("{place}:{number}"))
+    }
+
+    #[must_use]
+    pub(crate) fn of(self, defect: Defect) -> Self {
+        Self { defect: Some(defect), ..self }
+    }
+
+    #[must_use]
+    pub fn with_fix(mut self, bytes: Range<usize>, replacement: String) -> Self {
+        if let Some(excerpt) = &mut self.excerpt {
+            excerpt.fix = Some(Fix { bytes, replacement });
+        }
+        self
+    }
+
+    /// Makes a hint of the advice that follows `; ` in the message.
+    #[must_use]
+    pub fn split_hint(self) -> Self {
+        match self.message.split_once("; ") {
+            Some((message, hint)) => {
+                Self { message: message.to_owned(), hint: Some(hint.to_owned()), ..self }
+            }
+            None => self,
+        }
     }
 
     #[must_use]

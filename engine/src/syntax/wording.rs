@@ -15,7 +15,7 @@ pub fn quoted(text: &str) -> String {
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(100).collect::<String>().to_lowercase();
-    let tolerance = (typed.len() / 3).max(1);
+    let tolerance = (typed.chars().count() / 3).max(1);
     candidates
         .into_iter()
         .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name))

@@ -25,7 +25,8 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
         }
         Some(Origin::Written(_)) => {
             vec![format!(
-                "poolproof sign {kind}.yaml --observed-at now {key} >> {file}  # template: poolproof explain {kind}"
+                "poolproof sign {kind}.yaml --observed-at now {key} >> {file}  # template: \
+                 poolproof explain {kind}"
             )]
         }
         Some(Origin::Unappraised) | None => Vec::new(),
@@ -47,7 +48,8 @@ pub(super) fn ways_out(verdict: &Verdict, pool: &Pool, question: &Question) -> V
     let unproved = verdict.class >= Class::Sensitive && verdict.posture == Posture::SharedRisk;
     if unproved && pool.dedicated_to.is_none() && pool.max_class >= Class::Sensitive {
         notes.push(
-            "A shared pool that cannot prove its isolation has two ways out: fewer tenants (set `dedicated_to`), or keep it for general work (set `max_class = \"general\"`)."
+            "A shared pool that cannot prove its isolation has two ways out: fewer tenants (set \
+             `dedicated_to`), or keep it for general work (set `max_class = \"general\"`)."
                 .to_owned(),
         );
     }
@@ -61,7 +63,8 @@ pub(super) fn ways_out(verdict: &Verdict, pool: &Pool, question: &Question) -> V
         .find(|name| Class::ALL.iter().all(|class| class.name() != *name));
     if let Some(alias) = alias.filter(|_| verdict.class == Class::Restricted) {
         notes.push(format!(
-            "`{alias}` means restricted. If your auditor accepts logical isolation for it, set `{alias} = \"sensitive\"` under [classes]."
+            "`{alias}` means restricted. If your auditor accepts logical isolation for it, set \
+             `{alias} = \"sensitive\"` under [classes]."
         ));
     }
     notes

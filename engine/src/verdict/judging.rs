@@ -200,7 +200,8 @@ impl<'a> Judging<'a> {
 }
 
 const SOLO_TITLE: &str = "The pool is single-tenant in GPU, storage and network, and stays so";
-const SOLO_REMEDY: &str = "This version of poolproof has no rules that prove solo capacity, so it allows no restricted work. Ask for the class `sensitive`";
+const SOLO_REMEDY: &str = "This version of poolproof has no rules that prove solo capacity, so it \
+                           allows no restricted work. Ask for the class `sensitive`";
 
 /// A deny that comes from the engine and not from a rule, so that no level or waiver lifts it.
 fn unjudged<'r>(

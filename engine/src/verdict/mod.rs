@@ -20,8 +20,8 @@ use self::membership::Membership;
 use crate::config::{Class, Config, Pool, Relaxation};
 use crate::evidence::{NodeName, PoolName, Tenant, Workload};
 use crate::facts::{Asker, Catalogue, PoolView};
-use crate::policy::{KnownNames, Rules, Vocabulary};
-use crate::syntax::{Problems, SourceFile};
+use crate::policy::{KnownNames, Rules, Sources, Vocabulary};
+use crate::syntax::Problems;
 use crate::verify::{EvidenceSet, Rejection};
 
 /// A site's configuration and rules, ready to decide.
@@ -114,14 +114,14 @@ impl Report {
 
 impl Engine {
     /// Loads the built-in rules and the site's own.
-    pub fn new(config: Config, site_rules: &[SourceFile]) -> Result<Self, Problems> {
-        let vocabulary =
-            Vocabulary { facts: Catalogue::built_in(), limits: config.limit_specs().clone() };
-        let files = [Rules::built_in_files().as_slice(), site_rules].concat();
-        let rules = Rules::load(&files, vocabulary, &KnownNames::of(&config))?;
-        let unknown = config.level_mentions.iter().filter(|(id, _)| rules.get(id).is_none());
+    pub fn new(config: Config, sources: &Sources) -> Result<Self, Problems> {
+        let vocabulary = Vocabulary {
+            facts: Catalogue::of(config.kinds()),
+            limits: config.limit_specs().clone(),
+        };
+        let rules = Rules::load(&sources.enforced(), vocabulary, &KnownNames::of(&config))?;
         let problems =
-            unknown.map(|(id, problem)| problem.clone().with_hint(rules.suggest(id))).collect();
+            config.unknown_levels(&rules.iter().map(|rule| rule.id.as_str()).collect::<Vec<_>>());
         Problems::or_value(problems, Self { config, rules })
     }
 
@@ -185,7 +185,8 @@ impl Engine {
             question.workload.as_ref().map(|workload| self.config.tenants().of(workload)),
         ) {
             (Some(named), Some(own)) if *named != own => Err(format!(
-                "the workload belongs to the tenant {own}, not to {named}; [tenants] maps namespaces and accounts"
+                "the workload belongs to the tenant {own}, not to {named}; [tenants] maps \
+                 namespaces and accounts"
             )),
             (named, own) => Ok(own.or(named.clone())),
         }
@@ -207,10 +208,7 @@ impl Engine {
         let controlled =
             if asked_the_same { answer.allowed } else { judging.ask(standing).allowed };
 
-        let lowered = self.rules.iter().filter_map(|rule| {
-            let level = pool.levels.get(&rule.id).filter(|level| **level < rule.level)?;
-            Some(Relaxation::new(format!("levels.\"{}\"", rule.id), level, rule.level))
-        });
+        let lowered = self.rules.iter().filter_map(|rule| pool.lowered(&rule.id, rule.level));
         let mut verdict = Verdict {
             pool: pool.name.clone(),
             node: question.node.clone(),

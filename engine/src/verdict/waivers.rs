@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::config::NodeSet;
-use crate::evidence::{Body, NodeName, Scope, Waiver};
+use crate::evidence::{NodeName, Scope, Waiver};
 use crate::facts::PoolView;
 use crate::policy::Rules;
 use crate::syntax::Digest;
@@ -24,7 +24,7 @@ pub(super) struct Waivers<'a>(Vec<(&'a Verified, &'a Waiver, NodeSet)>);
 
 impl<'a> Waivers<'a> {
     pub(super) fn in_force(view: &PoolView<'a>) -> Self {
-        let documents = view.documents.in_force(&Waiver::KIND).unwrap_or_default();
+        let documents = view.evidence.waivers(&view.pool.name, view.at);
         let waivers = documents.into_iter().filter_map(|document| {
             let waiver = document.body::<Waiver>()?;
             let mut nodes = NodeSet::default();

@@ -88,7 +88,9 @@ impl<'a> Attributor<'a> {
         }
         let attempts = self.attempts(envelope, self.config.signers.iter());
         attempts.into_iter().min_by_key(Result::is_err).unwrap_or_else(|| {
-            Err("no signature verifies: it was changed after signing, or its key is not among the site's signers, or it lacks its certificate".to_owned())
+            Err("no signature verifies: it was changed after signing, or its key is not among the \
+                 site's signers, or it lacks its certificate"
+                .to_owned())
         })
     }
 

@@ -13,13 +13,15 @@ pub(crate) use self::set::{Documents, Lapse};
 use crate::bounds::CLOCK_SKEW;
 use crate::config::Config;
 use crate::envelope::{self, Envelope, Signed, Statement};
-use crate::evidence::{Basis, Document, Evidence, Header, Kind, KindSpec, Registered};
+use crate::evidence::{Basis, Custom, Document, Evidence, Header, Kind, KindSpec, Registered};
 use crate::syntax::{Digest, text};
 
 /// A document with a good signature from a signer who may make it.
 #[derive(Debug)]
 pub struct Verified {
     id: Digest,
+    /// The file and line that it came from.
+    source: (String, usize),
     kind: Kind,
     header: Header,
     basis: Basis,
@@ -31,6 +33,18 @@ pub struct Verified {
 impl Verified {
     pub fn id(&self) -> Digest {
         self.id
+    }
+
+    /// The file and line that it came from.
+    pub fn source(&self) -> (&str, usize) {
+        (&self.source.0, self.source.1)
+    }
+
+    pub(crate) fn custom(&self) -> Option<&Custom> {
+        match &self.content {
+            Ok(Evidence::Custom(custom)) => Some(custom),
+            _ => None,
+        }
     }
 
     pub fn basis(&self) -> Basis {
@@ -97,7 +111,10 @@ impl<'a> Verifier<'a> {
                 Rejection { source: name.to_owned(), reason: "the file is empty".to_owned() };
             return Intake { verified: Vec::new(), rejected: vec![empty] };
         }
-        let outcomes: Vec<_> = items.par_iter().map(|(_, item)| self.document(item)).collect();
+        let outcomes: Vec<_> = items
+            .par_iter()
+            .map(|(line, item)| self.document((name.to_owned(), *line), item))
+            .collect();
         let mut intake = Intake::default();
         for ((line, _), outcome) in items.iter().zip(outcomes) {
             let reason = match outcome {
@@ -117,7 +134,7 @@ impl<'a> Verifier<'a> {
         intake
     }
 
-    fn document(&self, text: &str) -> Result<Verified, String> {
+    fn document(&self, source: (String, usize), text: &str) -> Result<Verified, String> {
         let envelope = Signed::parse(text)?.into_envelope()?;
         // The header is read first only to learn whose keys to try. Nothing in it is believed,
         // or even complained about, before a signature has verified.
@@ -150,6 +167,7 @@ impl<'a> Verifier<'a> {
         };
         Ok(Verified {
             id,
+            source,
             kind: spec.kind.clone(),
             basis: voucher.signer.basis_for(spec),
             expires_at: aged.min(stated).min(voucher.until),

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Intake, Rejection, Verified};
 use crate::bounds::CLOCK_SKEW;
-use crate::evidence::{Kind, NodeName, PoolName};
+use crate::evidence::{Body, Kind, NodeName, PoolName, Waiver};
 
 /// Why evidence is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -73,6 +73,11 @@ impl From<Intake> for EvidenceSet {
 impl EvidenceSet {
     pub fn rejected(&self) -> &[Rejection] {
         &self.rejected
+    }
+
+    /// A pool's waivers that are in force at `at`.
+    pub fn waivers(&self, pool: &PoolName, at: Timestamp) -> Vec<&Verified> {
+        self.about(pool, None, at).in_force(&Waiver::KIND).unwrap_or_default()
     }
 
     /// The nodes of a pool that have any document.

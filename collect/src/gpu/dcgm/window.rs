@@ -129,7 +129,8 @@ impl Window {
             Metric::LastXid => {
                 if let Some(code) = value.filter(|code| *code > 0.0) {
                     context.note(format!(
-                        "{uuid} last reported Xid {code}, but the gauge gives no time or count: import the kernel log with `xid`"
+                        "{uuid} last reported Xid {code}, but the gauge gives no time or count: \
+                         import the kernel log with `xid`"
                     ));
                 }
                 return Ok(());
@@ -152,7 +153,8 @@ impl Window {
     pub(super) fn readings(self) -> Result<Vec<Reading>, ReadError> {
         if self.hosts.is_empty() {
             return Err(ReadError::new(
-                "there is no series of `DCGM_FI_DEV_GPU_UTIL`, `DCGM_FI_PROF_GR_ENGINE_ACTIVE` or `DCGM_FI_DEV_FB_USED`",
+                "there is no series of `DCGM_FI_DEV_GPU_UTIL`, `DCGM_FI_PROF_GR_ENGINE_ACTIVE` or \
+                 `DCGM_FI_DEV_FB_USED`",
             ));
         }
         let reading = |(host, gpus): (Option<NodeName>, Gpus)| {

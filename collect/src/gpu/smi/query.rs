@@ -152,7 +152,8 @@ fn devices(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, Read
 fn samples(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, ReadError> {
     let incomplete = || {
         let hint = format!("import `{FULL_REPORT}` for the devices, or `{LOG}` for samples");
-        let message = "the table is neither one query with `driver_version` nor a log with `timestamp` and `utilization.gpu`";
+        let message = "the table is neither one query with `driver_version` nor a log with \
+                       `timestamp` and `utilization.gpu`";
         table.header.line.error(message).with_hint(hint)
     };
     table.column(UTILIZATION).and(table.column(TIME)).ok_or_else(incomplete)?;

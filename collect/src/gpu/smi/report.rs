@@ -96,7 +96,10 @@ fn time(row: &Section) -> Result<DateTime, ReadError> {
 
 fn gpu(section: &Section, driver: Option<&Version>) -> Result<Gpu, ReadError> {
     let Some(uuid) = section.find("uuid").filter(|row| values::known(&row.value).is_some()) else {
-        return Err(section.error("this GPU has no UUID: the report is cut short, narrowed with `-d`, or of a GPU that does not answer"));
+        return Err(section.error(
+            "this GPU has no UUID: the report is cut short, narrowed with `-d`, or of a GPU that \
+             does not answer",
+        ));
     };
     let architecture = section.get("product_architecture").and_then(values::name);
     let mig = mig_mode(section, driver);

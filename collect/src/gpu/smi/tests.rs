@@ -122,7 +122,8 @@ fn failures_and_the_summary_table_are_explained() {
 #[test]
 fn a_listing_keeps_mig_devices_under_their_gpu() {
     let text = format!(
-        "GPU 0: A100 (PCIe) (UUID: {A})\n  MIG 1c.3g.40gb Device  1: (UUID: MIG-{A}/1/0)\nGPU 1: L4 (UUID: {B})\n"
+        "GPU 0: A100 (PCIe) (UUID: {A})\n  MIG 1c.3g.40gb Device  1: (UUID: MIG-{A}/1/0)\nGPU 1: \
+         L4 (UUID: {B})\n"
     );
     assert_eq!(
         read(&text).json(0),
@@ -142,10 +143,12 @@ fn a_listing_keeps_mig_devices_under_their_gpu() {
 #[test]
 fn one_query_gives_devices_however_it_was_saved() {
     let plain = read(&format!(
-        "uuid, driver_version, memory.total [MiB], mig.mode.current\n{A}, 580.126.09, 81559 MiB, [N/A]\n{B}, 580.126.09, [Unknown Error], Enabled\n"
+        "uuid, driver_version, memory.total [MiB], mig.mode.current\n{A}, 580.126.09, 81559 MiB, \
+         [N/A]\n{B}, 580.126.09, [Unknown Error], Enabled\n"
     ));
     let saved = read(&format!(
-        "sep=;\n\"uuid\";\" driver_version\";memory.total [MiB];mig.mode.current\n;;;\n\"{A}\";580.126.09;81559;[N/A]\n\n{B};580.126.09;;Enabled"
+        "sep=;\n\"uuid\";\" driver_version\";memory.total \
+         [MiB];mig.mode.current\n;;;\n\"{A}\";580.126.09;81559;[N/A]\n\n{B};580.126.09;;Enabled"
     ));
     assert_eq!(plain.readings, saved.readings);
     let [a, b] = &plain.body::<Devices>().gpus[..] else { panic!() };
@@ -157,7 +160,8 @@ fn one_query_gives_devices_however_it_was_saved() {
 fn a_log_gives_samples_and_no_cut_number() {
     let header = "timestamp, uuid, driver_version, utilization.gpu [%], memory.used [MiB]\n";
     let text = format!(
-        "{header}2026/03/03 10:00:00.250, {A}, 580.1, 100 %, 512 MiB\n{header}2026/03/03 10:00:30.250, {A}, 580.1, [N/A], 512\n"
+        "{header}2026/03/03 10:00:00.250, {A}, 580.1, 100 %, 512 MiB\n{header}2026/03/03 \
+         10:00:30.250, {A}, 580.1, [N/A], 512\n"
     );
     let log = read(&text);
     assert_eq!(log.observed_at().unwrap(), "2026-03-03T08:00:30.25Z");

@@ -83,8 +83,8 @@ fn occupancy(
         }
         if !pod.spec.resource_claims.is_empty() && !claims_shown {
             context.note(
-                "pods do not show whether their device claims have admin access: \
-                 list `pods,resourceslices,resourceclaims` together",
+                "pods do not show whether their device claims have admin access: list \
+                 `pods,resourceslices,resourceclaims` together",
             );
         }
         nodes.entry(node_name(node)?).or_default().push(occupant);
@@ -103,7 +103,10 @@ fn occupancy(
     let readings = nodes.into_iter().map(|(node, occupants)| {
         let unknown = occupants.is_empty() && !known.contains(node.as_str());
         if unknown {
-            context.note(format!("no pod names `{node}`, so its occupancy is partial: check the name, or list `pods,nodes`"));
+            context.note(format!(
+                "no pod names `{node}`, so its occupancy is partial: check the name, or list \
+                 `pods,nodes`"
+            ));
         }
         let partial = partial || unknown;
         let scheduler = Scheduler::Kubernetes;

@@ -136,8 +136,8 @@ mod tests {
 
     #[test]
     fn templates_take_their_owners_namespace() {
-        let template = "{template: {metadata: {namespace: x, labels: {poolproof/class: c}}, \
-                        spec: {hostPID: true, containers: [{image: i}]}}}";
+        let template = "{template: {metadata: {namespace: x, labels: {poolproof/class: c}}, spec: \
+                        {hostPID: true, containers: [{image: i}]}}}";
         let cron = format!("{{jobTemplate: {{spec: {template}}}}}");
         for (kind, spec) in [("Deployment", template), ("Job", template), ("CronJob", &cron)] {
             let text = format!("kind: {kind}\nmetadata: {{name: a, namespace: ml}}\nspec: {spec}");
@@ -168,7 +168,8 @@ mod tests {
         assert_eq!(with("kind: Service").unwrap().escapes, [].into());
         for claim in [
             "kind: ResourceClaim\nspec: {devices: {requests: [{adminAccess: true}]}}",
-            "kind: ResourceClaimTemplate\nspec: {spec: {devices: {requests: [{exactly: {adminAccess: true}}]}}}",
+            "kind: ResourceClaimTemplate\nspec: {spec: {devices: {requests: [{exactly: \
+             {adminAccess: true}}]}}}",
         ] {
             assert_eq!(with(claim).unwrap().escapes, [Escape::AdminDeviceClaim].into());
             assert!(with(&claim.replace("true", "yes")).is_err());

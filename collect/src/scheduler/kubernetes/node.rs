@@ -154,8 +154,8 @@ mod tests {
 
     fn sharing(labels: &str, annotations: &str, offered: &str) -> Sharing {
         let text = format!(
-            "kind: Node\nmetadata: {{name: n1, labels: {{{labels}}}, annotations: {{{annotations}}}}}\n\
-             status: {{allocatable: {{{offered}}}}}"
+            "kind: Node\nmetadata: {{name: n1, labels: {{{labels}}}, annotations: \
+             {{{annotations}}}}}\nstatus: {{allocatable: {{{offered}}}}}"
         );
         run(&READER, &text.replace('~', "nvidia.com/"), &[]).unwrap().on("n1").cloned().unwrap()
     }

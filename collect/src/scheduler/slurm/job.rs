@@ -202,8 +202,8 @@ pub(super) fn readings(jobs: &[Job], context: &mut Context<'_>) -> Result<Vec<Re
     }
     if !unindexed.is_empty() {
         context.note(format!(
-            "no grants for the nodes of job {}: the file has no GPU indices, \
-             which `scontrol show job -d` prints",
+            "no grants for the nodes of job {}: the file has no GPU indices, which `scontrol show \
+             job -d` prints",
             first_of(&Vec::from_iter(unindexed), 5)
         ));
     }

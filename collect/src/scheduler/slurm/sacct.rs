@@ -10,8 +10,9 @@ use crate::scheduler::document::or_hint;
 pub(in crate::scheduler) const READER: Reader =
     Reader { format: "slurm", source: "sacct -a -X -P", recognises, read };
 
-const HINT: &str = "run `sacct -a -X -P \
-                    -o JobIDRaw,User,UID,Account,AdminComment,State,NodeList,AllocTRES,Start,Timelimit`";
+const HINT: &str = "run `sacct -a -X -P -o \
+                    JobIDRaw,User,UID,Account,AdminComment,State,NodeList,AllocTRES,Start,\
+                    Timelimit`";
 /// Columns that a job's owner writes. They are not escaped, so they can imitate the rest of a row.
 const OWNERS_TEXT: &[&str] = &[
     "Comment",

@@ -1,0 +1,61 @@
+//! Tools for the authors of rules.
+
+mod diff;
+mod fmt;
+mod lint;
+mod prove;
+mod schema;
+mod target;
+mod test;
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use poolproof_policy_tools::SolverOptions;
+
+use super::Outcome;
+
+#[derive(Subcommand)]
+pub(crate) enum Policy {
+    /// Find errors, shapes that fail open, and unwise settings
+    Lint(lint::Lint),
+    /// Lay rules out as Cedar's formatter does
+    Fmt(fmt::Fmt),
+    /// Run the YAML cases, and report their coverage
+    Test(test::Test),
+    /// Say whether a change is stricter, looser, equal or incomparable (needs cvc5)
+    Diff(diff::Diff),
+    /// Prove that no rule fails open, and that your invariants hold (needs cvc5)
+    Prove(prove::Prove),
+    /// Print the Cedar schema, for an editor to check rules with
+    Schema(schema::Schema),
+}
+
+impl Policy {
+    pub(super) fn run(self) -> Outcome {
+        match self {
+            Self::Lint(command) => command.run(),
+            Self::Fmt(command) => command.run(),
+            Self::Test(command) => command.run(),
+            Self::Diff(command) => command.run(),
+            Self::Prove(command) => command.run(),
+            Self::Schema(command) => command.run(),
+        }
+    }
+}
+
+#[derive(Args)]
+struct Solving {
+    /// How long the solver may take over one question. It is cvc5 on the path, or $CVC5
+    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    timeout: u64,
+}
+
+impl Solving {
+    fn options(&self) -> SolverOptions {
+        SolverOptions {
+            program: std::env::var_os("CVC5").unwrap_or_else(|| "cvc5".into()),
+            timeout: Duration::from_secs(self.timeout),
+        }
+    }
+}

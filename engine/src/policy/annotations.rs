@@ -1,0 +1,77 @@
+//! The words above a rule.
+
+use std::collections::BTreeMap;
+
+use cedar_policy::Policy;
+
+use super::condition::{Flaw, flaw};
+use crate::syntax::Defect;
+use crate::syntax::wording::{self, quoted};
+
+const KNOWN: [&str; 8] = ["id", "title", "reason", "remedy", "level", "nist", "ccm", "cis"];
+const REQUIRED: [(&str, &str); 3] =
+    [("id", "site.my-rule"), ("title", "What is required"), ("remedy", "What to do if it fails")];
+
+/// What is wrong with a rule's annotations. `taken` maps the ids so far to their files.
+pub(super) fn flaws(policy: &Policy, taken: &BTreeMap<String, String>) -> Vec<Flaw> {
+    let mut flaws = Vec::new();
+    let mut meant = Vec::new();
+    for (name, value) in policy.annotations() {
+        let near = format!("@{name}");
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_".contains(c);
+        match (name, taken.get(value)) {
+            ("id", Some(file)) => {
+                let hint = "choose another; to relax a rule, use [levels]";
+                flaws.push(flaw(
+                    Defect::DuplicateId,
+                    near,
+                    format!("the id `{value}` is taken in {file}"),
+                    hint,
+                ));
+            }
+            ("id", None) if !value.chars().all(plain) => {
+                let hint = "use lower-case letters, digits, `.` and `-`";
+                flaws.push(flaw(
+                    Defect::BadAnnotation,
+                    near,
+                    format!("{} is not a rule id", quoted(value)),
+                    hint,
+                ));
+            }
+            ("level", _) if !["deny", "warn"].contains(&value) => {
+                flaws.push(flaw(
+                    Defect::BadAnnotation,
+                    near,
+                    format!("unknown level {}", quoted(value)),
+                    "choose from deny, warn",
+                ));
+            }
+            _ if !KNOWN.contains(&name) => {
+                let unused = wording::nearest(name, KNOWN)
+                    .filter(|known| policy.annotation(known).is_none());
+                meant.extend(unused);
+                // A level changes what is allowed, so that one is left to the author.
+                let replacement =
+                    unused.filter(|known| *known != "level").map(|known| format!("@{known}"));
+                let message = format!("unknown annotation `@{name}`");
+                flaws.push(Flaw {
+                    replacement,
+                    ..flaw(Defect::BadAnnotation, near, message, wording::suggest(name, KNOWN))
+                });
+            }
+            _ => {}
+        }
+    }
+    for (name, example) in REQUIRED.into_iter().filter(|(name, _)| !meant.contains(name)) {
+        if policy.annotation(name).is_none_or(|text| text.trim().is_empty()) {
+            let hint = format!("put @{name}(\"{example}\") above it");
+            flaws.push(flaw(
+                Defect::MissingAnnotation,
+                "forbid",
+                format!("the rule has no `@{name}`"),
+                hint,
+            ));
+        }
+    }
+    flaws
+}

@@ -1,0 +1,99 @@
+//! The files that make up a set of rules.
+
+use super::{KnownNames, Rules, Vocabulary};
+use crate::config::LimitSpecs;
+use crate::evidence::Kinds;
+use crate::facts::Catalogue;
+use crate::syntax::{Problem, Problems, SourceFile};
+
+/// An author's files, by what they hold. They add to the built-in ones unless `complete` is set.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    pub rules: Vec<SourceFile>,
+    /// Declarations of limits.
+    pub limits: Vec<SourceFile>,
+    /// Declarations of kinds of evidence.
+    pub kinds: Vec<SourceFile>,
+    /// Rules that are never enforced, and that all allowed work must be proved to meet.
+    pub invariants: Vec<SourceFile>,
+    pub cases: Vec<SourceFile>,
+    /// The facts of a healthy pool, for cases to start from.
+    pub healthy: Vec<SourceFile>,
+    /// Whether they are a copy of the built-in set, and so take its place.
+    pub complete: bool,
+}
+
+/// The kinds and limits that rules and the configuration may name.
+pub struct Declarations {
+    pub kinds: Kinds,
+    pub limits: LimitSpecs,
+}
+
+impl Declarations {
+    pub fn vocabulary(&self) -> Vocabulary {
+        Vocabulary { facts: Catalogue::of(&self.kinds), limits: self.limits.clone() }
+    }
+}
+
+impl Sources {
+    /// The built-in set itself.
+    pub fn built_in() -> Self {
+        let file = |(path, text): &(&str, &str)| SourceFile::new(format!("built-in {path}"), *text);
+        Self {
+            rules: poolproof_policies::RULES.iter().map(file).collect(),
+            limits: vec![file(&("limits.toml", poolproof_policies::LIMITS))],
+            kinds: Vec::new(),
+            invariants: vec![file(&("core.invariants.cedar", poolproof_policies::INVARIANTS))],
+            cases: poolproof_policies::CASES.iter().map(file).collect(),
+            healthy: vec![file(&("healthy.yaml", poolproof_policies::HEALTHY_FACTS))],
+            complete: true,
+        }
+    }
+
+    /// The rules and invariants.
+    pub fn cedar_files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.rules.iter().chain(&self.invariants)
+    }
+
+    /// Whether it says nothing at all about what is required.
+    pub fn is_empty(&self) -> bool {
+        self.cedar_files().chain(&self.limits).chain(&self.kinds).next().is_none()
+    }
+
+    /// The built-in files of one sort, where they count, and then these.
+    pub(crate) fn in_effect(&self, sort: fn(&Self) -> &Vec<SourceFile>) -> Vec<SourceFile> {
+        let built_in = if self.complete { Self::default() } else { Self::built_in() };
+        [sort(&built_in).as_slice(), sort(self)].concat()
+    }
+
+    /// What could be declared, and the problems with the rest.
+    pub fn survey_declarations(&self) -> (Declarations, Vec<Problem>) {
+        let mut problems = Vec::new();
+        let mut limits = LimitSpecs::default();
+        self.in_effect(|sources| &sources.limits)
+            .iter()
+            .for_each(|file| limits.add(file, &mut problems));
+        let mut kinds = Kinds::built_in();
+        let facts = Catalogue::of(&kinds);
+        let is_taken = |name: &str| {
+            name == "limits" || facts.iter().any(|spec| spec.name.split('.').next() == Some(name))
+        };
+        self.kinds.iter().for_each(|file| kinds.add(file, &is_taken, &mut problems));
+        (Declarations { kinds, limits }, problems)
+    }
+
+    pub fn declarations(&self) -> Result<Declarations, Problems> {
+        let (declarations, problems) = self.survey_declarations();
+        Problems::or_value(problems, declarations)
+    }
+
+    /// The files of every rule that is enforced.
+    pub fn enforced(&self) -> Vec<SourceFile> {
+        self.in_effect(|sources| &sources.rules)
+    }
+
+    /// Loads the rules, where there is no site whose pools and tenants they must name.
+    pub fn load(&self) -> Result<Rules, Problems> {
+        Rules::load(&self.enforced(), self.declarations()?.vocabulary(), &KnownNames::default())
+    }
+}

@@ -1,0 +1,104 @@
+//! Pointing at the place in a rule where something is wrong.
+
+use std::ops::Range;
+
+use miette::Diagnostic;
+
+use super::condition::Flaw;
+use crate::syntax::{Defect, Problem, SourceFile, cedar};
+
+/// One rule's stretch of its file.
+pub struct Statement<'a> {
+    pub file: &'a SourceFile,
+    pub bytes: Range<usize>,
+}
+
+impl Statement<'_> {
+    pub(super) fn text(&self) -> &str {
+        self.file.text.get(self.bytes.clone()).unwrap_or_default()
+    }
+
+    /// Where some code stands in the file: an annotation, or something in the rule's logic.
+    /// If it is written otherwise than Cedar prints it, the rule's first word stands in.
+    pub fn find(&self, near: &str) -> Range<usize> {
+        let code = cedar::blanked(self.text(), true);
+        let effect = code.find("forbid").or(code.find("permit")).unwrap_or(0);
+        // Annotations are prose, and may well contain the text by chance.
+        let (from, within) = if near.starts_with('@') {
+            (0, code)
+        } else {
+            (effect, cedar::blanked(self.text(), false))
+        };
+        let in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let stands_alone = |at: &usize| {
+            let before = within.get(..*at).is_some_and(|before| before.ends_with(in_word))
+                && near.starts_with(in_word);
+            let after =
+                within.get(at + near.len()..).is_some_and(|after| after.starts_with(in_word))
+                    && near.ends_with(in_word);
+            *at >= from && !before && !after
+        };
+        let found = within.match_indices(near).map(|(at, _)| at).find(stands_alone);
+        let (start, length) = found.map_or((effect, "forbid".len()), |at| (at, near.len()));
+        self.bytes.start + start..self.bytes.start + start + length
+    }
+
+    pub(super) fn place(&self, flaw: Flaw) -> Problem {
+        let bytes = self.find(&flaw.near);
+        let problem =
+            self.file.problem_in(bytes.clone(), flaw.message).with_hint(flaw.hint).of(flaw.defect);
+        match flaw.replacement.filter(|_| self.file.text.get(bytes.clone()) == Some(&flaw.near)) {
+            Some(replacement) => problem.with_fix(bytes, replacement),
+            None => problem,
+        }
+    }
+
+    pub(super) fn diagnosed(&self, error: &dyn Diagnostic) -> Problem {
+        // An error with no place of its own is put on the rule, not on the comments above it.
+        let placed = error.labels().is_some_and(|mut labels| labels.next().is_some());
+        self.file
+            .diagnosed(if placed { self.bytes.start } else { self.find("forbid").start }, error)
+    }
+
+    /// A fact that is read with no `has` before it.
+    pub(super) fn unguarded(&self, error: &dyn Diagnostic) -> Problem {
+        let label = error.labels().and_then(|mut labels| labels.next());
+        let rest =
+            label.as_ref().and_then(|label| self.text().get(label.offset()..)).unwrap_or_default();
+        let path = rest
+            .split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.')
+            .next()
+            .unwrap_or_default();
+        let (Some(label), [holder, group, fact, ..]) =
+            (label, &*path.split('.').collect::<Vec<_>>())
+        else {
+            return self.diagnosed(error).of(Defect::UnguardedFact);
+        };
+        let (start, guard) =
+            (self.bytes.start + label.offset(), format!("{holder} has {group}.{fact}"));
+        let problem = self.file.problem_in(
+            start..start + path.len(),
+            format!(
+                "`{group}.{fact}` can be absent, and Cedar skips a rule that reads an absent fact"
+            ),
+        );
+        let problem =
+            problem.with_hint(format!("put `{guard} &&` before it")).of(Defect::UnguardedFact);
+
+        // At the head of a plain conjunction the guard covers every term, and only adds to it.
+        let code = cedar::blanked(self.text(), true);
+        let opening = code.rfind("unless").and_then(|at| Some(at + code.get(at..)?.find('{')? + 1));
+        match opening.filter(|at| {
+            code.get(*at..).is_some_and(|body| {
+                !body.contains("||")
+                    && !body
+                        .split(|c: char| !c.is_alphanumeric() && c != '_')
+                        .any(|word| word == "if")
+            })
+        }) {
+            Some(at) => problem
+                .with_fix(self.bytes.start + at..self.bytes.start + at, format!(" {guard} &&")),
+            None => problem,
+        }
+    }
+}

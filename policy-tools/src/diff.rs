@@ -1,0 +1,225 @@
+//! Whether a change to rules, limits or levels lets more through, or less.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::evidence::{NodeName, PoolName};
+use poolproof_engine::policy::Rule;
+use poolproof_engine::policy::cases::Case;
+use poolproof_engine::verdict::{Decision, Report};
+use serde::Serialize;
+
+use crate::formula::{Formula, Logic};
+use crate::subject::{self, Profile};
+use crate::symbolic::{Solver, Unknown};
+use crate::{Example, SolverOptions, Subject};
+
+/// How the new set stands to the old.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Relation {
+    Equal,
+    Stricter,
+    Looser,
+    /// Each allows something that the other denies.
+    Incomparable,
+    /// The solver could not say.
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub relation: Relation,
+    pub changes: Vec<Change>,
+    /// Why the relation is unknown.
+    pub unknown: BTreeSet<String>,
+}
+
+/// One way in which the two sets decide differently.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// `looser` or `stricter`.
+    pub direction: Relation,
+    /// The rule that denies in one set what the other allows.
+    pub rule: String,
+    /// The pools that it concerns. Empty for any pool.
+    pub pools: Vec<String>,
+    /// What differs about that rule.
+    pub causes: Vec<String>,
+    /// The engine has replayed it under both sets. There is none for a limit that sets how far
+    /// a fact looks, since that changes the fact and not the rule.
+    pub example: Option<Example>,
+}
+
+/// One set, in one group of pools.
+#[derive(Clone, Copy)]
+struct Side<'a> {
+    subject: &'a Subject<'a>,
+    profile: &'a Profile,
+}
+
+/// Compares what two sets allow. The error says that there is no solver.
+pub fn compare(
+    old: &Subject<'_>,
+    new: &Subject<'_>,
+    options: &SolverOptions,
+) -> Result<Comparison, String> {
+    let mut solver = Solver::start(options)?;
+    let (mut changes, mut unknown) = (Vec::new(), BTreeSet::new());
+    let pools: BTreeSet<String> = old.pools().into_iter().chain(new.pools()).collect();
+    for ((old_profile, new_profile), pools) in
+        subject::grouped(pools.into_iter().collect(), |pool| (old.profile(pool), new.profile(pool)))
+    {
+        let (old, new) = (
+            Side { subject: old, profile: &old_profile },
+            Side { subject: new, profile: &new_profile },
+        );
+        for (direction, strict, lenient) in
+            [(Relation::Looser, old, new), (Relation::Stricter, new, old)]
+        {
+            let change = |rule: &Rule, example| Change {
+                direction,
+                rule: rule.id.clone(),
+                pools: pools.clone(),
+                causes: causes(&rule.id, old, new),
+                example,
+            };
+            for (rule, found) in lost_denials(&mut solver, strict, lenient, &pools)? {
+                match found {
+                    Ok(example) => changes.push(change(rule, Some(example))),
+                    Err(why) => drop(unknown.insert(format!("{}: {why}", rule.id))),
+                }
+            }
+            changes
+                .extend(narrowed_facts(strict, lenient).into_iter().map(|rule| change(rule, None)));
+        }
+    }
+    let found = |direction| changes.iter().any(|change| change.direction == direction);
+    let relation = match (found(Relation::Looser), found(Relation::Stricter)) {
+        (true, true) => Relation::Incomparable,
+        _ if !unknown.is_empty() => Relation::Unknown,
+        (true, false) => Relation::Looser,
+        (false, true) => Relation::Stricter,
+        (false, false) => Relation::Equal,
+    };
+    Ok(Comparison { relation, changes, unknown })
+}
+
+type Loss<'a> = (&'a Rule, Result<Example, Unknown>);
+
+/// Each rule of `strict` that denies something which `lenient` allows.
+fn lost_denials<'a>(
+    solver: &mut Solver,
+    strict: Side<'a>,
+    lenient: Side<'a>,
+    pools: &[String],
+) -> Result<Vec<Loss<'a>>, String> {
+    let kept = lenient.subject.denials(lenient.profile)?;
+    let vocabularies = [strict.subject.rules.vocabulary(), lenient.subject.rules.vocabulary()];
+    let mut lost = Vec::new();
+    for (rule, denial) in strict.subject.denials(strict.profile)? {
+        if kept.iter().any(|(_, other)| *other == denial) {
+            continue;
+        }
+        let shows = |case: &Case| {
+            strict
+                .subject
+                .replay(case, strict.profile)
+                .is_some_and(|rules| rules.contains(&rule.id.as_str()))
+                && lenient
+                    .subject
+                    .replay(case, lenient.profile)
+                    .is_some_and(|rules| rules.is_empty())
+        };
+        let question = Formula::All(vec![subject::among(pools), denial, subject::allowed(&kept)]);
+        let found = solver.example_of(&question, &vocabularies).transpose().map(|model| {
+            Example::replayed(&model?, &strict.subject.bench, &shows)
+                .ok_or_else(|| "the engine does not confirm the solver's example".to_owned())
+        });
+        lost.extend(found.map(|found| (rule, found)));
+    }
+    Ok(lost)
+}
+
+/// The denying rules of `strict` whose facts `lenient` derives under a looser limit.
+fn narrowed_facts<'a>(strict: Side<'a>, lenient: Side<'a>) -> Vec<&'a Rule> {
+    let vocabulary = strict.subject.rules.vocabulary();
+    let loosened = |name: &str| {
+        Some(
+            vocabulary
+                .limits
+                .get(name)?
+                .is_looser(lenient.profile.limits.get(name)?, strict.profile.limits.get(name)?),
+        )
+    };
+    let affected = |rule: &&Rule| {
+        let mut limits = rule.reads().iter().filter_map(|fact| vocabulary.facts.get(fact)?.limit);
+        strict.profile.denies_on(rule) && limits.any(|limit| loosened(limit) == Some(true))
+    };
+    strict.subject.rules.iter().filter(affected).collect()
+}
+
+fn causes(id: &str, old: Side<'_>, new: Side<'_>) -> Vec<String> {
+    let (before, after) = match (old.subject.rules.get(id), new.subject.rules.get(id)) {
+        (Some(before), Some(after)) => (before, after),
+        (None, _) => return vec!["it is new".to_owned()],
+        (_, None) => return vec!["it is gone".to_owned()],
+    };
+    let logic = |side: Side<'_>, rule| Logic::of(rule, side.subject.rules.vocabulary());
+    let mut causes = Vec::from_iter(
+        (logic(old, before) != logic(new, after)).then(|| "its text changed".to_owned()),
+    );
+    let (was, is) = (old.profile.level_of(before), new.profile.level_of(after));
+    causes.extend((was != is).then(|| format!("its level went from {was} to {is}")));
+    for (name, _) in old.subject.rules.limits_for(before) {
+        let values = old.profile.limits.get(name).zip(new.profile.limits.get(name));
+        causes.extend(
+            values
+                .filter(|(was, is)| was != is)
+                .map(|(was, is)| format!("{name} went from {was} to {is}")),
+        );
+    }
+    causes
+}
+
+/// A pool whose verdict on today's evidence differs.
+#[derive(Debug, Serialize)]
+pub struct VerdictChange {
+    pub pool: PoolName,
+    /// `None` if the pool is not in that set's site.
+    pub old: Option<Decision>,
+    pub new: Option<Decision>,
+    pub now_eligible: Vec<NodeName>,
+    pub no_longer_eligible: Vec<NodeName>,
+}
+
+/// Compares two reports on the same evidence.
+pub fn verdict_changes(old: &Report, new: &Report) -> Vec<VerdictChange> {
+    let pools: BTreeSet<&PoolName> =
+        old.verdicts.iter().chain(&new.verdicts).map(|verdict| &verdict.pool).collect();
+    let changes = pools.into_iter().map(|pool| {
+        let [(old, before), (new, after)] = [old, new].map(|report| {
+            let verdict = report.verdicts.iter().find(|verdict| verdict.pool == *pool);
+            (
+                verdict.map(|verdict| verdict.decision),
+                verdict
+                    .iter()
+                    .flat_map(|verdict| verdict.eligible_nodes.clone())
+                    .collect::<BTreeSet<_>>(),
+            )
+        });
+        VerdictChange {
+            pool: pool.clone(),
+            old,
+            new,
+            now_eligible: after.difference(&before).cloned().collect(),
+            no_longer_eligible: before.difference(&after).cloned().collect(),
+        }
+    });
+    changes
+        .filter(|change| {
+            change.old != change.new
+                || !change.now_eligible.is_empty()
+                || !change.no_longer_eligible.is_empty()
+        })
+        .collect()
+}

@@ -1,0 +1,17 @@
+//! Tools for the authors of rules: lint, format, test, diff and prove.
+//!
+//! Like the engine, they take files as text. Only [`diff`] and [`prove`] start a program: cvc5.
+
+pub mod diff;
+mod example;
+pub mod format;
+mod formula;
+pub mod lint;
+pub mod prove;
+mod subject;
+mod symbolic;
+pub mod testing;
+
+pub use example::Example;
+pub use subject::Subject;
+pub use symbolic::SolverOptions;

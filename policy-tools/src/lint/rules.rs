@@ -1,0 +1,157 @@
+//! Lints on rules that load.
+
+use poolproof_engine::policy::{LIMIT_PREFIX, Rule, Statement, Vocabulary};
+use poolproof_engine::syntax::SourceFile;
+use poolproof_engine::syntax::wording::quoted;
+
+use super::controls::Frameworks;
+use super::{Finding, Lint, search};
+use crate::formula::{Formula, Logic, Variable};
+
+/// Checks those of `rules` that stand in `own` files. The others are only compared with.
+pub(super) fn check(rules: &[Rule], own: &[SourceFile], vocabulary: &Vocabulary) -> Vec<Finding> {
+    let file_of = |rule: &Rule| own.iter().find(|file| file.name == rule.file);
+    let mut ordered: Vec<_> =
+        rules.iter().map(|rule| (rule, Logic::of(rule, vocabulary).ok())).collect();
+    // Of two alike, the later is blamed, and built-in rules come first.
+    ordered.sort_by_key(|(rule, _)| (file_of(rule).is_some(), &rule.file, rule.bytes.start));
+    let frameworks = Frameworks::load();
+    let mut findings = Vec::new();
+    for (index, (rule, logic)) in ordered.iter().enumerate() {
+        let Some(file) = file_of(rule) else { continue };
+        let mut checker = Checker {
+            rule,
+            statement: Statement { file, bytes: rule.bytes.clone() },
+            findings: &mut findings,
+        };
+        checker.controls(&frameworks);
+        for (earlier, earlier_logic) in ordered.iter().take(index) {
+            checker.repeats(earlier, logic.is_some() && logic == earlier_logic);
+        }
+        if let Some(logic) = logic {
+            checker.possibility(logic, vocabulary);
+            checker.units(logic, vocabulary);
+        }
+    }
+    findings
+}
+
+struct Checker<'a> {
+    rule: &'a Rule,
+    statement: Statement<'a>,
+    findings: &'a mut Vec<Finding>,
+}
+
+impl Checker<'_> {
+    fn report(&mut self, lint: Lint, near: &str, message: String, hint: &str) {
+        let problem = self
+            .statement
+            .file
+            .problem_in(self.statement.find(near), message)
+            .with_hint(hint.to_owned());
+        self.findings.push(Finding { lint, problem });
+    }
+
+    fn possibility(&mut self, logic: &[Logic], vocabulary: &Vocabulary) {
+        let id = &self.rule.id;
+        if search::is_impossible(&Logic::fires(logic), vocabulary) {
+            let hint = "its `when` is never true, or its `unless` is true whenever `when` is";
+            self.report(Lint::NeverFires, "unless", format!("`{id}` can never fire"), hint);
+        } else if search::is_impossible(&Logic::passes(logic), vocabulary) {
+            let hint = "its terms contradict each other, its `when`, or the values that its facts \
+                        can have";
+            self.report(Lint::NeverPasses, "unless", format!("`{id}` can never pass"), hint);
+        }
+    }
+
+    fn units(&mut self, logic: &[Logic], vocabulary: &Vocabulary) {
+        const MEASURES: [&str; 12] =
+            ["%", "s", "ms", "min", "h", "d", "B", "KiB", "MiB", "GiB", "MB", "GB"];
+        for part in logic.iter().flat_map(|logic| logic.requirement.walk()) {
+            let (
+                Formula::Compare(..),
+                [
+                    Formula::Variable(Variable::Value(left)),
+                    Formula::Variable(Variable::Value(right)),
+                ],
+            ) = (part, part.parts())
+            else {
+                continue;
+            };
+            let clash = match (vocabulary.unit_of(left), vocabulary.unit_of(right)) {
+                (Some(one), Some(other)) => one != other,
+                // A plain count has no unit of its own, and a limit may name what it counts.
+                (Some(unit), None) | (None, Some(unit)) => MEASURES.contains(&unit),
+                (None, None) => false,
+            };
+            if clash {
+                let describe = |name: &str| {
+                    format!("`{name}` ({})", vocabulary.unit_of(name).unwrap_or("no unit"))
+                };
+                let near = if left.starts_with(LIMIT_PREFIX) { left } else { right };
+                self.report(
+                    Lint::UnitMismatch,
+                    near,
+                    format!("{} is compared with {}", describe(left), describe(right)),
+                    "Cedar converts nothing: declare the limit in the fact's unit",
+                );
+            }
+        }
+    }
+
+    fn repeats(&mut self, earlier: &Rule, same_logic: bool) {
+        let (rule, other) = (self.rule, &earlier.id);
+        if same_logic {
+            self.report(
+                Lint::DuplicateRule,
+                "forbid",
+                format!("`{}` requires just what `{other}` does", rule.id),
+                "remove one; a waiver or level on one is undone by the other",
+            );
+        }
+        for (name, own, theirs) in
+            [("title", &rule.title, &earlier.title), ("remedy", &rule.remedy, &earlier.remedy)]
+        {
+            if own == theirs {
+                self.report(
+                    Lint::RepeatedText,
+                    &format!("@{name}"),
+                    format!("`{other}` has the same {name}"),
+                    "say what is particular to this rule",
+                );
+            }
+        }
+    }
+
+    fn controls(&mut self, frameworks: &Frameworks) {
+        let controls = &self.rule.controls;
+        for (framework, ids, example) in [
+            ("nist", &controls.nist, "SC-7(21)"),
+            ("ccm", &controls.ccm, "IVS-06"),
+            ("cis", &controls.cis, "3.12"),
+        ] {
+            let (file, annotation) =
+                (self.statement.file, self.statement.find(&format!("@{framework}")));
+            let mut from = annotation.end;
+            for id in ids {
+                let found = file.text.get(from..self.rule.bytes.end).and_then(|rest| rest.find(id));
+                let bytes = found.map_or(annotation.clone(), |at| from + at..from + at + id.len());
+                from = from.max(bytes.end);
+                let problem = match frameworks.spelling(framework, id) {
+                    Some(usual) if usual == *id => continue,
+                    Some(usual) if found.is_some() => file
+                        .problem_in(bytes.clone(), format!("{} is written `{usual}`", quoted(id)))
+                        .with_hint("reports match ids exactly".to_owned())
+                        .with_fix(bytes, usual),
+                    _ => file
+                        .problem_in(
+                            bytes,
+                            format!("{} is not a control of `@{framework}`", quoted(id)),
+                        )
+                        .with_hint(format!("ids look like `{example}`")),
+                };
+                self.findings.push(Finding { lint: Lint::UnknownControl, problem });
+            }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Whether a rule's formula can hold, by trying the values that could matter.
+//!
+//! A rule only compares, so the numbers next to those that it names stand for all numbers, and
+//! likewise for words. Where that does not hold, or the search grows long, it gives no answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cedar_policy::pst::BinaryOp;
+use poolproof_engine::facts::{Shape, Value};
+use poolproof_engine::policy::Vocabulary;
+
+use crate::formula::{self, Formula, Variable};
+
+/// True only if no values make the formula hold.
+pub(super) fn is_impossible(formula: &Formula, vocabulary: &Vocabulary) -> bool {
+    let mut search = Search { formula, vocabulary, chosen: BTreeMap::new(), steps_left: 20_000 };
+    search.finds() == Some(false)
+}
+
+struct Search<'a> {
+    formula: &'a Formula,
+    vocabulary: &'a Vocabulary,
+    chosen: BTreeMap<&'a Variable, Value>,
+    steps_left: u32,
+}
+
+/// The variable that evaluation waits for. `None` if no choice would help.
+type Stuck<'a> = Option<&'a Variable>;
+
+impl<'a> Search<'a> {
+    fn finds(&mut self) -> Option<bool> {
+        self.steps_left = self.steps_left.checked_sub(1)?;
+        let variable = match self.evaluate(self.formula) {
+            Ok(value) => return Some(value == Value::Flag(true)),
+            Err(stuck) => stuck?,
+        };
+        for candidate in self.candidates(variable)? {
+            self.chosen.insert(variable, candidate);
+            if self.finds()? {
+                return Some(true);
+            }
+        }
+        self.chosen.remove(variable);
+        Some(false)
+    }
+
+    fn candidates(&self, variable: &Variable) -> Option<Vec<Value>> {
+        let constants = self.formula.walk().into_iter().filter_map(|part| {
+            if let Formula::Constant(value) = part { Some(value) } else { None }
+        });
+        let constants: BTreeSet<&Value> = constants.collect();
+        let numbers = || {
+            constants.iter().filter_map(|value| {
+                if let Value::Number(number) = value { Some(*number) } else { None }
+            })
+        };
+        let (name, spec) = match variable {
+            Variable::Value(name) => (&**name, self.vocabulary.facts.get(name)),
+            _ => ("", None),
+        };
+        // Variables can be compared with each other, so each may need a value that no other has.
+        let room = self
+            .formula
+            .variables()
+            .filter(|other| matches!(other, Variable::Value(_) | Variable::Pool))
+            .collect::<BTreeSet<_>>()
+            .len();
+        let words = || -> Vec<Value> {
+            match spec.filter(|spec| !spec.choices.is_empty()) {
+                Some(spec) => spec.choices.iter().cloned().map(Value::Text).collect(),
+                None => {
+                    let named = constants
+                        .iter()
+                        .filter(|value| matches!(value, Value::Text(_)))
+                        .map(|value| (*value).clone());
+                    named
+                        .chain((0..room).map(|number| Value::Text(format!("\0{number}"))))
+                        .collect()
+                }
+            }
+        };
+        Some(match formula::shape_of(variable, self.vocabulary)? {
+            Shape::Flag => vec![Value::Flag(true), Value::Flag(false)],
+            Shape::Text | Shape::Tenant => words(),
+            Shape::Number => {
+                let ranges = self.formula.variables().filter_map(|other| {
+                    if let Variable::Value(name) = other {
+                        Some(formula::range_of(name, self.vocabulary))
+                    } else {
+                        None
+                    }
+                });
+                let marks =
+                    numbers().chain([0]).chain(ranges.flat_map(|(least, most)| [least, most]));
+                let (room, (least, most)) =
+                    (i64::try_from(room).ok()?, formula::range_of(name, self.vocabulary));
+                let near: BTreeSet<i64> = marks
+                    .flat_map(|mark| mark.saturating_sub(room)..=mark.saturating_add(room))
+                    .collect();
+                near.into_iter()
+                    .filter(|number| (least..=most).contains(number))
+                    .map(Value::Number)
+                    .collect()
+            }
+            Shape::Words => subsets(&words())?,
+            Shape::Numbers => subsets(
+                &numbers().chain((i64::MIN..).take(room)).map(Value::Number).collect::<Vec<_>>(),
+            )?,
+        })
+    }
+
+    fn evaluate(&self, formula: &'a Formula) -> Result<Value, Stuck<'a>> {
+        let holds = |part| self.evaluate(part).map(|value| value == Value::Flag(true));
+        // A later part can settle it while an earlier one is still open.
+        let settled_by = |parts: &'a [Formula], decisive: bool| {
+            let mut open = None;
+            for part in parts {
+                match holds(part) {
+                    Ok(value) if value == decisive => return Ok(decisive),
+                    Ok(_) => {}
+                    Err(stuck) => open = open.or(Some(stuck)),
+                }
+            }
+            open.map_or(Ok(!decisive), Err)
+        };
+        Ok(Value::Flag(match formula {
+            Formula::Constant(value) => return Ok(value.clone()),
+            Formula::Variable(variable) => {
+                return self.chosen.get(variable).cloned().ok_or(Some(variable));
+            }
+            Formula::Set(items) => {
+                return Value::set_of(
+                    items.iter().map(|item| self.evaluate(item)).collect::<Result<_, _>>()?,
+                )
+                .ok_or(None);
+            }
+            Formula::If(parts) => {
+                let [test, then, otherwise] = &**parts;
+                return self.evaluate(if holds(test)? { then } else { otherwise });
+            }
+            Formula::Not(part) => !holds(part)?,
+            Formula::All(parts) => settled_by(parts, false)?,
+            Formula::Any(parts) => settled_by(parts, true)?,
+            Formula::IsEmpty(set) => members(&self.evaluate(set)?).is_empty(),
+            Formula::Like(..) => return Err(None),
+            Formula::Compare(op, sides) => {
+                let [left, right] = &**sides;
+                compare(*op, &self.evaluate(left)?, &self.evaluate(right)?).ok_or(None)?
+            }
+        }))
+    }
+}
+
+fn subsets(universe: &[Value]) -> Option<Vec<Value>> {
+    let count = 1_u32.checked_shl(u32::try_from(universe.len()).ok().filter(|size| *size <= 8)?)?;
+    let subset = |mask: u32| {
+        Value::set_of(
+            universe
+                .iter()
+                .zip(0..)
+                .filter(|(_, bit)| mask >> bit & 1 == 1)
+                .map(|(item, _)| item.clone())
+                .collect(),
+        )
+    };
+    (0..count).map(subset).collect()
+}
+
+fn members(set: &Value) -> BTreeSet<Value> {
+    match set {
+        Value::Words(words) => words.iter().cloned().map(Value::Text).collect(),
+        Value::Numbers(numbers) => numbers.iter().copied().map(Value::Number).collect(),
+        _ => BTreeSet::new(),
+    }
+}
+
+fn compare(op: BinaryOp, left: &Value, right: &Value) -> Option<bool> {
+    Some(match op {
+        BinaryOp::Eq => left == right,
+        BinaryOp::NotEq => left != right,
+        BinaryOp::Less => left < right,
+        BinaryOp::LessEq => left <= right,
+        BinaryOp::Greater => left > right,
+        BinaryOp::GreaterEq => left >= right,
+        BinaryOp::Contains => members(left).contains(right),
+        BinaryOp::ContainsAll => members(left).is_superset(&members(right)),
+        BinaryOp::ContainsAny => !members(left).is_disjoint(&members(right)),
+        _ => return None,
+    })
+}

@@ -1,0 +1,212 @@
+//! Proofs about a set of rules. They hold for every possible value of every fact.
+
+use cedar_policy_symcc::CompiledSchema;
+use poolproof_engine::config::Class;
+use poolproof_engine::facts::Value;
+use poolproof_engine::policy::cases::{Bench, Case};
+use poolproof_engine::policy::{KnownNames, Rule, Rules};
+use poolproof_engine::syntax::Problems;
+use serde::Serialize;
+
+use crate::formula::{Formula, LEVEL, Logic, Variable};
+use crate::subject::{self, Profile};
+use crate::symbolic::{Solver, Unknown};
+use crate::{Example, SolverOptions, Subject};
+
+/// One property, and whether it holds.
+#[derive(Debug, Serialize)]
+pub struct Proof {
+    pub property: String,
+    pub statement: String,
+    #[serde(flatten)]
+    pub result: Conclusion,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "result", rename_all = "lowercase")]
+pub enum Conclusion {
+    Proved,
+    Refuted {
+        /// The rules that it turns on.
+        rules: Vec<String>,
+        /// Where there is one, the engine has replayed it.
+        example: Option<Example>,
+    },
+    /// Not proved.
+    Unknown {
+        reason: String,
+    },
+}
+
+/// Why no proof could be attempted.
+#[derive(Debug)]
+pub enum ProveError {
+    NoSolver(String),
+    Invariants(Problems),
+}
+
+type Attempt = Result<Conclusion, Unknown>;
+
+const NOT_REPLAYED: &str = "the solver found an example that the engine does not confirm";
+
+/// Proves the standing properties, and then each of the author's invariants.
+pub fn prove(subject: &Subject<'_>, options: &SolverOptions) -> Result<Vec<Proof>, ProveError> {
+    let invariants = invariants(subject).map_err(ProveError::Invariants)?;
+    let bench = invariants
+        .as_ref()
+        .map(|rules| Bench::new(rules, subject.sources))
+        .transpose()
+        .map_err(ProveError::Invariants)?;
+    let mut prover =
+        Prover { subject, solver: Solver::start(options).map_err(ProveError::NoSolver)? };
+    let proof = |property: &str, statement: &str, attempt: Attempt| Proof {
+        property: property.to_owned(),
+        statement: statement.to_owned(),
+        result: attempt.unwrap_or_else(|reason| Conclusion::Unknown { reason }),
+    };
+    let mut proofs = vec![
+        proof("no-errors", "No rule can raise an error", prover.no_errors()),
+        proof(
+            "evidence-only-helps",
+            "Removing evidence never turns a deny into an allow",
+            prover.evidence_only_helps(),
+        ),
+        proof(
+            "classes-nest",
+            "Whatever is allowed as restricted is allowed as sensitive",
+            prover.in_each_pool(Prover::classes_nest),
+        ),
+    ];
+    for (bench, invariant) in
+        bench.iter().flat_map(|bench| bench.rules().iter().map(move |rule| (bench, rule)))
+    {
+        let attempt = prover.in_each_pool(|prover, profile, pools| {
+            prover.invariant(invariant, bench, profile, pools)
+        });
+        proofs.push(proof(&invariant.id, &invariant.title, attempt));
+    }
+    Ok(proofs)
+}
+
+fn invariants(subject: &Subject<'_>) -> Result<Option<Rules>, Problems> {
+    let (files, names) =
+        (&subject.sources.invariants, subject.config.map(KnownNames::of).unwrap_or_default());
+    (!files.is_empty())
+        .then(|| Rules::load(files, subject.sources.declarations()?.vocabulary(), &names))
+        .transpose()
+}
+
+struct Prover<'a> {
+    subject: &'a Subject<'a>,
+    solver: Solver,
+}
+
+fn refuted_by(rules: Vec<String>) -> Conclusion {
+    if rules.is_empty() { Conclusion::Proved } else { Conclusion::Refuted { rules, example: None } }
+}
+
+impl Prover<'_> {
+    fn no_errors(&mut self) -> Attempt {
+        let schema =
+            CompiledSchema::new(self.subject.rules.schema()).map_err(|error| error.to_string())?;
+        let mut erring = Vec::new();
+        for rule in self.subject.rules.iter() {
+            erring.extend((!self.solver.never_errors(rule, &schema)?).then(|| rule.id.clone()));
+        }
+        Ok(refuted_by(erring))
+    }
+
+    /// If no rule falls silent when facts go, no set of them does, whatever the levels and limits.
+    fn evidence_only_helps(&mut self) -> Attempt {
+        let vocabulary = self.subject.rules.vocabulary();
+        let mut silenced = Vec::new();
+        for rule in self.subject.rules.iter() {
+            let fires = Logic::fires(&Logic::of(rule, vocabulary)?);
+            let still_fires = fires.clone().with(&|variable| match variable {
+                Variable::Present(name) => Some(Formula::Variable(Variable::Remains(name.clone()))),
+                _ => None,
+            });
+            let found =
+                self.solver.example_of(&Formula::All(vec![fires, !still_fires]), &[vocabulary])?;
+            silenced.extend(found.map(|_| rule.id.clone()));
+        }
+        Ok(refuted_by(silenced))
+    }
+
+    fn in_each_pool(
+        &mut self,
+        attempt: impl Fn(&mut Self, &Profile, &[String]) -> Attempt,
+    ) -> Attempt {
+        for (profile, pools) in
+            subject::grouped(self.subject.pools(), |pool| self.subject.profile(pool))
+        {
+            match attempt(self, &profile, &pools)? {
+                Conclusion::Proved => {}
+                other => return Ok(other),
+            }
+        }
+        Ok(Conclusion::Proved)
+    }
+
+    fn classes_nest(&mut self, profile: &Profile, pools: &[String]) -> Attempt {
+        let subject = self.subject;
+        let allowed = subject::allowed(&subject.denials(profile)?);
+        let allowed_as = |class: Class| {
+            allowed.clone().with(&|variable| {
+                (*variable == Variable::Value(LEVEL.into()))
+                    .then_some(Formula::Constant(Value::Number(class as i64)))
+            })
+        };
+        let question = Formula::All(vec![
+            subject::among(pools),
+            allowed_as(Class::Restricted),
+            !allowed_as(Class::Sensitive),
+        ]);
+        let Some(model) = self.solver.example_of(&question, &[subject.rules.vocabulary()])? else {
+            return Ok(Conclusion::Proved);
+        };
+
+        let denying = |case: &Case, class| subject.replay(&Case { class, ..case.clone() }, profile);
+        let shows = |case: &Case| {
+            denying(case, Class::Restricted).is_some_and(|rules| rules.is_empty())
+                && denying(case, Class::Sensitive).is_some_and(|rules| !rules.is_empty())
+        };
+        let example = Example::replayed(&model, &subject.bench, &shows).ok_or(NOT_REPLAYED)?;
+        let rules = denying(&example.case(), Class::Sensitive)
+            .into_iter()
+            .flatten()
+            .map(str::to_owned)
+            .collect();
+        Ok(Conclusion::Refuted { rules, example: Some(example) })
+    }
+
+    fn invariant(
+        &mut self,
+        invariant: &Rule,
+        bench: &Bench<'_>,
+        profile: &Profile,
+        pools: &[String],
+    ) -> Attempt {
+        let subject = self.subject;
+        let vocabulary = subject.rules.vocabulary();
+        let broken = profile.settle(Logic::fires(&Logic::of(invariant, vocabulary)?));
+        let question = Formula::All(vec![
+            subject::among(pools),
+            subject::allowed(&subject.denials(profile)?),
+            broken,
+        ]);
+        let Some(model) = self.solver.example_of(&question, &[vocabulary])? else {
+            return Ok(Conclusion::Proved);
+        };
+
+        let shows = |case: &Case| {
+            let results = bench.run(&profile.applied_to(case, bench.rules())).unwrap_or_default();
+            results.get(&invariant.id).is_some_and(|result| result.outcome.is_unmet())
+                && subject.replay(case, profile).is_some_and(|rules| rules.is_empty())
+        };
+        Ok(Conclusion::Refuted {
+            rules: Vec::new(),
+            example: Some(Example::replayed(&model, &subject.bench, &shows).ok_or(NOT_REPLAYED)?),
+        })
+    }
+}

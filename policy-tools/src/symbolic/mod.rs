@@ -1,0 +1,136 @@
+//! Questions for cvc5, through Cedar's symbolic compiler.
+//!
+//! The compiler sees one request, and a verdict rests on three: the pool's, the node's and the
+//! workload's. So a question is a [`Formula`] over all their facts, written as one Cedar policy
+//! on a context that holds just those facts.
+
+mod encoding;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use cedar_policy::{Policy, RequestEnv, Schema};
+use cedar_policy_symcc::solver::LocalSolver;
+use cedar_policy_symcc::{CedarSymCompiler, CompiledPolicy, CompiledSchema};
+use poolproof_engine::evidence::Scope;
+use poolproof_engine::facts::Value;
+use poolproof_engine::policy::{Rule, Vocabulary};
+use tokio::process::Command;
+use tokio::runtime::Runtime;
+
+use self::encoding::Encoding;
+use crate::formula::{Formula, Variable};
+
+/// A value for each variable of a formula.
+pub(crate) type Model = BTreeMap<Variable, Value>;
+
+/// How to run the solver.
+#[derive(Clone, Debug)]
+pub struct SolverOptions {
+    /// The cvc5 program.
+    pub program: std::ffi::OsString,
+    /// How long one question may take.
+    pub timeout: Duration,
+}
+
+/// Why a question has no answer. It is never taken for a proof.
+pub(crate) type Unknown = String;
+
+pub(crate) struct Solver {
+    runtime: Runtime,
+    /// After a hang or a crash the process cannot be trusted to be in step, so it is dropped.
+    compiler: Result<CedarSymCompiler<LocalSolver>, Unknown>,
+    timeout: Duration,
+}
+
+fn words(error: impl std::fmt::Display) -> String {
+    error.to_string()
+}
+
+impl Solver {
+    pub(crate) fn start(options: &SolverOptions) -> Result<Self, String> {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(words)?;
+        let mut command = Command::new(&options.program);
+        command.args(["--lang", "smt"]).kill_on_drop(true);
+        let solver =
+            runtime.block_on(async { LocalSolver::from_command(&mut command) }).map_err(|_| {
+                format!(
+                    "cannot start the solver `{}`: install cvc5 (on Debian, `apt-get install \
+                     cvc5`), or set CVC5 to its path",
+                    options.program.display()
+                )
+            })?;
+        Ok(Self {
+            compiler: Ok(CedarSymCompiler::new(solver).map_err(words)?),
+            runtime,
+            timeout: options.timeout,
+        })
+    }
+
+    fn ask<T, E: std::fmt::Display>(
+        &mut self,
+        question: impl AsyncFnOnce(&mut CedarSymCompiler<LocalSolver>) -> Result<T, E>,
+    ) -> Result<T, Unknown> {
+        let compiler = self.compiler.as_mut().map_err(|why| why.clone())?;
+        let answer = match self
+            .runtime
+            .block_on(async { tokio::time::timeout(self.timeout, question(compiler)).await })
+        {
+            Ok(answer) => answer.map_err(|error| format!("the solver gave no answer: {error}")),
+            Err(_) => Err(format!("the solver did not answer within {} s", self.timeout.as_secs())),
+        };
+        answer.inspect_err(|why| {
+            let _context = self.runtime.enter();
+            self.compiler = Err(why.clone());
+        })
+    }
+
+    /// A possible question on which `formula` holds. `None` proves that there is none.
+    pub(crate) fn example_of(
+        &mut self,
+        formula: &Formula,
+        vocabularies: &[&Vocabulary],
+    ) -> Result<Option<Model>, Unknown> {
+        let encoding = Encoding::of(formula, vocabularies)?;
+        let (schema, _) = Schema::from_cedarschema_str(&encoding.schema()).map_err(words)?;
+        let policy = Policy::parse(None, encoding.policy()).map_err(words)?;
+        let compiled =
+            compile(&policy, &CompiledSchema::new(&schema).map_err(words)?, "ask", "Work")?;
+        let found = self.ask(async |compiler| {
+            compiler.check_never_matches_with_counterexample_opt(&compiled).await
+        })?;
+        found.map(|found| encoding.model(&found.request)).transpose()
+    }
+
+    /// Whether a rule, just as the engine runs it, can never raise an error.
+    pub(crate) fn never_errors(
+        &mut self,
+        rule: &Rule,
+        schema: &CompiledSchema,
+    ) -> Result<bool, Unknown> {
+        let resource = if rule.scope == Scope::Pool { "Pool" } else { "Node" };
+        for (action, _) in [("host", rule.actions.host), ("run", rule.actions.run)]
+            .into_iter()
+            .filter(|(_, asked)| *asked)
+        {
+            let compiled = compile(rule.policy(), schema, action, resource)?;
+            if !self.ask(async |compiler| compiler.check_never_errors_opt(&compiled).await)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn compile(
+    policy: &Policy,
+    schema: &CompiledSchema,
+    action: &str,
+    resource: &str,
+) -> Result<CompiledPolicy, Unknown> {
+    let action = format!("Action::\"{action}\"").parse().map_err(words)?;
+    let request =
+        RequestEnv::new("Work".parse().map_err(words)?, action, resource.parse().map_err(words)?);
+    CompiledPolicy::compile(policy, &request, schema).map_err(words)
+}

@@ -1,0 +1,191 @@
+//! Finding an author's rules, limits, kinds and cases on disk.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use poolproof_engine::bounds;
+use poolproof_engine::policy::Sources;
+use poolproof_engine::syntax::{Problem, Problems};
+use walkdir::WalkDir;
+
+use crate::{CONFIG_FILE, files};
+
+/// What some paths on a command line stand for. A file is read with all that belongs with it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Location {
+    /// A site's folder.
+    Site(PathBuf),
+    /// A copy of the built-in `policies/` folder.
+    Complete(PathBuf),
+    /// Files and folders that add to the built-in rules, outside any site.
+    Loose(Vec<PathBuf>),
+}
+
+impl Location {
+    /// The distinct sets of rules that `paths` belong to.
+    pub fn of(paths: &[PathBuf]) -> Result<Vec<Self>, Problem> {
+        let mut found = BTreeSet::new();
+        let mut loose = Vec::new();
+        for path in paths {
+            path.metadata().map_err(|error| files::problem(path, &error))?;
+            match Self::around(path) {
+                Some(location) => drop(found.insert(location)),
+                None => loose.push(path.clone()),
+            }
+        }
+        found.extend((!loose.is_empty()).then_some(Self::Loose(loose)));
+        Ok(found.into_iter().collect())
+    }
+
+    fn around(path: &Path) -> Option<Self> {
+        if path.join(CONFIG_FILE).is_file() {
+            return Some(Self::Site(path.to_owned()));
+        }
+        let here = std::env::current_dir().and_then(|here| here.canonicalize()).unwrap_or_default();
+        let shown =
+            |folder: &Path| Path::new(".").join(folder.strip_prefix(&here).unwrap_or(folder));
+        // A link is where it stands, not where it leads: that decides whose rule it is.
+        let absolute =
+            if path.is_dir() { path.canonicalize() } else { std::path::absolute(path) }.ok()?;
+        absolute.ancestors().find_map(|place| {
+            let part_of_site =
+                place.file_name().is_some_and(|name| name == "policies" || name == CONFIG_FILE);
+            match place.parent().filter(|site| part_of_site && site.join(CONFIG_FILE).is_file()) {
+                Some(site) => Some(Self::Site(shown(site))),
+                None => (place.join("floors.toml").is_file() && place.join("rules").is_dir())
+                    .then(|| Self::Complete(shown(place))),
+            }
+        })
+    }
+
+    pub fn read(&self) -> Result<Sources, Problems> {
+        let mut reader = Reader {
+            sources: Sources::default(),
+            seen: BTreeSet::new(),
+            problems: Vec::new(),
+            strict: false,
+        };
+        match self {
+            Self::Site(site) => {
+                reader.strict = true;
+                let folder = site.join("policies");
+                if folder.symlink_metadata().is_ok() {
+                    reader.walk(&folder, usize::MAX, |_| true);
+                }
+            }
+            Self::Complete(folder) => {
+                reader.sources.complete = true;
+                reader.walk(folder, usize::MAX, |_| true);
+            }
+            Self::Loose(paths) => {
+                for path in paths {
+                    // A file that is named outright must be one that can be read.
+                    reader.strict = path.is_file();
+                    reader.walk(path, usize::MAX, |_| true);
+                    reader.strict = false;
+                    if let Some(beside) = path.parent().filter(|_| path.is_file()) {
+                        let wanted = |sort| {
+                            matches!(sort, Sort::Limits | Sort::Kinds | Sort::Healthy)
+                                || (sort == Sort::Rules && Sort::of(path) != Some(Sort::Rules))
+                        };
+                        reader.walk(&Path::new(".").join(beside), 1, wanted);
+                    }
+                }
+            }
+        }
+        Problems::or_value(reader.problems, reader.sources)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sort {
+    Rules,
+    Invariants,
+    Limits,
+    Kinds,
+    Healthy,
+    Cases,
+    Other,
+}
+
+impl Sort {
+    fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+        Some(match name.as_str() {
+            "limits.toml" => Self::Limits,
+            "healthy.yaml" => Self::Healthy,
+            _ if ends(&[".invariants.cedar"]) => Self::Invariants,
+            _ if ends(&[".cedar"]) => Self::Rules,
+            _ if ends(&[".kind.cedarschema"]) => Self::Kinds,
+            _ if ends(&[".yaml", ".yml"]) => Self::Cases,
+            _ if ends(&[".md", ".cedarschema", "~"]) => Self::Other,
+            _ => return None,
+        })
+    }
+}
+
+struct Reader {
+    sources: Sources,
+    seen: BTreeSet<PathBuf>,
+    problems: Vec<Problem>,
+    /// Whether a file of no known sort is an error. A rule in one would never be enforced.
+    strict: bool,
+}
+
+impl Reader {
+    fn walk(&mut self, root: &Path, depth: usize, wanted: impl Fn(Sort) -> bool) {
+        let walk =
+            WalkDir::new(root).follow_links(true).max_depth(depth).sort_by_file_name().into_iter();
+        // Editors keep hidden files here, and so does Kubernetes when the folder is a ConfigMap.
+        for entry in walk.filter_entry(|entry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        }) {
+            let added = match entry {
+                Ok(entry) if entry.file_type().is_dir() => Ok(()),
+                Ok(entry) => self.add(
+                    entry.path(),
+                    Sort::of(entry.path()).filter(|_| entry.file_type().is_file()),
+                    &wanted,
+                ),
+                Err(error) => Err(Problem::new(
+                    files::name_of(error.path().unwrap_or(root)),
+                    error.to_string(),
+                )),
+            };
+            self.problems.extend(added.err());
+        }
+    }
+
+    fn add(
+        &mut self,
+        path: &Path,
+        sort: Option<Sort>,
+        wanted: impl Fn(Sort) -> bool,
+    ) -> Result<(), Problem> {
+        let list = match sort {
+            None if self.strict => {
+                let hint = "rules end in .cedar, cases in .yaml and notes in .md; move anything \
+                            else out"
+                    .to_owned();
+                return Err(Problem::new(
+                    files::name_of(path),
+                    "it is among the rules, and would not be read",
+                )
+                .with_hint(hint));
+            }
+            Some(sort) if !wanted(sort) => return Ok(()),
+            None | Some(Sort::Other) => return Ok(()),
+            Some(Sort::Rules) => &mut self.sources.rules,
+            Some(Sort::Invariants) => &mut self.sources.invariants,
+            Some(Sort::Limits) => &mut self.sources.limits,
+            Some(Sort::Kinds) => &mut self.sources.kinds,
+            Some(Sort::Healthy) => &mut self.sources.healthy,
+            Some(Sort::Cases) => &mut self.sources.cases,
+        };
+        if self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+            list.push(files::read_source(path, bounds::POLICY_FILE_BYTES)?);
+        }
+        Ok(())
+    }
+}
