@@ -43,6 +43,21 @@ impl Example {
                 break;
             }
         }
+        // A site's own fact may have no healthy value, and is then absent unless given.
+        let facts = bench
+            .rules()
+            .vocabulary()
+            .facts
+            .iter()
+            .filter(|spec| spec.optional)
+            .map(|spec| spec.name.to_string());
+        let unstated = |name: &String| {
+            bench.healthy(name).is_none()
+                && !example.given.contains_key(name)
+                && !example.without.contains(name)
+        };
+        let unstated: Vec<_> = facts.filter(unstated).collect();
+        example.without.extend(unstated);
         Some(Self { given: example.implied_too(), ..example })
     }
 

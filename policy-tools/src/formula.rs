@@ -112,6 +112,26 @@ impl Formula {
         self
     }
 
+    /// The formula with one of its terms taken to hold, or not to.
+    pub(crate) fn assuming(&self, term: &Self, holds: bool) -> Self {
+        if self == term {
+            return Self::flag(holds);
+        }
+        let mut copy = self.clone();
+        copy.parts_mut().iter_mut().for_each(|part| *part = part.assuming(term, holds));
+        copy
+    }
+
+    /// The tests that `&&`, `||`, `!` and `if` join.
+    pub(crate) fn terms(&self) -> Vec<&Self> {
+        match self {
+            Self::Not(_) | Self::All(_) | Self::Any(_) | Self::If(_) => {
+                self.parts().iter().flat_map(Self::terms).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
     fn replace(&mut self, replacement: &dyn Fn(&Variable) -> Option<Self>) {
         match self {
             Self::Variable(variable) => {
@@ -193,7 +213,7 @@ impl Translator<'_> {
             Expr::Literal(Literal::String(text)) => {
                 Formula::Constant(Value::Text(text.to_string()))
             }
-            // Strict validation has made sure that only entities of one type are compared.
+            // The loader has made sure that only entities of one type are compared.
             Expr::Literal(Literal::EntityUID(entity)) => {
                 Formula::Constant(Value::Text(entity.eid.to_string()))
             }

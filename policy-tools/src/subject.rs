@@ -15,6 +15,7 @@ pub struct Subject<'a> {
     pub(crate) rules: &'a Rules,
     pub(crate) sources: &'a Sources,
     pub(crate) config: Option<&'a Config>,
+    pub(crate) config_text: Option<&'a str>,
     pub(crate) bench: Bench<'a>,
 }
 
@@ -26,13 +27,15 @@ pub(crate) struct Profile {
 }
 
 impl<'a> Subject<'a> {
-    /// `rules` must have been loaded from `sources`. Without a `config`, the defaults apply.
+    /// `rules` must have been loaded from `sources`. `site` is a configuration and its text;
+    /// without one, the defaults apply.
     pub fn new(
         rules: &'a Rules,
         sources: &'a Sources,
-        config: Option<&'a Config>,
+        site: Option<(&'a Config, &'a str)>,
     ) -> Result<Self, Problems> {
-        Ok(Self { rules, sources, config, bench: Bench::new(rules, sources)? })
+        let (config, config_text) = site.unzip();
+        Ok(Self { rules, sources, config, config_text, bench: Bench::new(rules, sources)? })
     }
 
     pub(crate) fn pools(&self) -> Vec<String> {

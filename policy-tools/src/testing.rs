@@ -68,7 +68,11 @@ pub fn run(subject: &Subject<'_>) -> Result<TestRun, Problems> {
     let mut tests = Vec::new();
     let mut ran = Vec::new();
     for (file, case) in &cases {
+        let is_elsewhere = !case.pool.is_empty()
+            && subject.config.is_some()
+            && !subject.pools().contains(&case.pool);
         let failures = match subject.bench.run(case) {
+            Ok(_) if is_elsewhere => vec![format!("this site has no pool `{}`", case.pool)],
             Ok(results) => {
                 let surprises =
                     Bench::surprises(case, &results).iter().map(ToString::to_string).collect();

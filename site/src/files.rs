@@ -46,7 +46,9 @@ pub fn replace_text(was: &SourceFile, text: &str) -> Result<(), Problem> {
         )
         .with_hint("save it as UTF-8".to_owned()));
     }
-    let text = if saved.windows(2).any(|pair| pair == b"\r\n") {
+    let text = if saved.windows(2).filter(|pair| pair == b"\r\n").count()
+        == was.text.matches('\n').count().max(1)
+    {
         text.replace('\n', "\r\n")
     } else {
         text.to_owned()

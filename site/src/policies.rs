@@ -76,11 +76,18 @@ impl Location {
             Self::Complete(folder) => {
                 reader.sources.complete = true;
                 reader.walk(folder, usize::MAX, |_| true);
+                for table in ["floors.toml", "system.toml"] {
+                    reader
+                        .sources
+                        .tables
+                        .push(files::read_source(&folder.join(table), bounds::POLICY_FILE_BYTES)?);
+                }
             }
             Self::Loose(paths) => {
                 for path in paths {
                     // A file that is named outright must be one that can be read.
                     reader.strict = path.is_file();
+                    reader.problems.extend(nested_set(path));
                     reader.walk(path, usize::MAX, |_| true);
                     reader.strict = false;
                     if let Some(beside) = path.parent().filter(|_| path.is_file()) {
@@ -95,6 +102,27 @@ impl Location {
         }
         Problems::or_value(reader.problems, reader.sources)
     }
+}
+
+/// Read as loose files, a site's rules would be judged without its limits and levels.
+fn nested_set(folder: &Path) -> Option<Problem> {
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let mut entries = walk.filter_entry(|entry| !is_hidden(entry)).filter_map(Result::ok);
+    let marker = entries
+        .find(|entry| entry.file_name() == CONFIG_FILE || entry.file_name() == "floors.toml")?;
+    let hint = format!("name {} itself", files::name_of(marker.path().parent()?));
+    Some(
+        Problem::new(folder.display().to_string(), "it holds a whole site or set of rules")
+            .with_hint(hint),
+    )
+}
+
+/// Editors keep hidden files, and so does Kubernetes when the folder is a ConfigMap. A hidden
+/// rule is a rule all the same.
+fn is_hidden(entry: &walkdir::DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let is_rule = name.ends_with(".cedar") && !name.starts_with(".#") && !name.starts_with("._");
+    entry.depth() > 0 && name.starts_with('.') && !is_rule
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,10 +165,7 @@ impl Reader {
     fn walk(&mut self, root: &Path, depth: usize, wanted: impl Fn(Sort) -> bool) {
         let walk =
             WalkDir::new(root).follow_links(true).max_depth(depth).sort_by_file_name().into_iter();
-        // Editors keep hidden files here, and so does Kubernetes when the folder is a ConfigMap.
-        for entry in walk.filter_entry(|entry| {
-            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-        }) {
+        for entry in walk.filter_entry(|entry| !is_hidden(entry)) {
             let added = match entry {
                 Ok(entry) if entry.file_type().is_dir() => Ok(()),
                 Ok(entry) => self.add(

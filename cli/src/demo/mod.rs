@@ -59,7 +59,7 @@ pub(crate) fn site(folder: &Path, gpus: u32, at: Timestamp) -> Result<NewFiles, 
 
     let mut files = NewFiles::default();
     let config = format!(
-        include_str!("poolproof.toml"),
+        include_str!("site.toml"),
         clinical = list(Pool::Clinical),
         research = list(Pool::Research)
     );

@@ -12,7 +12,7 @@ use crate::syntax::wording::{self, quoted};
 use crate::syntax::{Defect, Problem, SourceFile, cedar, time};
 
 /// One field of a site's own kind. It becomes the fact `KIND.FIELD`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     pub name: String,
     pub form: FieldForm,
@@ -187,21 +187,31 @@ impl Declared {
             }
         };
         let annotation = |key| self.annotations.get(key).cloned();
+        let choices: Vec<String> = annotation("choices")
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(|word| word.trim().to_owned())
+            .collect();
+        if choices
+            .iter()
+            .any(|choice| choice.is_empty() || !matches!(form, FieldForm::Text | FieldForm::Words))
+        {
+            return Err(format!(
+                "`{name}` has `@choices` that it cannot use; list words, on a String or a set of \
+                 them"
+            ));
+        }
         Ok(Field {
             name: name.to_owned(),
             form,
             required: self.required.unwrap_or(true),
             meaning: annotation("doc").unwrap_or_else(|| name.replace('_', " ")),
             unit: annotation("unit"),
-            choices: annotation("choices")
-                .iter()
-                .flat_map(|list| list.split(','))
-                .map(|word| word.trim().to_owned())
-                .collect(),
+            choices,
         })
     }
 
-    fn kind(&self, name: &str) -> Result<KindSpec, String> {
+    fn kind(&self, name: &str, fields: Vec<Field>) -> Result<KindSpec, String> {
         self.check_annotations(&["doc", "predicate_type", "scope", "life"])?;
         if !wording::is_identifier(name) || self.attributes.is_empty() {
             return Err(format!(
@@ -219,11 +229,7 @@ impl Declared {
         };
         let life = annotation("life")
             .ok_or("the kind does not say how long it counts; put @life(\"90d\") above it")?;
-        let fields = self
-            .attributes
-            .iter()
-            .map(|(name, declared)| declared.field(name))
-            .collect::<Result<Vec<_>, _>>()?;
+
         let kind = Kind::own(name);
         Ok(KindSpec {
             predicate_type: annotation("predicate_type")
@@ -297,9 +303,20 @@ pub(super) fn declared_in(
     }
     let kinds = own.common_types.iter().filter_map(|(name, declared)| {
         let offset = code.find(&format!("type {name}")).map_or(0, |at| at + "type ".len());
-        let report =
-            |why| problems.push(file.problem_at(offset, why).split_hint().of(Defect::BadKind));
-        declared.kind(name).map_err(report).ok().map(|spec| (offset, spec))
+        let mut report = |offset, why| {
+            problems.push(file.problem_at(offset, why).split_hint().of(Defect::BadKind))
+        };
+        let fields = declared.attributes.iter().filter_map(|(field, declared)| {
+            let after = code.get(offset..).unwrap_or_default();
+            let place = [":", "?"].iter().find_map(|mark| after.find(&format!("{field}{mark}")));
+            declared.field(field).map_err(|why| report(offset + place.unwrap_or(0), why)).ok()
+        });
+        let fields = fields.collect();
+        declared
+            .kind(name, fields)
+            .map_err(|why| report(offset, why))
+            .ok()
+            .map(|spec| (offset, spec))
     });
     kinds.collect()
 }

@@ -91,7 +91,19 @@ impl<'a> Bench<'a> {
     pub fn new(rules: &'a Rules, sources: &Sources) -> Result<Self, Problems> {
         let mut healthy = BTreeMap::new();
         for file in sources.in_effect(|sources| &sources.healthy) {
-            healthy.extend(yaml::document::<BTreeMap<String, Value>>(&file)?);
+            let facts = &rules.vocabulary().facts;
+            for (name, value) in yaml::document::<BTreeMap<String, Value>>(&file)? {
+                if !facts.get(&name).is_some_and(|spec| spec.admits(&value)) {
+                    let problem = file.problem_at(
+                        file.text.find(&name).unwrap_or(0),
+                        format!("there is no fact {} that can be {value}", quoted(&name)),
+                    );
+                    return Err(problem
+                        .with_hint(wording::suggest(&name, facts.iter().map(|spec| &*spec.name)))
+                        .into());
+                }
+                healthy.insert(name, value);
+            }
         }
         Ok(Self { rules, healthy })
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use cedar_policy::Expression;
-use cedar_policy::pst::{BinaryOp, EntityUID, Expr, Literal, UnaryOp, Var};
+use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp, Var};
 
 use super::schema::LIMIT_PREFIX;
 use super::term::{self, Comparison};
@@ -65,7 +65,7 @@ pub(super) fn flaw(
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Position {
+pub(super) enum Position {
     /// In `when`, or the test of an `if`: it decides what is required, so it reads no evidence.
     Guard,
     /// In a requirement, where false can only deny.
@@ -195,10 +195,9 @@ impl ClauseReader<'_> {
             (None, Some(near)) => format!("did you mean `{near}`?"),
             (None, None) => "docs/facts.md lists the facts".to_owned(),
         };
-        let last = name.rsplit('.').next().unwrap_or(name);
         self.flaws.push(flaw(
             Defect::UnknownName,
-            last,
+            name,
             format!("there is no fact or limit `{name}` here"),
             hint,
         ));
@@ -267,6 +266,7 @@ impl ClauseReader<'_> {
                 left,
                 right,
             } => {
+                self.entity_types(*op, left, right);
                 let position = if *op == B::NotEq { inverted } else { position };
                 for (side, other) in [(left, right), (right, left)] {
                     self.check(side, inverted, reads);
@@ -312,71 +312,5 @@ impl ClauseReader<'_> {
         }
         self.reads.insert(name.clone());
         Some(name)
-    }
-
-    /// Checks the strings in `side`. A misspelt one never matches, and that must mean deny.
-    fn words(&mut self, side: &Expr, other: &Expr, position: Position) {
-        let spec = term::name_of(other).and_then(|name| self.vocabulary.facts.get(&name));
-        let choices = spec.map(|spec| spec.choices.as_slice()).unwrap_or_default();
-        match side {
-            Expr::Set(items) => items.iter().for_each(|item| self.words(item, other, position)),
-            Expr::Literal(Literal::String(word))
-                if choices.is_empty() && position != Position::Required =>
-            {
-                self.free_text(word)
-            }
-            Expr::Literal(Literal::String(word))
-                if !choices.is_empty() && !choices.iter().any(|choice| choice == word.as_str()) =>
-            {
-                let hint = wording::suggest(word, choices.iter().map(String::as_str));
-                self.flaws.push(flaw(
-                    Defect::UnknownName,
-                    word.as_str(),
-                    format!("{} is not a value that this fact can have", quoted(word)),
-                    hint,
-                ));
-            }
-            _ => {}
-        }
-    }
-
-    fn free_text(&mut self, near: &str) {
-        let hint = "require what is allowed, in `unless`; name a pool or tenant as `Pool::\"a\"` \
-                    or `Tenant::\"a\"`";
-        self.flaws.push(flaw(
-            Defect::FreeText,
-            near,
-            "here a misspelling in the text would let everything pass",
-            hint,
-        ));
-    }
-
-    /// A pool or tenant that does not exist matches nothing, which could switch a rule off.
-    pub(super) fn entity(&mut self, entity: &EntityUID) {
-        let (kind, id) = (entity.ty.to_string(), entity.eid.as_str());
-        let known = match kind.as_str() {
-            "Action" => return,
-            "Pool" => &self.names.pools,
-            "Tenant" => &self.names.tenants,
-            _ => {
-                let hint =
-                    "rules do not see a node's name; set one aside on some nodes with a waiver";
-                return self.flaws.push(flaw(
-                    Defect::RuleScope,
-                    id,
-                    format!("a rule cannot name a `{kind}`"),
-                    hint,
-                ));
-            }
-        };
-        if let Some(known) = known.as_ref().filter(|known| !known.contains(id)) {
-            let hint = wording::suggest(id, known.iter().map(String::as_str));
-            self.flaws.push(flaw(
-                Defect::UnknownName,
-                format!("\"{id}\""),
-                format!("this site has no {} {}", kind.to_lowercase(), quoted(id)),
-                hint,
-            ));
-        }
     }
 }

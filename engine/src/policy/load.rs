@@ -384,6 +384,17 @@ mod tests {
             (&format!("when {{ principal.tenant == Tenant::\"x\" }} {OK}"), "no tenant `x`"),
             (&format!("when {{ resource == Node::\"n1\" }} {OK}"), "cannot name a `Node`"),
             (&format!("when {{ false }} {OK}"), "impossible"),
+            (
+                &format!("when {{ principal.restricted || resource == Pool::\"clinical\" }} {OK}"),
+                "Node with Pool",
+            ),
+            (
+                &format!(
+                    "when {{ principal.restricted || principal.tenant in [Pool::\"clinical\"] }} \
+                     {OK}"
+                ),
+                "Pool with Tenant",
+            ),
             (&format!("{OK} unless {{ resource.dedicated }}"), "exactly one `unless`"),
             ("when { principal.sensitive }", "exactly one `unless`"),
             ("unless { context.workload.states_memory }", "not found"),

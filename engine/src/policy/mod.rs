@@ -5,6 +5,7 @@ pub mod cases;
 mod condition;
 mod entities;
 mod judge;
+mod literals;
 mod load;
 mod rule;
 mod schema;

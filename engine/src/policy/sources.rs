@@ -19,6 +19,9 @@ pub struct Sources {
     pub cases: Vec<SourceFile>,
     /// The facts of a healthy pool, for cases to start from.
     pub healthy: Vec<SourceFile>,
+    /// The driver floors and system presets of a complete set. They can be compared; the engine
+    /// always uses its own.
+    pub tables: Vec<SourceFile>,
     /// Whether they are a copy of the built-in set, and so take its place.
     pub complete: bool,
 }
@@ -46,6 +49,10 @@ impl Sources {
             invariants: vec![file(&("core.invariants.cedar", poolproof_policies::INVARIANTS))],
             cases: poolproof_policies::CASES.iter().map(file).collect(),
             healthy: vec![file(&("healthy.yaml", poolproof_policies::HEALTHY_FACTS))],
+            tables: vec![
+                file(&("floors.toml", poolproof_policies::FLOORS)),
+                file(&("system.toml", poolproof_policies::SYSTEM_PRESETS)),
+            ],
             complete: true,
         }
     }
@@ -61,7 +68,7 @@ impl Sources {
     }
 
     /// The built-in files of one sort, where they count, and then these.
-    pub(crate) fn in_effect(&self, sort: fn(&Self) -> &Vec<SourceFile>) -> Vec<SourceFile> {
+    pub fn in_effect(&self, sort: fn(&Self) -> &Vec<SourceFile>) -> Vec<SourceFile> {
         let built_in = if self.complete { Self::default() } else { Self::built_in() };
         [sort(&built_in).as_slice(), sort(self)].concat()
     }

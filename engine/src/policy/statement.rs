@@ -38,7 +38,15 @@ impl Statement<'_> {
                     && near.ends_with(in_word);
             *at >= from && !before && !after
         };
-        let found = within.match_indices(near).map(|(at, _)| at).find(stands_alone);
+        let found = within
+            .match_indices(near)
+            .map(|(at, _)| at)
+            .find(stands_alone)
+            .filter(|_| !near.is_empty());
+        // A path can be written in steps, as in `resource.driver has fixed`.
+        if let (None, Some((_, last))) = (found, near.split_once('.')) {
+            return self.find(last);
+        }
         let (start, length) = found.map_or((effect, "forbid".len()), |at| (at, near.len()));
         self.bytes.start + start..self.bytes.start + start + length
     }

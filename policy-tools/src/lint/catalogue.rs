@@ -75,10 +75,12 @@ lints! {
     Warning {
         NeverFires = "never-fires",
         NeverPasses = "never-passes",
+        DeadTerm = "dead-term",
         DuplicateRule = "duplicate-rule",
         RepeatedText = "repeated-text",
         UnknownControl = "unknown-control",
         UnitMismatch = "unit-mismatch",
+        LimitDirection = "limit-direction",
         LoosenedSetting = "loosened-setting",
         BroadSigner = "broad-signer",
         UnusedWaiver = "unused-waiver",

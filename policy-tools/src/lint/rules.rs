@@ -1,5 +1,7 @@
 //! Lints on rules that load.
 
+use poolproof_engine::config::Stricter;
+use poolproof_engine::facts::Value;
 use poolproof_engine::policy::{LIMIT_PREFIX, Rule, Statement, Vocabulary};
 use poolproof_engine::syntax::SourceFile;
 use poolproof_engine::syntax::wording::quoted;
@@ -61,6 +63,82 @@ impl Checker<'_> {
             let hint = "its terms contradict each other, its `when`, or the values that its facts \
                         can have";
             self.report(Lint::NeverPasses, "unless", format!("`{id}` can never pass"), hint);
+        } else {
+            self.dead_terms(&Logic::fires(logic), vocabulary);
+            self.directions(&Logic::fires(logic), vocabulary);
+        }
+    }
+
+    fn dead_terms(&mut self, fires: &Formula, vocabulary: &Vocabulary) {
+        const MOST_TERMS: usize = 100;
+        let mut terms = fires.terms();
+        terms.truncate(MOST_TERMS);
+        for (index, term) in terms.iter().enumerate() {
+            let Some(Variable::Value(name)) = term
+                .variables()
+                .next()
+                .filter(|_| !terms.iter().take(index).any(|earlier| earlier == term))
+            else {
+                continue;
+            };
+            let never = |formula: Formula| search::is_impossible(&formula, vocabulary);
+            let differs = |holds: bool| {
+                Formula::All(vec![fires.assuming(term, holds), !fires.assuming(term, !holds)])
+            };
+            let fault = if never((*term).clone()) {
+                "is never true"
+            } else if never(!(*term).clone()) {
+                "is always true"
+            } else if never(differs(true)) && never(differs(false)) {
+                "makes no difference to the outcome"
+            } else {
+                continue;
+            };
+            self.report(
+                Lint::DeadTerm,
+                name,
+                format!("a test of `{name}` {fault}"),
+                "check the values that it can have, and each `||`",
+            );
+        }
+    }
+
+    /// A limit's declared direction is what says that a site has loosened it.
+    fn directions(&mut self, fires: &Formula, vocabulary: &Vocabulary) {
+        for name in self.rule.reads() {
+            let Some(spec) =
+                name.strip_prefix(LIMIT_PREFIX).and_then(|limit| vocabulary.limits.get(limit))
+            else {
+                continue;
+            };
+            let (low, high) =
+                spec.range.map_or((Value::Flag(false), Value::Flag(true)), |(least, most)| {
+                    (Value::Number(least), Value::Number(most))
+                });
+            let (strict, loose) =
+                if spec.stricter == Stricter::Lower { (low, high) } else { (high, low) };
+            let fires_at = |value: Value| {
+                fires.clone().with(&|variable| {
+                    (*variable == Variable::Value(name.clone()))
+                        .then(|| Formula::Constant(value.clone()))
+                })
+            };
+            if search::is_possible(
+                &Formula::All(vec![fires_at(loose), !fires_at(strict)]),
+                vocabulary,
+            ) == Some(true)
+            {
+                let message = format!(
+                    "this rule lets more through as `{name}` moves the way that it declares \
+                     stricter"
+                );
+                self.report(
+                    Lint::LimitDirection,
+                    name,
+                    message,
+                    "turn the comparison, or the limit's `stricter`",
+                );
+            }
         }
     }
 

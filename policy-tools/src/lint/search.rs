@@ -11,10 +11,14 @@ use poolproof_engine::policy::Vocabulary;
 
 use crate::formula::{self, Formula, Variable};
 
+/// Whether some values make the formula hold. `None` if that is not known.
+pub(super) fn is_possible(formula: &Formula, vocabulary: &Vocabulary) -> Option<bool> {
+    Search { formula, vocabulary, chosen: BTreeMap::new(), steps_left: 5_000 }.finds()
+}
+
 /// True only if no values make the formula hold.
 pub(super) fn is_impossible(formula: &Formula, vocabulary: &Vocabulary) -> bool {
-    let mut search = Search { formula, vocabulary, chosen: BTreeMap::new(), steps_left: 20_000 };
-    search.finds() == Some(false)
+    is_possible(formula, vocabulary) == Some(false)
 }
 
 struct Search<'a> {

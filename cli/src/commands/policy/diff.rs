@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::syntax::hostlist;
-use poolproof_engine::verdict::{Decision, Question, Report};
+use poolproof_engine::verdict::Decision;
 use poolproof_policy_tools::diff::{self, Change, Comparison, Relation, VerdictChange};
 use poolproof_site::SiteFiles;
 use serde::Serialize;
@@ -59,20 +59,18 @@ impl Diff {
                 .into());
         }
         let (before, after) = (old.load()?, new.load()?);
-        let comparison = diff::compare(
-            &before.subject(old.sources())?,
-            &after.subject(new.sources())?,
-            &self.solving.options(),
-        )?;
+        let comparison =
+            diff::compare(&before.subject(&old)?, &after.subject(&new)?, &self.solving.options())?;
 
         let at = self.at.resolve();
-        let report = |loaded: &Loaded| -> Result<Option<Report>, String> {
-            let (Loaded::Site(site), Some(folder)) = (loaded, &self.site) else { return Ok(None) };
-            site.engine().decide(&site.evidence_of(folder, at), &Question::default(), at).map(Some)
+        let verdicts = match (&before, &after, &self.site) {
+            (Loaded::Site(old), Loaded::Site(new), Some(folder)) => {
+                let [old, new] =
+                    [old, new].map(|site| (site.engine(), site.evidence_of(folder, at)));
+                Some(diff::verdict_changes((old.0, &old.1), (new.0, &new.1), at)?)
+            }
+            _ => None,
         };
-        let verdicts = report(&before)?
-            .zip(report(&after)?)
-            .map(|(old, new)| diff::verdict_changes(&old, &new));
         let difference = Difference { comparison, verdicts };
         self.output.show(&difference, |page| write(page, &difference))?;
         Ok(matches!(difference.comparison.relation, Relation::Equal | Relation::Stricter).into())
@@ -81,7 +79,7 @@ impl Diff {
 
 fn write(page: &mut Page, Difference { comparison, verdicts }: &Difference) {
     let (tone, word, meaning) = match comparison.relation {
-        Relation::Equal => (Tone::Good, "EQUAL", "the two allow exactly the same"),
+        Relation::Equal => (Tone::Good, "EQUAL", "on the same facts, the two allow the same"),
         Relation::Stricter => (
             Tone::Good,
             "STRICTER",
@@ -108,13 +106,6 @@ fn write(page: &mut Page, Difference { comparison, verdicts }: &Difference) {
         });
         verdicts.iter().for_each(|change| write_verdict(page, change));
     }
-    page.line("")
-        .styled(
-            Tone::Faint,
-            "Compared: rules, limits and levels. Not compared: signers, tenants, ages and other \
-             settings.",
-        )
-        .line("");
 }
 
 fn write_change(page: &mut Page, change: &Change) {
@@ -147,7 +138,13 @@ fn write_verdict(page: &mut Page, change: &VerdictChange) {
         Some(Decision::Deny) => "deny",
         None => "no such pool",
     };
-    page.text(&format!("  {}: {} -> {}", change.pool, word(change.old), word(change.new)));
+    page.text(&format!(
+        "  {}, {} work: {} -> {}",
+        change.pool,
+        change.class,
+        word(change.old),
+        word(change.new)
+    ));
     for (what, nodes) in
         [("now eligible", &change.now_eligible), ("no longer eligible", &change.no_longer_eligible)]
     {

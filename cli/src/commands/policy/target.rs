@@ -98,10 +98,12 @@ impl Target {
 }
 
 impl Loaded {
-    pub(super) fn subject<'a>(&'a self, sources: &'a Sources) -> Result<Subject<'a>, Failure> {
+    pub(super) fn subject<'a>(&'a self, target: &'a Target) -> Result<Subject<'a>, Failure> {
+        let sources = target.sources();
+        let text = if let Target::Site(files) = target { files.config.text.as_str() } else { "" };
         Ok(match self {
             Self::Site(site) => {
-                Subject::new(site.engine().rules(), sources, Some(site.engine().config()))?
+                Subject::new(site.engine().rules(), sources, Some((site.engine().config(), text)))?
             }
             Self::Rules(rules) => Subject::new(rules, sources, None)?,
         })

@@ -1,13 +1,15 @@
 //! Whether a change to rules, limits or levels lets more through, or less.
 
+mod uncompared;
+mod verdicts;
+
 use std::collections::BTreeSet;
 
-use poolproof_engine::evidence::{NodeName, PoolName};
 use poolproof_engine::policy::Rule;
 use poolproof_engine::policy::cases::Case;
-use poolproof_engine::verdict::{Decision, Report};
 use serde::Serialize;
 
+pub use self::verdicts::{VerdictChange, verdict_changes};
 use crate::formula::{Formula, Logic};
 use crate::subject::{self, Profile};
 use crate::symbolic::{Solver, Unknown};
@@ -22,7 +24,7 @@ pub enum Relation {
     Looser,
     /// Each allows something that the other denies.
     Incomparable,
-    /// The solver could not say.
+    /// The solver could not say, or something differs that cannot be compared.
     Unknown,
 }
 
@@ -64,7 +66,7 @@ pub fn compare(
     options: &SolverOptions,
 ) -> Result<Comparison, String> {
     let mut solver = Solver::start(options)?;
-    let (mut changes, mut unknown) = (Vec::new(), BTreeSet::new());
+    let (mut changes, mut unknown) = (Vec::new(), uncompared::differences(old, new));
     let pools: BTreeSet<String> = old.pools().into_iter().chain(new.pools()).collect();
     for ((old_profile, new_profile), pools) in
         subject::grouped(pools.into_iter().collect(), |pool| (old.profile(pool), new.profile(pool)))
@@ -179,47 +181,4 @@ fn causes(id: &str, old: Side<'_>, new: Side<'_>) -> Vec<String> {
         );
     }
     causes
-}
-
-/// A pool whose verdict on today's evidence differs.
-#[derive(Debug, Serialize)]
-pub struct VerdictChange {
-    pub pool: PoolName,
-    /// `None` if the pool is not in that set's site.
-    pub old: Option<Decision>,
-    pub new: Option<Decision>,
-    pub now_eligible: Vec<NodeName>,
-    pub no_longer_eligible: Vec<NodeName>,
-}
-
-/// Compares two reports on the same evidence.
-pub fn verdict_changes(old: &Report, new: &Report) -> Vec<VerdictChange> {
-    let pools: BTreeSet<&PoolName> =
-        old.verdicts.iter().chain(&new.verdicts).map(|verdict| &verdict.pool).collect();
-    let changes = pools.into_iter().map(|pool| {
-        let [(old, before), (new, after)] = [old, new].map(|report| {
-            let verdict = report.verdicts.iter().find(|verdict| verdict.pool == *pool);
-            (
-                verdict.map(|verdict| verdict.decision),
-                verdict
-                    .iter()
-                    .flat_map(|verdict| verdict.eligible_nodes.clone())
-                    .collect::<BTreeSet<_>>(),
-            )
-        });
-        VerdictChange {
-            pool: pool.clone(),
-            old,
-            new,
-            now_eligible: after.difference(&before).cloned().collect(),
-            no_longer_eligible: before.difference(&after).cloned().collect(),
-        }
-    });
-    changes
-        .filter(|change| {
-            change.old != change.new
-                || !change.now_eligible.is_empty()
-                || !change.no_longer_eligible.is_empty()
-        })
-        .collect()
 }

@@ -1,0 +1,109 @@
+//! Words and entities in a rule. One that matches nothing raises no error, and could switch the rule off.
+
+use std::collections::BTreeSet;
+
+use cedar_policy::pst::{BinaryOp, EntityUID, Expr, Literal, Var};
+
+use super::condition::{ClauseReader, Position, flaw};
+use super::term;
+use crate::evidence::Scope;
+use crate::syntax::Defect;
+use crate::syntax::wording::{self, quoted};
+
+impl ClauseReader<'_> {
+    /// Cedar lets entities of different types be compared, and they never match.
+    pub(super) fn entity_types(&mut self, op: BinaryOp, left: &Expr, right: &Expr) {
+        let (mut left, right) = (self.entity_types_in(left), self.entity_types_in(right));
+        if op == BinaryOp::In && left.remove("Node") {
+            left.insert("Pool".to_owned());
+        }
+        let types: Vec<&str> = left.union(&right).map(String::as_str).collect();
+        if types.len() > 1 || types.contains(&"Node") {
+            let message =
+                format!("a comparison of {} is always false, or always true", types.join(" with "));
+            let hint = "write `resource in Pool::\"a\"`, or `principal.tenant == Tenant::\"a\"`";
+            self.flaws.push(flaw(Defect::TypeError, op.to_string(), message, hint));
+        }
+    }
+
+    fn entity_types_in(&self, expr: &Expr) -> BTreeSet<String> {
+        let name = match expr {
+            Expr::Set(items) => {
+                return items.iter().flat_map(|item| self.entity_types_in(item)).collect();
+            }
+            Expr::Literal(Literal::EntityUID(entity)) => &entity.ty.to_string(),
+            Expr::Var(Var::Action) => "Action",
+            Expr::Var(Var::Resource) if self.scope == Scope::Pool => "Pool",
+            Expr::Var(Var::Resource) => "Node",
+            _ if term::name_of(expr).as_deref() == Some("principal.tenant") => "Tenant",
+            _ => return BTreeSet::new(),
+        };
+        [name.to_owned()].into()
+    }
+
+    /// Checks the strings in `side`. A misspelt one never matches, and that must mean deny.
+    pub(super) fn words(&mut self, side: &Expr, other: &Expr, position: Position) {
+        let spec = term::name_of(other).and_then(|name| self.vocabulary.facts.get(&name));
+        let choices = spec.map(|spec| spec.choices.as_slice()).unwrap_or_default();
+        match side {
+            Expr::Set(items) => items.iter().for_each(|item| self.words(item, other, position)),
+            Expr::Literal(Literal::String(word))
+                if choices.is_empty() && position != Position::Required =>
+            {
+                self.free_text(word)
+            }
+            Expr::Literal(Literal::String(word))
+                if !choices.is_empty() && !choices.iter().any(|choice| choice == word.as_str()) =>
+            {
+                let hint = wording::suggest(word, choices.iter().map(String::as_str));
+                self.flaws.push(flaw(
+                    Defect::UnknownName,
+                    word.as_str(),
+                    format!("{} is not a value that this fact can have", quoted(word)),
+                    hint,
+                ));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn free_text(&mut self, near: &str) {
+        let hint = "require what is allowed, in `unless`; name a pool or tenant as `Pool::\"a\"` \
+                    or `Tenant::\"a\"`";
+        self.flaws.push(flaw(
+            Defect::FreeText,
+            near,
+            "here a misspelling in the text would let everything pass",
+            hint,
+        ));
+    }
+
+    /// A pool or tenant that does not exist matches nothing, which could switch a rule off.
+    pub(super) fn entity(&mut self, entity: &EntityUID) {
+        let (kind, id) = (entity.ty.to_string(), entity.eid.as_str());
+        let known = match kind.as_str() {
+            "Action" => return,
+            "Pool" => &self.names.pools,
+            "Tenant" => &self.names.tenants,
+            _ => {
+                let hint =
+                    "rules do not see a node's name; set one aside on some nodes with a waiver";
+                return self.flaws.push(flaw(
+                    Defect::RuleScope,
+                    id,
+                    format!("a rule cannot name a `{kind}`"),
+                    hint,
+                ));
+            }
+        };
+        if let Some(known) = known.as_ref().filter(|known| !known.contains(id)) {
+            let hint = wording::suggest(id, known.iter().map(String::as_str));
+            self.flaws.push(flaw(
+                Defect::UnknownName,
+                format!("\"{id}\""),
+                format!("this site has no {} {}", kind.to_lowercase(), quoted(id)),
+                hint,
+            ));
+        }
+    }
+}
