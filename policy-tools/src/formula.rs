@@ -97,7 +97,7 @@ impl Formula {
 
     /// Itself and everything within it.
     pub(crate) fn walk(&self) -> Vec<&Self> {
-        [self].into_iter().chain(self.parts().iter().flat_map(Self::walk)).collect()
+        self.descend(|_| true)
     }
 
     pub(crate) fn variables(&self) -> impl Iterator<Item = &Variable> {
@@ -124,12 +124,23 @@ impl Formula {
 
     /// The tests that `&&`, `||`, `!` and `if` join.
     pub(crate) fn terms(&self) -> Vec<&Self> {
-        match self {
-            Self::Not(_) | Self::All(_) | Self::Any(_) | Self::If(_) => {
-                self.parts().iter().flat_map(Self::terms).collect()
+        let joins =
+            |part: &Self| matches!(part, Self::Not(_) | Self::All(_) | Self::Any(_) | Self::If(_));
+        let mut found = self.descend(joins);
+        found.retain(|part| !joins(part));
+        found
+    }
+
+    /// Itself and, in written order, the parts of each formula that `enters`.
+    fn descend(&self, enters: impl Fn(&Self) -> bool) -> Vec<&Self> {
+        let (mut found, mut open) = (Vec::new(), vec![self]);
+        while let Some(part) = open.pop() {
+            found.push(part);
+            if enters(part) {
+                open.extend(part.parts().iter().rev());
             }
-            _ => vec![self],
         }
+        found
     }
 
     fn replace(&mut self, replacement: &dyn Fn(&Variable) -> Option<Self>) {

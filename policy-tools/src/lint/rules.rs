@@ -89,7 +89,7 @@ impl Checker<'_> {
                 "is never true"
             } else if never(!(*term).clone()) {
                 "is always true"
-            } else if never(differs(true)) && never(differs(false)) {
+            } else if never(differs(false)) && never(differs(true)) {
                 "makes no difference to the outcome"
             } else {
                 continue;

@@ -11,9 +11,18 @@ use poolproof_engine::policy::Vocabulary;
 
 use crate::formula::{self, Formula, Variable};
 
+const BOTH: [Value; 2] = [Value::Flag(true), Value::Flag(false)];
+
 /// Whether some values make the formula hold. `None` if that is not known.
 pub(super) fn is_possible(formula: &Formula, vocabulary: &Vocabulary) -> Option<bool> {
-    Search { formula, vocabulary, chosen: BTreeMap::new(), steps_left: 5_000 }.finds()
+    Search {
+        formula,
+        vocabulary,
+        chosen: BTreeMap::new(),
+        domains: BTreeMap::new(),
+        steps_left: 5_000,
+    }
+    .finds()
 }
 
 /// True only if no values make the formula hold.
@@ -25,6 +34,8 @@ struct Search<'a> {
     formula: &'a Formula,
     vocabulary: &'a Vocabulary,
     chosen: BTreeMap<&'a Variable, Value>,
+    /// The values to try, for each variable that has been met.
+    domains: BTreeMap<&'a Variable, Vec<Value>>,
     steps_left: u32,
 }
 
@@ -38,7 +49,7 @@ impl<'a> Search<'a> {
             Ok(value) => return Some(value == Value::Flag(true)),
             Err(stuck) => stuck?,
         };
-        for candidate in self.candidates(variable)? {
+        for candidate in self.domain(variable)? {
             self.chosen.insert(variable, candidate);
             if self.finds()? {
                 return Some(true);
@@ -48,8 +59,38 @@ impl<'a> Search<'a> {
         Some(false)
     }
 
-    fn candidates(&self, variable: &Variable) -> Option<Vec<Value>> {
-        let constants = self.formula.walk().into_iter().filter_map(|part| {
+    /// Values on which all of a variable's tests agree are as good as one, unless a test also
+    /// reads another variable.
+    fn domain(&mut self, variable: &'a Variable) -> Option<Vec<Value>> {
+        if let Some(known) = self.domains.get(variable) {
+            return Some(known.clone());
+        }
+        if formula::shape_of(variable, self.vocabulary)? == Shape::Flag {
+            return Some(BOTH.into());
+        }
+        let all = self.formula.terms();
+        let tests: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|test| test.variables().any(|other| other == variable))
+            .collect();
+        let alone = tests.iter().flat_map(|test| test.variables()).all(|other| other == variable);
+        let mut values = self.candidates(variable, if alone { &tests } else { &all })?;
+        if alone {
+            let mut seen = BTreeSet::new();
+            values.retain(|value| {
+                self.chosen.insert(variable, value.clone());
+                seen.insert(tests.iter().map(|test| self.evaluate(test).ok()).collect::<Vec<_>>())
+            });
+            self.chosen.remove(variable);
+        }
+        self.domains.insert(variable, values.clone());
+        Some(values)
+    }
+
+    /// `tests` are those that can bear on the variable's value.
+    fn candidates(&self, variable: &Variable, tests: &[&Formula]) -> Option<Vec<Value>> {
+        let constants = tests.iter().flat_map(|test| test.walk()).filter_map(|part| {
             if let Formula::Constant(value) = part { Some(value) } else { None }
         });
         let constants: BTreeSet<&Value> = constants.collect();
@@ -63,12 +104,8 @@ impl<'a> Search<'a> {
             _ => ("", None),
         };
         // Variables can be compared with each other, so each may need a value that no other has.
-        let room = self
-            .formula
-            .variables()
-            .filter(|other| matches!(other, Variable::Value(_) | Variable::Pool))
-            .collect::<BTreeSet<_>>()
-            .len();
+        let linking = tests.iter().filter(|test| test.variables().nth(1).is_some());
+        let room = 1 + linking.flat_map(|test| test.variables()).collect::<BTreeSet<_>>().len();
         let words = || -> Vec<Value> {
             match spec.filter(|spec| !spec.choices.is_empty()) {
                 Some(spec) => spec.choices.iter().cloned().map(Value::Text).collect(),
@@ -84,10 +121,10 @@ impl<'a> Search<'a> {
             }
         };
         Some(match formula::shape_of(variable, self.vocabulary)? {
-            Shape::Flag => vec![Value::Flag(true), Value::Flag(false)],
+            Shape::Flag => BOTH.into(),
             Shape::Text | Shape::Tenant => words(),
             Shape::Number => {
-                let ranges = self.formula.variables().filter_map(|other| {
+                let ranges = tests.iter().flat_map(|test| test.variables()).filter_map(|other| {
                     if let Variable::Value(name) = other {
                         Some(formula::range_of(name, self.vocabulary))
                     } else {
