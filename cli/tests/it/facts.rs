@@ -92,6 +92,11 @@ fn the_inventory_must_match_and_cannot_free_a_node() {
         RULE,
         "GPU-ffff is not enrolled",
     );
+    let by_slot = json!("slot:gpu-001/0000:18:00");
+    fleet
+        .set("driver.devices", OWN, "/gpus/0/uuid", by_slot.clone())
+        .set("inventory", "clinical", "/nodes/0/gpus/0/uuid", by_slot)
+        .lacks(OWN, RULE, "driver.devices", Incomplete);
     fleet.set("driver.devices", OWN, "/attached", json!(9)).lacks(
         OWN,
         RULE,

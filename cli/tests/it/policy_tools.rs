@@ -260,7 +260,8 @@ fn a_solver_that_is_absent_hung_or_unsure_proves_nothing() {
         let run = |command| {
             shell
                 .run(&format!(
-                    "chmod +x {solver}; CVC5=./{solver} poolproof policy {command} --timeout {seconds}"
+                    "chmod +x {solver}; CVC5=./{solver} poolproof policy {command} --timeout \
+                     {seconds}"
                 ))
                 .exits(1)
                 .prints(reason)

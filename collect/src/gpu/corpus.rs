@@ -91,22 +91,13 @@ fn text_reports_and_listings() {
 #[test]
 #[ignore = "needs POOLPROOF_CORPUS"]
 fn queries() {
-    for (file, mut text, expected) in corpus_cases("nvidia-smi-csv") {
+    for (file, text, expected) in corpus_cases("nvidia-smi-csv") {
         if file.contains("compute-apps") {
             let apps = read(&text);
             let processes = apps.body::<Processes>().gpus[0].processes.iter().flatten();
             let pids: Vec<_> = processes.map(|process| process.pid.to_string()).collect();
             assert_eq!(json!(pids), expected["pid"], "{file}");
             continue;
-        }
-        if !text.contains("uuid") {
-            refused(&text, "no `uuid` column");
-            let id = |row| if row == 0 { "uuid".to_owned() } else { format!("GPU-{row}") };
-            text = text
-                .lines()
-                .enumerate()
-                .map(|(row, line)| format!("{}, {line}\n", id(row)))
-                .collect();
         }
         let query = read(&text);
         let Devices { driver_version, gpus, .. } = query.body();

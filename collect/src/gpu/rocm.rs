@@ -80,7 +80,7 @@ fn gpu(name: &str, card: &Entry, context: &mut Context<'_>) -> Result<Gpu, ReadE
                 "cards without a `Unique ID` are named by their slot, so a swapped card would go \
                  unseen",
             );
-            GpuId::of_slot(context.nodes.first(), address)
+            GpuId::of_slot(context.nodes.first(), address.as_str())
         }
         (None, None) => Err(format!("{} has no `Unique ID` and no `PCI Bus`", quoted(name))),
     };

@@ -169,8 +169,8 @@ impl Version {
 
 impl GpuId {
     /// Stands in for the id of a card that shows none. It tells cards apart, and identifies none.
-    pub fn of_slot(node: Option<&NodeName>, address: &PciAddress) -> Result<Self, String> {
-        format!("slot:{}/{address}", node.map_or("", NodeName::as_str)).parse()
+    pub fn of_slot(node: Option<&NodeName>, slot: &str) -> Result<Self, String> {
+        format!("slot:{}/{slot}", node.map_or("", NodeName::as_str)).parse()
     }
 
     pub(crate) fn is_slot(&self) -> bool {

@@ -24,6 +24,7 @@ const APPS: &str =
 
 const UUID: &[&str] = &["uuid", "gpu_uuid"];
 const TIME: &[&str] = &["timestamp"];
+const SLOT: &[&str] = &["index", "pci.bus_id"];
 const DRIVER: &[&str] = &["driver_version"];
 const UTILIZATION: &[&str] = &["utilization.gpu"];
 const PID: &[&str] = &["pid"];
@@ -57,7 +58,10 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
         return Err(lines::foreign(text, "a header of nvidia-smi's CSV").with_hint(hint));
     };
     let of_processes = table.column(PID).is_some();
-    if table.column(UUID).is_none() {
+    let by_slot = table.column(SLOT).and(table.column(DRIVER)).is_some()
+        && !of_processes
+        && !repeats_a_gpu(&table);
+    if table.column(UUID).is_none() && !by_slot {
         let hint = if of_processes {
             lines::capture(APPS)
         } else {
@@ -78,15 +82,26 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
 
 fn repeats_a_gpu(table: &Table<'_>) -> bool {
     let mut seen = BTreeSet::new();
-    table.rows().any(|row| table.cell(&row, UUID).is_some_and(|id| !seen.insert(id.to_owned())))
+    table.rows().any(|row| {
+        table
+            .cell(&row, UUID)
+            .or(table.cell(&row, SLOT))
+            .is_some_and(|id| !seen.insert(id.to_owned()))
+    })
 }
 
 /// The row's GPU, once the row is known to be whole.
-fn gpu_of(table: &Table<'_>, row: &Row<'_>) -> Result<GpuId, ReadError> {
+fn gpu_of(table: &Table<'_>, row: &Row<'_>, context: &mut Context<'_>) -> Result<GpuId, ReadError> {
     if row.cells.len() != table.columns.len() {
         let (found, wanted) = (counted(row.cells.len(), "cell"), table.columns.len());
         let message = format!("{} has {found}, not {wanted}", quoted(row.line.text));
         return Err(row.line.error(message));
+    }
+    if let (None, Some(slot)) = (table.column(UUID), table.cell(row, SLOT)) {
+        context.note(
+            "with no `uuid` column, GPUs are named by their slot, so a swapped one would go unseen",
+        );
+        return GpuId::of_slot(context.nodes.first(), slot).map_err(|why| row.line.error(why));
     }
     match table.cell(row, UUID).unwrap_or_default() {
         id if id.starts_with("GPU-") => row.line.parse(id),
@@ -118,7 +133,7 @@ fn devices(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, Read
     let first = table.rows().next().ok_or_else(|| no_rows(table))?;
     let mut gpus = Vec::new();
     for row in table.rows() {
-        let uuid = gpu_of(table, &row)?;
+        let uuid = gpu_of(table, &row, context)?;
         if table.cell(&row, DRIVER) != table.cell(&first, DRIVER) {
             let error = row.line.error("the driver's version differs from that in the first row");
             return Err(error.with_hint("import one whole query of one node at a time"));
@@ -159,7 +174,7 @@ fn samples(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, Read
     table.column(UTILIZATION).and(table.column(TIME)).ok_or_else(incomplete)?;
     let mut gpus: BTreeMap<GpuId, Vec<Sample>> = BTreeMap::new();
     for row in table.rows() {
-        let uuid = gpu_of(table, &row);
+        let uuid = gpu_of(table, &row, context);
         // A logger that is stopped leaves its last line cut anywhere, even inside a number.
         let has_unit = row.line.text.trim_end_matches('"').ends_with(['%', 'B']);
         let whole = row.line.ended || (has_unit && uuid.is_ok());
@@ -193,7 +208,7 @@ fn processes(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, Re
         if let Some(name) = table.column(PROCESS_NAME) {
             table.rejoin(&mut row, name);
         }
-        let uuid = gpu_of(table, &row)?;
+        let uuid = gpu_of(table, &row, context)?;
         let pid = table.cell(&row, PID).unwrap_or_default();
         let bad_pid = || row.line.error(format!("{} is not a process id", quoted(pid)));
         gpus.entry(uuid).or_default().push(Process {
