@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use poolproof_engine::bounds::CLOCK_SKEW;
 use poolproof_engine::envelope::Subject;
-use poolproof_engine::evidence::{Document, Evidence, Header, Kind, Kinds, NodeName, PoolName};
+use poolproof_engine::evidence::{
+    Document, Evidence, Header, Kind, Kinds, NodeName, PoolName, Written,
+};
 use poolproof_engine::syntax::{Digest, Problem, hostlist, text};
 
 use crate::reader::{About, Context, ReadError, Reading};
@@ -33,15 +35,9 @@ pub struct Import {
     pub boot_id: Option<String>,
 }
 
-/// A document and the files that it was read from.
-pub struct Sourced {
-    pub document: Document,
-    pub sources: Vec<Subject>,
-}
-
 #[derive(Default)]
 pub struct Imported {
-    pub documents: Vec<Sourced>,
+    pub documents: Vec<Written>,
     /// What the operator should know about the files.
     pub notes: Vec<String>,
     /// Whether any time depended on [`Import::timezone`].
@@ -81,7 +77,7 @@ impl Import {
             };
             let document =
                 Document::new(header, evidence, &kinds).map_err(|why| Problem::new(file, why))?;
-            imported.documents.push(Sourced { document, sources });
+            imported.documents.push(Written { document, sources });
         }
         Ok(imported)
     }

@@ -1,6 +1,7 @@
 //! Turns the output of the tools that operators already run into evidence.
 
 mod draft;
+pub mod fetch;
 mod format;
 mod gpu;
 mod import;
@@ -15,7 +16,7 @@ use poolproof_engine::syntax::{Problem, text};
 
 pub use draft::Draft;
 pub use format::Format;
-pub use import::{Import, Imported, Input, Sourced};
+pub use import::{Import, Imported, Input};
 
 /// Reads a pod, a controller's template, a Slurm job or poolproof's own description of a workload.
 pub fn read_workload(input: &Input) -> Result<Workload, Problem> {

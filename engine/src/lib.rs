@@ -3,13 +3,15 @@
 //! The engine has no clock, files or network: time and bytes are arguments. Its modules follow
 //! the flow, and each imports only from those before it:
 //!
-//! [`envelope`] → [`evidence`] → [`config`] → [`verify`] → [`facts`] → [`policy`] → [`verdict`]
+//! [`envelope`] → [`hardware`] → [`evidence`] → [`config`] → [`verify`] → [`facts`] → [`policy`]
+//! → [`verdict`]
 
 pub mod bounds;
 pub mod config;
 pub mod envelope;
 pub mod evidence;
 pub mod facts;
+pub mod hardware;
 pub mod policy;
 pub mod syntax;
 pub mod verdict;

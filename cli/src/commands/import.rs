@@ -3,9 +3,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use poolproof_collect::{Format, Sourced};
+use poolproof_collect::Format;
 use poolproof_engine::bounds::CLOCK_SKEW;
-use poolproof_engine::evidence::PoolName;
+use poolproof_engine::evidence::{PoolName, Written};
 use poolproof_engine::syntax::hostlist;
 
 use super::Outcome;
@@ -75,7 +75,7 @@ impl Import {
         }
 
         let mut lines = String::new();
-        for Sourced { document, sources } in &imported.documents {
+        for Written { document, sources } in &imported.documents {
             let statement = document.to_statement(sources.clone())?;
             lines += &match &signer {
                 Some(signer) => signer.sign(&statement)?,
@@ -92,9 +92,9 @@ impl Import {
     }
 }
 
-fn summarise(documents: &[Sourced], signed: bool) {
+fn summarise(documents: &[Written], signed: bool) {
     let mut groups = BTreeMap::<_, (BTreeSet<String>, BTreeSet<&str>)>::new();
-    for Sourced { document, .. } in documents {
+    for Written { document, .. } in documents {
         let (kinds, nodes) = groups.entry(document.header().observed_at).or_default();
         kinds.insert(document.evidence().kind().to_string());
         nodes.extend(document.header().node.as_ref().map(|node| node.as_str()));

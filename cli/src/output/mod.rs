@@ -1,5 +1,6 @@
 //! Everything that reaches a terminal goes through here, so that no input can control it.
 
+mod checks;
 mod failure;
 mod page;
 pub(crate) mod verdict;
@@ -9,6 +10,7 @@ use std::io::{self, Write};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
+pub(crate) use checks::write_checks;
 pub(crate) use failure::{Failure, write_problem};
 pub(crate) use page::{Page, Tone};
 

@@ -8,6 +8,8 @@
     reason = "a test's helpers fail by panicking"
 )]
 
+mod artifacts;
+mod attestation;
 mod commands;
 mod configuration;
 mod corpus;
@@ -19,4 +21,5 @@ mod peers;
 mod policy_tools;
 mod promises;
 mod shell;
+mod tpm;
 mod verification;

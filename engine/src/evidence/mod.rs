@@ -18,6 +18,7 @@ mod provider;
 mod registry;
 mod sharing;
 mod telemetry;
+mod tpm;
 mod workload;
 mod written;
 
@@ -38,5 +39,6 @@ pub use provider::*;
 pub use registry::{Evidence, Kinds, Registered};
 pub use sharing::*;
 pub use telemetry::*;
+pub use tpm::*;
 pub use workload::*;
 pub use written::Written;

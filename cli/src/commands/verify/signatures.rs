@@ -9,7 +9,7 @@ use poolproof_engine::envelope::{
 use poolproof_engine::syntax::{Digest, Problem};
 use serde::Serialize;
 
-use super::Outcome;
+use crate::commands::Outcome;
 use crate::output::{Failure, Output, Tone};
 
 #[derive(Subcommand)]

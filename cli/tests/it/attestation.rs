@@ -1,0 +1,1 @@
+//! NVIDIA's reports, and what binds a chip to a node.

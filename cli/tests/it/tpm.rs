@@ -1,0 +1,1 @@
+//! TPM quotes and logs.

@@ -1,0 +1,1 @@
+//! Fetching NVIDIA's manifests and OCSP replies.

@@ -1,0 +1,1 @@
+//! TPM 2.0 quotes, boot logs and IMA logs.
