@@ -17,6 +17,8 @@ export POOLPROOF_CORPUS
 need_debian openssl
 need_debian cvc5
 need_debian git
+need_debian swtpm
+need_debian tpm2_quote tpm2-tools
 need_pypi check-jsonschema
 need_pypi pre-commit
 need_conda cosign 3.0.4

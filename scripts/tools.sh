@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # Installs the programs that the scripts need. Source it from the root of the checkout.
 
-# need_debian PROGRAM: installs the Debian package of that name, unless the program is there.
+# need_debian PROGRAM [PACKAGE]: installs the Debian package, by default of the program's name,
+# unless the program is there.
 need_debian() {
   command -v "$1" >/dev/null && return
   local as_root=()
   [[ $EUID -eq 0 ]] || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$1"
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${2:-$1}"
 }
 
 # need_conda PROGRAM VERSION: puts conda-forge's build of it on the path.
