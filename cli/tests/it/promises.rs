@@ -49,7 +49,7 @@ fn complete_fleet() -> Fleet {
             Doc::new(
                 "attestation.tpm",
                 node,
-                json!({ "nonce": "00", "quote": "", "signature": "" }),
+                json!({ "quote": "", "signature": "", "key": "", "pcrs": {} }),
             ),
         ]);
     }

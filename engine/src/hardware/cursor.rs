@@ -34,6 +34,38 @@ impl<'a> Cursor<'a> {
         self.array(field).map(u16::from_le_bytes)
     }
 
+    pub(super) fn u32_le(&mut self, field: &str) -> Result<u32, String> {
+        self.array(field).map(u32::from_le_bytes)
+    }
+
+    pub(super) fn u16_be(&mut self, field: &str) -> Result<u16, String> {
+        self.array(field).map(u16::from_be_bytes)
+    }
+
+    pub(super) fn u32_be(&mut self, field: &str) -> Result<u32, String> {
+        self.array(field).map(u32::from_be_bytes)
+    }
+
+    /// Bytes that follow their own length.
+    pub(super) fn sized_u16_be(&mut self, field: &str) -> Result<&'a [u8], String> {
+        let length = self.u16_be(field)?;
+        self.take(length.into(), field)
+    }
+
+    /// Bytes that follow their own length.
+    pub(super) fn sized_u32_le(&mut self, field: &str) -> Result<&'a [u8], String> {
+        let length = self.u32_le(field)?;
+        self.take(usize::try_from(length).unwrap_or(usize::MAX), field)
+    }
+
+    /// Refuses anything after the last field.
+    pub(super) fn end(self, last_field: &str) -> Result<(), String> {
+        match self.rest.len() {
+            0 => Ok(()),
+            extra => Err(format!("{last_field} should be last, and {extra} bytes follow it")),
+        }
+    }
+
     fn short_of(&self, length: usize, field: &str) -> String {
         format!("{field} needs {length} bytes, and {} are left", self.rest.len())
     }

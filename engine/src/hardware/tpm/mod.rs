@@ -1,1 +1,18 @@
-//! TPM 2.0 quotes, boot logs and IMA logs.
+//! TPM 2.0 quotes, and the logs that explain them.
+
+mod appraisal;
+mod bank;
+mod boot_log;
+mod der;
+mod ima;
+mod key;
+mod pcrs;
+mod quote;
+mod signature;
+
+pub use appraisal::{Appraisal, Attested, Replay};
+pub(crate) use appraisal::{Material, appraise};
+pub use bank::Bank;
+pub use ima::{FileHash, MeasuredFiles};
+pub use pcrs::{Pcr, PcrMatch, PcrValues};
+pub use quote::Quote;
