@@ -5,7 +5,7 @@ use std::str::FromStr;
 use poolproof_engine::syntax::wording;
 
 use crate::reader::{ReadError, Reader};
-use crate::{gpu, scheduler};
+use crate::{gpu, scheduler, tpm};
 
 const AUTO: &str = "auto";
 
@@ -19,12 +19,15 @@ pub struct Format(&'static str);
 
 impl Format {
     pub const AUTO: Self = Self(AUTO);
+    /// It has no [`Reader`], since it is several binary files.
+    pub(crate) const TPM: Self = Self(tpm::FORMAT);
 
     /// Every name that is accepted.
     pub fn names() -> Vec<&'static str> {
         let mut names: Vec<_> =
             [AUTO].into_iter().chain(readers().map(|reader| reader.format)).collect();
         names.dedup();
+        names.push(tpm::FORMAT);
         names
     }
 

@@ -13,12 +13,20 @@ use poolproof_engine::evidence::{
 use poolproof_engine::syntax::{Digest, Problem, hostlist, text};
 
 use crate::reader::{About, Context, ReadError, Reading};
-use crate::{Format, merge};
+use crate::{Format, merge, tpm};
 
 /// One tool's output, as it was saved.
 pub struct Input {
     pub name: String,
     pub bytes: Vec<u8>,
+}
+
+impl Input {
+    fn subject(&self) -> Subject {
+        // The folder that a file lay in is nobody else's business.
+        let name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        Subject::new(name, Digest::of(&self.bytes))
+    }
 }
 
 /// What the operator says about some files.
@@ -58,14 +66,22 @@ impl Import {
     pub fn read(&self, inputs: &[Input]) -> Result<Imported, Problem> {
         let mut imported = Imported::default();
         let mut gathering = Gathering::new();
-        for input in inputs {
-            let mut context = Context::new(&self.nodes, self.observed_at, &self.timezone);
-            self.read_file(input, &mut context, &mut gathering)
-                .map_err(|error| error.in_file(&input.name))?;
-            imported.used_timezone |= context.used_timezone;
-            imported
-                .notes
-                .extend(context.notes.iter().map(|note| format!("{}: {note}", input.name)));
+        let (quote, others) = match self.format {
+            Format::TPM => (inputs.iter().collect(), Vec::new()),
+            Format::AUTO => tpm::separate(inputs),
+            _ => (Vec::new(), inputs.iter().collect()),
+        };
+        for input in others {
+            self.gather(&input.name, &[input], &mut gathering, &mut imported, |context| {
+                let text = text::without_styling(text::decode(&input.bytes));
+                (self.format.reader_for(&text)?.read)(&text, context)
+            })?;
+        }
+        if let Some(file) = quote.iter().find(|input| tpm::is_quote(input)).or(quote.first()) {
+            let attestation = tpm::read_quote(quote.iter().copied())?;
+            self.gather(&file.name, &quote, &mut gathering, &mut imported, |context| {
+                tpm::reading(attestation, context).map(|reading| vec![reading])
+            })?;
         }
         let kinds = Kinds::built_in();
         for ((node, ..), Gathered { file, observed_at, evidence, sources }) in gathering {
@@ -82,23 +98,37 @@ impl Import {
         Ok(imported)
     }
 
-    fn read_file<'a>(
+    /// Adds what `read` finds in `inputs`, which messages call `file`.
+    fn gather<'a>(
         &self,
-        input: &'a Input,
+        file: &'a str,
+        inputs: &[&Input],
+        gathering: &mut Gathering<'a>,
+        imported: &mut Imported,
+        read: impl FnOnce(&mut Context<'_>) -> Result<Vec<Reading>, ReadError>,
+    ) -> Result<(), Problem> {
+        let mut context = Context::new(&self.nodes, self.observed_at, &self.timezone);
+        let sources: Vec<_> = inputs.iter().map(|input| input.subject()).collect();
+        read(&mut context)
+            .and_then(|readings| self.place(file, &sources, &readings, &mut context, gathering))
+            .map_err(|error| error.in_file(file))?;
+        imported.used_timezone |= context.used_timezone;
+        imported.notes.extend(context.notes.iter().map(|note| format!("{file}: {note}")));
+        Ok(())
+    }
+
+    fn place<'a>(
+        &self,
+        file: &'a str,
+        sources: &[Subject],
+        readings: &[Reading],
         context: &mut Context<'_>,
         gathering: &mut Gathering<'a>,
     ) -> Result<(), ReadError> {
-        let text = text::without_styling(text::decode(&input.bytes));
-        let readings = (self.format.reader_for(&text)?.read)(&text, context)?;
-        // The folder that a file lay in is nobody else's business.
-        let source = Subject::new(
-            input.name.rsplit(['/', '\\']).next().unwrap_or_default(),
-            Digest::of(&input.bytes),
-        );
         let mut placed = Vec::new();
-        for reading in &readings {
+        for reading in readings {
             placed.extend(
-                self.nodes_of(reading, &readings, context)?.into_iter().map(|node| (node, reading)),
+                self.nodes_of(reading, readings, context)?.into_iter().map(|node| (node, reading)),
             );
         }
         let unmentioned =
@@ -122,10 +152,10 @@ impl Import {
                 Some(observed_at).filter(|_| !merge::spans_time(&evidence)),
             )) {
                 Entry::Vacant(entry) => drop(entry.insert(Gathered {
-                    file: &input.name,
+                    file,
                     observed_at,
                     evidence,
-                    sources: vec![source.clone()],
+                    sources: sources.to_vec(),
                 })),
                 Entry::Occupied(mut entry) => {
                     let known = entry.get_mut();
@@ -138,7 +168,7 @@ impl Import {
                             .with_hint("import one of them, or each with its own --node"));
                     }
                     known.observed_at = known.observed_at.max(observed_at);
-                    known.sources.push(source.clone());
+                    known.sources.extend_from_slice(sources);
                 }
             }
         }

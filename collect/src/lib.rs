@@ -10,6 +10,7 @@ mod reader;
 mod scheduler;
 #[cfg(test)]
 mod testing;
+pub mod tpm;
 
 use poolproof_engine::evidence::Workload;
 use poolproof_engine::syntax::{Problem, text};

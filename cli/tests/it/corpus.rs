@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::shell::{Shell, checkout, corpus};
 
-fn rows(path: std::path::PathBuf) -> Vec<Vec<String>> {
+pub(crate) fn rows(path: std::path::PathBuf) -> Vec<Vec<String>> {
     let text = std::fs::read_to_string(path).unwrap();
     text.lines().skip(1).map(|row| row.split('\t').map(str::to_owned).collect()).collect()
 }

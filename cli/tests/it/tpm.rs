@@ -1,1 +1,0 @@
-//! TPM quotes and logs.
