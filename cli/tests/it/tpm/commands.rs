@@ -76,13 +76,13 @@ fn a_lacking_doubled_or_strange_file_is_named() {
 }
 
 #[test]
-fn text_saved_on_windows_reads_the_same() {
+fn text_pasted_and_saved_on_windows_reads_the_same() {
     let (shell, tpm) = quoted();
     let values = tpm.quote(b"").pcrs;
     let lines = values.iter().map(|(pcr, it)| format!("  {} : 0x{}\n", pcr.index, hex::encode(it)));
     for (name, text) in [
         ("q/ak.pub", tpm.key_in_pem()),
-        ("q/ima.log", tpm.measurements[0].line()),
+        ("q/ima.log", tpm.measurements[0].line().replace('\n', "  \n")),
         ("q/quote.pcrs", format!("sha256:\n{}", lines.collect::<String>())),
     ] {
         shell.write(name, format!("\u{feff}{}", text.replace('\n', "\r\n")));

@@ -7,7 +7,14 @@ use crate::syntax::wording::quoted;
 
 pub(super) fn entries(log: &[u8]) -> impl Iterator<Item = Result<Entry, Refusal>> {
     let lines = log.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_start);
-    lines.filter(|line| !line.is_empty()).map(read_line)
+    lines.filter(|line| !line.is_empty()).map(read_padded_line)
+}
+
+/// Text copied from a terminal has spaces at its ends. The hash shows whether they are the path's.
+fn read_padded_line(line: &[u8]) -> Result<Entry, Refusal> {
+    let entry = read_line(line)?;
+    let trimmed = line.trim_ascii_end();
+    if trimmed == line || entry.has_its_listed_hash() { Ok(entry) } else { read_line(trimmed) }
 }
 
 fn read_line(line: &[u8]) -> Result<Entry, Refusal> {
