@@ -20,6 +20,10 @@ pub const NESTING: usize = 64;
 pub const SIGNATURES: usize = 16;
 /// Certificates in one chain.
 pub const CERTIFICATES: usize = 8;
+/// Manifests, and signatures, in one saved image.
+pub const LAYOUT_ENTRIES: usize = 1024;
+/// The size of a saved image's manifests and signatures together.
+pub const LAYOUT_BYTES: u64 = 256 * MIB;
 /// Names that one host list may stand for.
 pub const HOSTS: usize = 1_000_000;
 /// How far a signer's clock may run ahead of ours.

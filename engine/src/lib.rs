@@ -3,9 +3,10 @@
 //! The engine has no clock, files or network: time and bytes are arguments. Its modules follow
 //! the flow, and each imports only from those before it:
 //!
-//! [`envelope`] → [`hardware`] → [`evidence`] → [`config`] → [`verify`] → [`facts`] → [`policy`]
-//! → [`verdict`]
+//! [`envelope`] → [`artifact`] → [`hardware`] → [`evidence`] → [`config`] → [`verify`] → [`facts`]
+//! → [`policy`] → [`verdict`]
 
+pub mod artifact;
 pub mod bounds;
 pub mod config;
 pub mod envelope;

@@ -64,6 +64,16 @@ pub fn replace_text(was: &SourceFile, text: &str) -> Result<(), Problem> {
     replace().map_err(|error| problem(path, &error))
 }
 
+/// The size of the regular file that `path` leads to, or `None` if that is no such file under `folder`.
+pub(crate) fn size_within(folder: &Path, path: &Path) -> io::Result<Option<u64>> {
+    let real = path.canonicalize()?;
+    if !real.starts_with(folder.canonicalize()?) {
+        return Ok(None);
+    }
+    let metadata = real.metadata()?;
+    Ok(metadata.is_file().then_some(metadata.len()))
+}
+
 /// A path as messages show it.
 pub(crate) fn name_of(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).display().to_string()

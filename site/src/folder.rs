@@ -71,7 +71,7 @@ impl Site {
         &self.engine
     }
 
-    /// Verifies everything under `evidence/`, as of `at`.
+    /// Verifies everything under `evidence/` and `artifacts/`, as of `at`.
     pub fn evidence(&self, at: Timestamp) -> EvidenceSet {
         self.evidence_of(&self.folder, at)
     }

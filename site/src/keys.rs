@@ -2,27 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
+use poolproof_engine::artifact::TrustedRoot;
 use poolproof_engine::bounds;
-use poolproof_engine::envelope::{Algorithm, Chain, PublicKey, SigningKey};
+use poolproof_engine::envelope::{Algorithm, Authority, Chain, PublicKey, SigningKey};
 use poolproof_engine::syntax::Problem;
 
 use crate::files::{self, NewFiles};
 
-fn read_pem<T>(path: &Path, read: fn(&str) -> Result<T, String>) -> Result<T, Problem> {
+fn read_parsed<T>(path: &Path, read: fn(&str) -> Result<T, String>) -> Result<T, Problem> {
     let file = files::read_source(path, bounds::POLICY_FILE_BYTES)?;
     read(&file.text).map_err(|why| Problem::new(file.name, why))
 }
 
 pub fn read_public_key(path: &Path) -> Result<PublicKey, Problem> {
-    read_pem(path, PublicKey::from_pem)
+    read_parsed(path, PublicKey::from_pem)
 }
 
 pub fn read_signing_key(path: &Path) -> Result<SigningKey, Problem> {
-    read_pem(path, SigningKey::from_pem)
+    read_parsed(path, SigningKey::from_pem)
 }
 
 pub fn read_chain(path: &Path) -> Result<Chain, Problem> {
-    read_pem(path, Chain::from_pem)
+    read_parsed(path, Chain::from_pem)
+}
+
+pub fn read_authority(path: &Path) -> Result<Authority, Problem> {
+    read_parsed(path, Authority::from_pem)
+}
+
+pub fn read_trusted_root(path: &Path) -> Result<TrustedRoot, Problem> {
+    read_parsed(path, TrustedRoot::from_json)
 }
 
 /// A new key, and where its two halves go.

@@ -1,14 +1,22 @@
-//! What poolproof keeps on disk: the site folder and key files.
+//! What poolproof keeps on disk: the site folder, key files, and saved images and models.
 
 mod evidence;
 mod files;
 mod folder;
+mod hashing;
+mod image;
 mod keys;
+mod model;
 mod policies;
 mod scaffold;
 
 pub use files::{NewFiles, read_limited, read_source, replace_text};
 pub use folder::{CONFIG_FILE, Site, SiteFiles};
-pub use keys::{KeyPair, read_chain, read_public_key, read_signing_key};
+pub use hashing::Progress;
+pub use image::{Parts, check_parts, is_layout, read_layout};
+pub use keys::{
+    KeyPair, read_authority, read_chain, read_public_key, read_signing_key, read_trusted_root,
+};
+pub use model::{Differences, check_model, signed_name};
 pub use policies::Location;
 pub use scaffold::Scaffold;

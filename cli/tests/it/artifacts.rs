@@ -1,1 +1,8 @@
 //! Signed images, models and provenance.
+
+mod bundles;
+mod images;
+mod models;
+mod publishers;
+mod sigstore;
+mod studio;

@@ -9,59 +9,89 @@ pub(crate) fn rows(path: std::path::PathBuf) -> Vec<Vec<String>> {
     text.lines().skip(1).map(|row| row.split('\t').map(str::to_owned).collect()).collect()
 }
 
+/// The arguments of `verify` for one row of the signatures' table.
+fn verification(case: &str, inputs: &BTreeMap<&str, &str>) -> String {
+    let has = |input| inputs.contains_key(input);
+    let command = match inputs.get("model") {
+        Some(model) => {
+            format!("model {model} --signature {}", inputs.get("signature").unwrap_or(&case))
+        }
+        None if has("image") => format!("image {case}"),
+        None if case.contains("/bundle-verify/") => format!("bundle {case}/bundle.sigstore.json"),
+        None if has("artifact") || has("digest") => format!("bundle {case}"),
+        None => format!("envelope {case}"),
+    };
+    let options = inputs.iter().flat_map(|(input, values)| {
+        let option = match *input {
+            "key" | "ca" | "identity" | "issuer" | "artifact" | "digest" | "ignore" => Some(*input),
+            "root" => Some("trusted-root"),
+            "predicateType" => Some("predicate-type"),
+            "time" => Some("at"),
+            _ => None,
+        };
+        values.split(',').filter_map(move |value| Some(format!(" --{} '{value}'", option?)))
+    });
+    options.fold(command, |line, option| line + &option)
+}
+
+/// A verifier that refuses everything would pass every bad row, so the reason counts too. These
+/// pair the table's words for the first check that fails with ours.
+const REASONS: [(&str, &str); 22] = [
+    ("no signature verifies", "no signature"),
+    ("fail (signature)", "no signature verifies"),
+    ("wrong key", "no signature verifies"),
+    ("fail (subject)", "it is about"),
+    ("fail (message digest)", "it is about"),
+    ("signed predicateType", "the signed predicate type"),
+    ("fail (signature count)", "exactly one signature"),
+    ("fail (empty chain)", "no certificate"),
+    ("fail (key needed)", "no certificate"),
+    ("fail (unknown log)", "unknown transparency log"),
+    ("fail (checkpoint", "checkpoint"),
+    ("fail (log entry does not match)", "log entry does not match"),
+    ("fail (no inclusion proof)", "must have an inclusion proof"),
+    ("fail (SET)", "inclusion promise"),
+    ("fail (SCT)", "signed certificate timestamp"),
+    ("fail (no verified time)", "no verified timestamp"),
+    ("fail (no trusted TSA", "RFC 3161"),
+    ("wrong identity", "its identity is"),
+    ("another workflow", "its identity is"),
+    ("one file changed", "`weights.bin` has changed"),
+    ("one file extra", "`sub/extra.txt` is extra"),
+    ("one file missing", "`config.json` is signed, and missing"),
+];
+
 #[test]
 #[ignore = "needs POOLPROOF_CORPUS"]
-fn each_envelope_and_key_signed_bundle_gets_its_result() {
+fn each_signature_gets_its_result_or_stands_among_the_exceptions() {
     let folder = corpus().join("signatures");
+    let exceptions = rows(checkout().join("testdata/signature-exceptions.tsv"));
     let mut exceptions: BTreeSet<String> =
-        rows(checkout().join("testdata/signature-exceptions.tsv"))
-            .into_iter()
-            .map(|mut row| row.remove(0))
-            .collect();
+        exceptions.into_iter().map(|mut row| row.remove(0)).collect();
     let shell = Shell::new();
-    let mut checked = 0;
-    for row in rows(folder.join("EXPECTED.tsv")) {
-        let (case, expected) = (&row[0], row[2].as_str());
-        let inputs: BTreeMap<&str, &str> =
-            row[1].split("; ").filter_map(|input| input.split_once('=')).collect();
-        // A model's signature covers a folder, which is another command's job.
-        let Some(key) = inputs.get("key").filter(|_| !inputs.contains_key("model")) else {
-            continue;
-        };
-        let file = if folder.join(case).is_dir() {
-            format!("{case}/bundle.sigstore.json")
+    let table = rows(folder.join("EXPECTED.tsv"));
+    for row in &table {
+        let (case, should_pass, how) = (&row[0], row[2] == "pass", &row[3]);
+        let inputs = row[1].split("; ").filter_map(|input| input.split_once('=')).collect();
+        let arguments = verification(case, &inputs);
+        let ran = shell.run(&format!("cd '{}'; poolproof verify {arguments}", folder.display()));
+        let said = format!("{case}: {}{}", ran.out, ran.err);
+        if should_pass && exceptions.remove(case) {
+            assert!(ran.code == 2 || ran.out.starts_with("unsupported"), "{said}");
+        } else if should_pass {
+            assert!(
+                ran.code == 0 && ran.out.contains(inputs.get("image").unwrap_or(&"")),
+                "{said}"
+            );
+        } else if how.contains("does not even load") || how.contains("validFor.start missing") {
+            ran.refuses("not a");
         } else {
-            case.clone()
-        };
-        let narrowed = inputs
-            .get("predicateType")
-            .map(|uri| format!("--predicate-type {uri}"))
-            .unwrap_or_default();
-        let command = inputs.get("artifact").map_or("envelope".to_owned(), |artifact| {
-            format!("bundle --artifact {artifact} {narrowed}")
-        });
-        let ran = shell.run(&format!(
-            "cd '{}'; poolproof verify {command} {file} --key {key} --format json",
-            folder.display()
-        ));
-        checked += 1;
-        if row[3].contains("does not even load") {
-            ran.refuses("key");
-            continue;
+            assert!(ran.code == 1 && ran.out.starts_with("invalid"), "{said}");
+            let mut reasons = REASONS.iter().filter(|(theirs, _)| how.contains(theirs));
+            assert!(reasons.all(|(_, ours)| ran.out.contains(ours)), "{said}");
         }
-        let wanted = match expected {
-            "pass" if exceptions.remove(case) => ("unsupported", 1),
-            "pass" => ("verified", 0),
-            _ => ("invalid", 1),
-        };
-        assert_eq!(
-            (ran.json()["result"].as_str().unwrap(), ran.code),
-            wanted,
-            "{case}: {}",
-            ran.out
-        );
     }
-    assert_eq!((checked, exceptions), (40, BTreeSet::new()));
+    assert_eq!((table.len(), exceptions), (129, BTreeSet::new()));
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod floors;
 mod limits;
 mod nodes;
 mod pools;
+mod publishers;
 mod reading;
 mod signers;
 mod system;
@@ -21,6 +22,7 @@ pub(crate) use floors::Floors;
 pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
 pub use nodes::NodeSet;
 pub use pools::{Fabric, GpuOrder, Level, Pool};
+pub(crate) use publishers::Publisher;
 pub use signers::Signer;
 pub(crate) use signers::Signers;
 pub(crate) use system::SystemWorkloads;
@@ -42,6 +44,7 @@ pub struct Config {
     classes: Classes,
     tenants: Tenants,
     pub(crate) signers: Signers,
+    pub(crate) publishers: Vec<Publisher>,
     pub(crate) system: SystemWorkloads,
     pub(crate) floors: Floors,
     pub(crate) revoked_keys: BTreeSet<Digest>,
@@ -70,6 +73,7 @@ impl Relaxation {
 struct Written {
     pools: TextMap<pools::WrittenPool>,
     signers: Vec<signers::WrittenSigner>,
+    publishers: Vec<publishers::WrittenPublisher>,
     tenants: TextMap<tenants::WrittenTenant>,
     classes: TextMap<Class>,
     limits: TextMap<Limit>,
@@ -119,6 +123,7 @@ impl Config {
             written.revoked.keys.iter().filter_map(|key| reading.fingerprint(key)).collect();
         let config = Self {
             signers: Signers::read(&written.signers, &pools, &kinds, &mut reading),
+            publishers: publishers::read(&written.publishers, &pools, &mut reading),
             tenants: Tenants::read(&written.tenants, &classes, &mut reading),
             system: SystemWorkloads::read(written.system, &mut reading)?,
             revoked_documents: written.revoked.documents.into_iter().collect(),

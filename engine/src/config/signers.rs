@@ -137,7 +137,7 @@ impl Signer {
     }
 }
 
-fn usable_key(pem: &str) -> Result<PublicKey, String> {
+pub(super) fn usable_key(pem: &str) -> Result<PublicKey, String> {
     let key = PublicKey::from_pem(pem)?;
     match key.unsupported() {
         Some(what) => Err(format!("unsupported: {what}")),
@@ -168,7 +168,7 @@ fn read_kinds(written: &WrittenSigner, kinds: &Kinds, reading: &mut Reading<'_>)
     allowed
 }
 
-fn read_pools(
+pub(super) fn read_pools(
     name: &Text,
     pools: &BTreeMap<PoolName, Pool>,
     reading: &mut Reading<'_>,

@@ -15,7 +15,7 @@ use crate::syntax::Digest;
 
 /// Certificates in DER, the signer's first. Nobody has vouched for them yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Chain(pub(super) Vec<Vec<u8>>);
+pub struct Chain(pub(crate) Vec<Vec<u8>>);
 
 impl Chain {
     /// Reads one or more `CERTIFICATE` blocks.
@@ -55,12 +55,12 @@ fn certificates_in(text: &str) -> Result<Vec<Vec<u8>>, String> {
     Ok(found)
 }
 
-fn parse(der: &[u8]) -> Result<X509Certificate<'_>, String> {
+pub(super) fn parse(der: &[u8]) -> Result<X509Certificate<'_>, String> {
     let parsed = X509Certificate::from_der(der).map(|(_, certificate)| certificate);
     parsed.map_err(|error| format!("not a valid certificate: {error}"))
 }
 
-fn end_of(certificate: &X509Certificate<'_>) -> Timestamp {
+pub(super) fn end_of(certificate: &X509Certificate<'_>) -> Timestamp {
     Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX)
 }
 
@@ -77,8 +77,8 @@ pub(crate) struct Certified {
 /// The roots that a site trusts for one signer.
 #[derive(Clone, Debug)]
 pub struct Authority {
-    anchors: Vec<TrustAnchor<'static>>,
-    ends: Vec<Timestamp>,
+    pub(super) anchors: Vec<TrustAnchor<'static>>,
+    pub(super) ends: Vec<Timestamp>,
 }
 
 impl Authority {
@@ -159,11 +159,11 @@ impl Authority {
 }
 
 /// A trust anchor keeps its key without the outer SEQUENCE, and a fingerprint covers it.
-fn der_sequence(content: &[u8]) -> Vec<u8> {
+pub(super) fn der_sequence(content: &[u8]) -> Vec<u8> {
     super::signing_key::tagged(0x30, content)
 }
 
-fn names_of(leaf: &X509Certificate<'_>) -> Vec<String> {
+pub(super) fn names_of(leaf: &X509Certificate<'_>) -> Vec<String> {
     let alternatives = leaf.subject_alternative_name().ok().flatten();
     let alternatives = alternatives.iter().flat_map(|names| &names.value.general_names);
     let dns: Vec<String> = alternatives

@@ -52,7 +52,7 @@ pub(super) struct WireSignature {
     intermediates: Option<Vec<String>>,
 }
 
-pub(super) fn decode_base64(field: &str, text: &str) -> Result<Vec<u8>, String> {
+pub(crate) fn decode_base64(field: &str, text: &str) -> Result<Vec<u8>, String> {
     let decode = |text: &str| {
         STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text))
     };
@@ -102,6 +102,12 @@ impl Envelope {
             payload: decode_base64("payload", &wire.payload)?,
             payload_type: wire.payload_type,
         })
+    }
+
+    /// Gives every signature the certificates that came beside the envelope.
+    pub(crate) fn certified_by(mut self, chain: &Chain) -> Self {
+        self.signatures.iter_mut().for_each(|signature| signature.chain = chain.clone());
+        self
     }
 
     /// A bundle names its key or certificate itself, and cosign refuses a second name for it.

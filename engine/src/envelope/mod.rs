@@ -4,16 +4,22 @@
 
 mod bundle;
 mod chain;
+mod code_signing;
+mod digests;
 mod dsse;
 mod public_key;
 mod signed;
 mod signing_key;
 mod statement;
 
-pub use bundle::{ArtifactDigests, Bundle, Target};
+pub use bundle::Bundle;
+pub(crate) use bundle::{Content, Material, OLDER_MEDIA_TYPE};
 pub(crate) use chain::Certified;
 pub use chain::{Authority, Chain};
+pub use digests::{ArtifactDigests, Hash};
 pub use dsse::Envelope;
+pub(crate) use dsse::decode_base64;
+pub(crate) use public_key::p256_signed_digest;
 pub use public_key::{PublicKey, Refusal};
 pub use signed::{Signed, split};
 pub use signing_key::{Algorithm, SigningKey};

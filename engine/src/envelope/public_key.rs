@@ -1,4 +1,5 @@
 use num_bigint::BigUint;
+use p256::ecdsa::{self, signature::hazmat::PrehashVerifier as _};
 use ring::signature::{self as scheme, UnparsedPublicKey, VerificationAlgorithm};
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 use x509_parser::public_key::PublicKey as Parsed;
@@ -16,8 +17,20 @@ pub enum Refusal {
     Unsupported(String),
 }
 
+impl From<String> for Refusal {
+    fn from(why: String) -> Self {
+        Self::Invalid(why)
+    }
+}
+
+impl From<&str> for Refusal {
+    fn from(why: &str) -> Self {
+        Self::Invalid(why.to_owned())
+    }
+}
+
 impl Refusal {
-    pub(super) fn mismatch() -> Self {
+    pub(crate) fn mismatch() -> Self {
         Self::Invalid("no signature verifies with this key".to_owned())
     }
 }
@@ -37,6 +50,7 @@ pub struct PublicKey {
     family: Family,
     /// The content of the SubjectPublicKeyInfo's bit string, which is what ring takes.
     material: Vec<u8>,
+    der: Vec<u8>,
     fingerprint: Digest,
 }
 
@@ -98,12 +112,39 @@ impl PublicKey {
             ("1.2.840.113549.1.1.1", _) => rsa_family(&info)?,
             (other, _) => lacking(&format!("the key algorithm {other}")),
         };
-        Ok(Self { family, material, fingerprint: Digest::of(der) })
+        Ok(Self { family, material, der: der.to_vec(), fingerprint: Digest::of(der) })
     }
 
     /// The SHA-256 of the key in DER.
     pub fn fingerprint(&self) -> Digest {
         self.fingerprint
+    }
+
+    pub(crate) fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    /// Whether [`Self::verify_digest`] works with this key.
+    pub(crate) fn verifies_digests(&self) -> bool {
+        self.family == Family::P256
+    }
+
+    /// Checks a signature from the SHA-256 of its message.
+    pub(crate) fn verify_digest(
+        &self,
+        digest: Digest,
+        signature: &[u8],
+    ) -> Result<&'static str, Refusal> {
+        if !self.verifies_digests() {
+            let what = self.unsupported().unwrap_or(
+                "checking a plain signature without its artifact, except with a P-256 key",
+            );
+            return Err(Refusal::Unsupported(what.to_owned()));
+        }
+        let [(scheme, _), _] = P256;
+        p256_signed_digest(&self.material, digest.bytes(), signature)
+            .then_some(scheme)
+            .ok_or_else(Refusal::mismatch)
     }
 
     /// What the key needs that we lack, if anything.
@@ -158,6 +199,14 @@ impl PublicKey {
         let mut after_padding = block.iter().skip_while(|byte| **byte == 0);
         (after_padding.next() == Some(&1)).then(|| after_padding.count())
     }
+}
+
+/// ring cannot start from a digest, and an artifact may be far larger than memory.
+pub(crate) fn p256_signed_digest(point: &[u8], digest: &[u8], signature: &[u8]) -> bool {
+    let readings = [ecdsa::Signature::from_der(signature), ecdsa::Signature::from_slice(signature)];
+    ecdsa::VerifyingKey::from_sec1_bytes(point).is_ok_and(|key| {
+        readings.iter().flatten().any(|signature| key.verify_prehash(digest, signature).is_ok())
+    })
 }
 
 fn rsa_family(info: &SubjectPublicKeyInfo<'_>) -> Result<Family, String> {

@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::bundle::{WireMaterial, WireMessage};
+use super::bundle::{Content, Material, WireMessage};
 use super::dsse::{WireEnvelope, WireSignature};
 use super::{Bundle, Envelope};
 use crate::bounds;
@@ -24,7 +25,7 @@ struct Wire {
     payload: Option<String>,
     signatures: Option<Vec<WireSignature>>,
     media_type: Option<String>,
-    verification_material: Option<WireMaterial>,
+    verification_material: Option<Value>,
     dsse_envelope: Option<WireEnvelope>,
     message_signature: Option<WireMessage>,
     predicate_type: Option<IgnoredAny>,
@@ -44,8 +45,7 @@ impl Signed {
         })?;
         match wire {
             Wire { media_type: Some(media_type), payload: None, .. } => Bundle::from_wire(
-                &media_type,
-                wire.verification_material.unwrap_or_default(),
+                Material { media_type, json: wire.verification_material.unwrap_or_default() },
                 wire.dsse_envelope,
                 wire.message_signature,
             )
@@ -67,11 +67,19 @@ impl Signed {
         }
     }
 
+    /// The bundle, or the envelope as one with no log entry.
+    pub fn into_bundle(self) -> Bundle {
+        match self {
+            Self::Envelope(envelope) => envelope.into(),
+            Self::Bundle(bundle) => bundle,
+        }
+    }
+
     /// The envelope, bare or in a bundle.
     pub fn into_envelope(self) -> Result<Envelope, String> {
-        match self {
-            Self::Envelope(envelope) | Self::Bundle(Bundle::Attestation(envelope)) => Ok(envelope),
-            Self::Bundle(_) => {
+        match self.into_bundle().content {
+            Content::Attestation(envelope) => Ok(envelope),
+            Content::Message { .. } => {
                 Err("the bundle holds a plain signature, not a statement".to_owned())
             }
         }

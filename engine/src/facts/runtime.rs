@@ -37,7 +37,8 @@ pub(super) fn facts() -> Vec<FactSpec> {
     ]
 }
 
-/// Whether a release lists the digest. `None`, and a gap, if no release is in force.
+/// Whether a release lists the digest, or a publisher signed it, which [`crate::verify`] makes a
+/// release of. `None`, and a gap, if no release is in force.
 fn is_approved(q: &Inquiry<'_>, digest: Digest) -> Option<bool> {
     let releases = q.need_all::<Release>()?;
     let listing =
@@ -49,7 +50,9 @@ fn is_approved(q: &Inquiry<'_>, digest: Digest) -> Option<bool> {
 
 fn unlisted(q: &Inquiry<'_>, name: &str, digest: Digest) -> Option<String> {
     let name = name.split_once('@').map_or(name, |(name, _)| name);
-    (!is_approved(q, digest)?).then(|| format!("{} at {digest} is in no release", quoted(name)))
+    (!is_approved(q, digest)?).then(|| {
+        format!("{} at {digest} is in no release, and no publisher signed it", quoted(name))
+    })
 }
 
 fn unpinned(artifact: &Artifact) -> String {

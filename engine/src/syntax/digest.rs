@@ -30,7 +30,7 @@ impl Digest {
         hex::encode(self.0)
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         &self.0
     }
 }

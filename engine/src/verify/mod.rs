@@ -1,5 +1,6 @@
 //! From bytes to evidence that facts may rest on. Only this module can make a [`Verified`].
 
+mod approvals;
 mod attribution;
 mod set;
 
@@ -82,6 +83,12 @@ pub struct Intake {
 }
 
 impl Intake {
+    /// A file that gave nothing but this reason.
+    pub fn rejecting(source: &str, reason: &str) -> Self {
+        let rejection = Rejection { source: source.to_owned(), reason: reason.to_owned() };
+        Self { verified: Vec::new(), rejected: vec![rejection] }
+    }
+
     #[must_use]
     pub fn merge(mut self, other: Self) -> Self {
         self.verified.extend(other.verified);
@@ -107,9 +114,7 @@ impl<'a> Verifier<'a> {
         let text = text::decode(bytes);
         let items = envelope::split(&text);
         if items.is_empty() {
-            let empty =
-                Rejection { source: name.to_owned(), reason: "the file is empty".to_owned() };
-            return Intake { verified: Vec::new(), rejected: vec![empty] };
+            return Intake::rejecting(name, "the file is empty");
         }
         let outcomes: Vec<_> = items
             .par_iter()

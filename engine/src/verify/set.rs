@@ -53,10 +53,17 @@ impl From<Intake> for EvidenceSet {
     fn from(mut intake: Intake) -> Self {
         intake.rejected.sort();
         // One payload can arrive under several signatures. The best of them stands for it.
-        intake
-            .verified
-            .sort_by_key(|doc| (doc.observed_at(), doc.id, Reverse((doc.expires_at, doc.basis))));
-        intake.verified.dedup_by_key(|document| document.id);
+        // An artifact's signature stands once for each pool that it approves the artifact in.
+        intake.verified.sort_by(|one, other| {
+            let age = |doc: &Verified| (doc.observed_at(), doc.id);
+            let worth = |doc: &Verified| Reverse((doc.expires_at, doc.basis));
+            (age(one), &one.header.pool, worth(one)).cmp(&(
+                age(other),
+                &other.header.pool,
+                worth(other),
+            ))
+        });
+        intake.verified.dedup_by(|one, other| one.id == other.id && one.header == other.header);
         let mut pools = BTreeMap::<_, PoolDocuments>::new();
         for document in intake.verified {
             let pool = pools.entry(document.header.pool.clone()).or_default();

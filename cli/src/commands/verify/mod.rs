@@ -1,8 +1,14 @@
 //! Checking one piece of proof, with no site.
 
+mod bundle;
+mod envelope;
+mod findings;
 mod gpu;
-mod signatures;
+mod image;
+mod model;
+mod progress;
 mod tpm;
+mod trust;
 
 use clap::Subcommand;
 
@@ -10,8 +16,14 @@ use super::Outcome;
 
 #[derive(Subcommand)]
 pub(crate) enum Verify {
-    #[command(flatten)]
-    Signatures(signatures::Verify),
+    /// Check that every DSSE envelope in a file is signed by a key. Nothing else is checked
+    Envelope(envelope::VerifyEnvelope),
+    /// Check that a signer vouches for an artifact in a Sigstore bundle
+    Bundle(bundle::VerifyBundle),
+    /// Check a saved image against its cosign signatures
+    Image(image::VerifyImage),
+    /// Check every file of a model against its OpenSSF model signature
+    Model(model::VerifyModel),
     #[command(flatten)]
     Gpu(gpu::Verify),
     #[command(flatten)]
@@ -21,7 +33,10 @@ pub(crate) enum Verify {
 impl Verify {
     pub(super) fn run(self) -> Outcome {
         match self {
-            Self::Signatures(command) => command.run(),
+            Self::Envelope(command) => command.run(),
+            Self::Bundle(command) => command.run(),
+            Self::Image(command) => command.run(),
+            Self::Model(command) => command.run(),
             Self::Gpu(command) => command.run(),
             Self::Tpm(command) => command.run(),
         }

@@ -1,0 +1,134 @@
+//! What checking some signatures found, as text and as JSON.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::artifact::Endorsement;
+use poolproof_engine::envelope::Refusal;
+use poolproof_engine::syntax::Digest;
+use serde::Serialize;
+
+use super::trust::Demand;
+use crate::commands::Outcome;
+use crate::output::{Output, Page, Tone};
+
+/// Worst last.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Status {
+    Verified,
+    Unsupported,
+    #[default]
+    Invalid,
+}
+
+impl Status {
+    /// A refusal's status and words.
+    pub(super) fn of(refusal: Refusal) -> (Self, String) {
+        match refusal {
+            Refusal::Unsupported(what) => (Self::Unsupported, what),
+            Refusal::Invalid(why) => (Self::Invalid, why),
+        }
+    }
+
+    pub(super) fn write(self, page: &mut Page) -> &mut Page {
+        match self {
+            Self::Verified => page.styled(Tone::Good, "verified"),
+            Self::Unsupported => page.styled(Tone::Bad, "unsupported"),
+            Self::Invalid => page.styled(Tone::Bad, "invalid"),
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Findings {
+    pub(super) result: Status,
+    /// The digests that a workload pins.
+    pub(super) artifacts: Vec<Digest>,
+    pub(super) items: Vec<Item>,
+    /// What is wrong with the artifact itself.
+    pub(super) faults: Vec<String>,
+    pub(super) not_checked: BTreeSet<String>,
+}
+
+/// One signature.
+#[derive(Serialize)]
+pub(super) struct Item {
+    source: String,
+    result: Status,
+    /// What it says, or why it does not count.
+    detail: String,
+    #[serde(flatten)]
+    endorsement: Option<Endorsement>,
+}
+
+impl Findings {
+    /// Adds what came of one signature, and gives its status.
+    pub(super) fn add(
+        &mut self,
+        demand: &Demand,
+        source: String,
+        outcome: Result<Endorsement, Refusal>,
+    ) -> Status {
+        let (result, detail) = match &outcome {
+            Ok(endorsement) => {
+                self.not_checked.extend(demand.not_checked(endorsement));
+                (Status::Verified, endorsement.claim.to_string())
+            }
+            Err(refusal) => Status::of(refusal.clone()),
+        };
+        self.items.push(Item { source, result, detail, endorsement: outcome.ok() });
+        result
+    }
+
+    /// Prints the findings on the artifact called `name`. `signed` is how its signatures fared.
+    pub(super) fn conclude(mut self, name: &str, signed: Status, output: &Output) -> Outcome {
+        self.result = if self.faults.is_empty() { signed } else { Status::Invalid };
+        output.show(&self, |page| self.write(page, name))?;
+        Ok((self.result == Status::Verified).into())
+    }
+
+    fn write(&self, page: &mut Page, name: &str) {
+        const FAULTS: usize = 50;
+        self.result.write(page).text("  ").text(name);
+        for digest in &self.artifacts {
+            page.text(&format!(" {digest}"));
+        }
+        page.line("");
+        self.faults.iter().take(FAULTS).for_each(|fault| _ = page.text("  ").line(fault));
+        if let Some(more @ 1..) = self.faults.len().checked_sub(FAULTS) {
+            page.line(&format!("  and {more} more (--format json has all)"));
+        }
+        self.items.iter().for_each(|item| item.write(page));
+        for what in self.not_checked.iter().filter(|_| self.result == Status::Verified) {
+            page.styled(Tone::Faint, &format!("Not checked: {what}.")).line("");
+        }
+    }
+}
+
+impl Item {
+    fn write(&self, page: &mut Page) {
+        page.text(&format!("  {}: ", self.source));
+        let Some(endorsement) = &self.endorsement else {
+            self.result.write(page).text(": ").line(&self.detail);
+            return;
+        };
+        page.text(&self.detail);
+        if endorsement.claim.check_approves().is_err() {
+            page.styled(Tone::Warn, ", which approves nothing");
+        }
+        page.line("");
+        let rows = [
+            ("signer", Some(endorsement.signer.clone())),
+            ("repository", endorsement.repository.clone()),
+            ("scheme", Some(endorsement.scheme.to_owned())),
+            ("signed at", endorsement.signed_at.map(|time| time.to_string())),
+            ("until", endorsement.until.map(|time| time.to_string())),
+            ("document", Some(endorsement.id.to_string())),
+        ];
+        for (label, value) in
+            rows.iter().filter_map(|(label, value)| Some((label, value.as_ref()?)))
+        {
+            page.styled(Tone::Faint, &format!("    {label:12}")).line(value);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use poolproof_engine::artifact::Manifest;
+use poolproof_engine::syntax::Problem;
+use poolproof_engine::syntax::wording::{first_of, quoted};
+use poolproof_site::signed_name;
+
+use super::bundle::read_signatures;
+use super::findings::Findings;
+use super::progress::Bar;
+use super::trust::TrustOptions;
+use crate::commands::Outcome;
+use crate::output::Output;
+
+#[derive(Args)]
+pub(crate) struct VerifyModel {
+    /// The model's folder, or its one file
+    #[arg(value_name = "DIR")]
+    model: PathBuf,
+    /// The model's signature, as `model_signing sign` writes it
+    #[arg(long, value_name = "FILE")]
+    signature: PathBuf,
+    /// A file or folder in the model that is not signed, and may be there
+    #[arg(long, value_name = "PATH")]
+    ignore: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    trust: TrustOptions,
+}
+
+impl VerifyModel {
+    pub(super) fn run(self) -> Outcome {
+        let demand = self.trust.read()?;
+        let Ok([(place, signature)]) = <[_; 1]>::try_from(read_signatures(&self.signature)?) else {
+            let file = self.signature.display().to_string();
+            return Err(Problem::new(file, "it holds more than a model's one signature").into());
+        };
+        let name = self.model.display().to_string();
+        let folder =
+            self.model.canonicalize().map_err(|error| Problem::new(&name, error.to_string()))?;
+
+        let outcome = demand.check(&signature, None);
+        let outcome =
+            outcome.and_then(|endorsement| Ok((Manifest::of(&endorsement)?, endorsement)));
+        let mut findings = Findings::default();
+        let (mut manifest, endorsement) = match outcome {
+            Ok(verified) => verified,
+            Err(refusal) => {
+                let status = findings.add(&demand, place, Err(refusal));
+                return findings.conclude(&name, status, &self.output);
+            }
+        };
+        let status = findings.add(&demand, place, Ok(endorsement));
+
+        let own_name = name_within(&folder, &self.signature);
+        let ignored = self.ignore.iter().map(|path| {
+            let relative = path.strip_prefix(&self.model).or(path.strip_prefix(&folder));
+            signed_name(relative.unwrap_or(path))
+        });
+        ignored.chain(own_name.clone()).for_each(|path| manifest.ignore(path));
+        let mut differences = poolproof_site::check_model(&self.model, &manifest, &Bar::new())?;
+        let faults = differences.faults.iter().map(|(path, fault)| format!("`{path}` {fault}"));
+        findings.faults.extend(faults);
+        if findings.faults.is_empty() {
+            findings.artifacts.push(manifest.digest());
+        }
+        differences.unchecked.retain(|path| Some(path) != own_name.as_ref());
+        if !differences.unchecked.is_empty() {
+            let paths: Vec<_> = differences.unchecked.iter().map(|path| quoted(path)).collect();
+            findings.not_checked.insert(format!("{}, which nobody signed", first_of(&paths, 10)));
+        }
+        findings.conclude(&name, status, &self.output)
+    }
+}
+
+/// The name that a file has in the model, if it lies there.
+fn name_within(folder: &Path, file: &Path) -> Option<String> {
+    let parent = std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?;
+    Some(signed_name(parent.join(file.file_name()?).strip_prefix(folder).ok()?))
+}

@@ -1,0 +1,25 @@
+//! A progress bar on standard error. It is drawn only on a terminal.
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use poolproof_site::Progress;
+
+pub(super) struct Bar(ProgressBar);
+
+impl Bar {
+    pub(super) fn new() -> Self {
+        let template = "hashing {wide_bar} {bytes}/{total_bytes}, {eta} left";
+        let style = ProgressStyle::with_template(template);
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+    }
+}
+
+impl Progress for Bar {
+    fn start(&self, total_bytes: u64) {
+        self.0.set_length(total_bytes);
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.0.inc(bytes);
+    }
+}

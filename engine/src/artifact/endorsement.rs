@@ -1,0 +1,187 @@
+//! A signature about artifacts, before and after it is verified.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Claim, cosign};
+use crate::envelope::{
+    ArtifactDigests, Bundle, Chain, Content, Envelope, Hash, PublicKey, Refusal, Signed, Statement,
+};
+use crate::syntax::Digest;
+use crate::syntax::wording::{first_of, quoted};
+
+/// A signature about artifacts that nobody has checked yet.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub(super) bundle: Bundle,
+    /// cosign's older form signs a small document that names the image.
+    pub(super) image_document: Option<Vec<u8>>,
+}
+
+/// The artifact that a signature must be about.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub digests: &'a ArtifactDigests,
+    /// Its bytes, for a signature that [needs them](super::Trust::needs_content).
+    pub content: Option<&'a [u8]>,
+}
+
+/// What a trusted signer said. Only [`super::Trust`] makes one.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Endorsement {
+    /// The SHA-256 of what was signed, by which a site revokes it.
+    pub id: Digest,
+    pub signer: String,
+    pub scheme: &'static str,
+    pub claim: Claim,
+    /// The repository whose workflow signed, if its certificate says.
+    pub repository: Option<String>,
+    /// When it was signed, by the word of a log or a timestamp authority.
+    pub signed_at: Option<Timestamp>,
+    /// When the certificate ends, if nothing proves when it was used.
+    pub until: Option<Timestamp>,
+    #[serde(skip)]
+    pub(super) said: Said,
+}
+
+/// The content of a signature.
+#[derive(Clone, Debug)]
+pub(super) struct Said {
+    pub(super) id: Digest,
+    pub(super) subjects: Vec<ArtifactDigests>,
+    pub(super) statement: Option<Statement>,
+}
+
+impl Signature {
+    /// Reads one item of [`crate::envelope::split`].
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Ok(Signed::parse(text)?.into_bundle().into())
+    }
+
+    /// The hashes that an artifact must be read with, to be compared with this.
+    pub fn hashes(&self) -> BTreeSet<Hash> {
+        let subjects = match &self.bundle.content {
+            Content::Message { claimed, .. } => vec![claimed.clone()],
+            Content::Attestation(envelope) => {
+                Said::in_envelope(envelope).map(|said| said.subjects).unwrap_or_default()
+            }
+        };
+        let shortest = subjects.iter().filter_map(|subject| subject.iter().next());
+        shortest.map(|(hash, _)| hash).chain([Hash::Sha256]).collect()
+    }
+
+    /// The certificates of each of its signatures.
+    pub(super) fn chains(&self) -> Vec<&Chain> {
+        match &self.bundle.content {
+            Content::Message { chain, .. } => vec![chain],
+            Content::Attestation(envelope) => {
+                envelope.signatures.iter().map(|signature| &signature.chain).collect()
+            }
+        }
+    }
+
+    /// Checks that `key` signed it, and only then reads what it says.
+    pub(super) fn open(
+        &self,
+        key: &PublicKey,
+        target: Option<Target<'_>>,
+    ) -> Result<(&'static str, Said), Refusal> {
+        let (scheme, said) = match (&self.bundle.content, &self.image_document) {
+            (Content::Attestation(envelope), _) => {
+                let scheme =
+                    envelope.verify(key).map_err(|why| lacking_form(envelope).unwrap_or(why));
+                (scheme?, Said::in_envelope(envelope)?)
+            }
+            (Content::Message { signature, .. }, Some(document)) => {
+                let scheme = key.verify(document, signature)?;
+                (scheme, Said::plainly(Digest::of(document), cosign::image_in(document)?))
+            }
+            (Content::Message { signature, claimed, .. }, None) => {
+                open_plain(key, signature, claimed, target)?
+            }
+        };
+        match target {
+            Some(Target { digests, .. })
+                if !said.subjects.iter().any(|s| s.agrees_with(digests)) =>
+            {
+                Err(mistaken(&said.subjects, digests))
+            }
+            _ => Ok((scheme, said)),
+        }
+    }
+}
+
+/// With no target the bundle's hint is taken for the digest. Anyone can make up a digest that
+/// an ECDSA signature fits, but nobody can then find an artifact that has it.
+fn open_plain(
+    key: &PublicKey,
+    signature: &[u8],
+    claimed: &ArtifactDigests,
+    target: Option<Target<'_>>,
+) -> Result<(&'static str, Said), Refusal> {
+    let digests = target.map_or(claimed, |target| target.digests);
+    if claimed.iter().next().is_some() && !claimed.agrees_with(digests) {
+        return Err(mistaken(std::slice::from_ref(claimed), digests));
+    }
+    let digest = digests.sha256().ok_or_else(|| {
+        Refusal::Unsupported("checking a plain signature without its artifact's SHA-256".to_owned())
+    })?;
+    let scheme = match target.and_then(|target| target.content) {
+        Some(content) => key.verify(content, signature),
+        None => key.verify_digest(digest, signature),
+    };
+    Ok((scheme?, Said::plainly(digest, digest)))
+}
+
+/// Says if a signature failed because its signer did not follow DSSE.
+fn lacking_form(envelope: &Envelope) -> Option<Refusal> {
+    let statement = Statement::in_envelope(envelope).ok()?;
+    (statement.predicate_type == "https://model_signing/Digests/v0.1").then(|| {
+        Refusal::Unsupported("the format of model-signing 0.2; sign the model again".to_owned())
+    })
+}
+
+fn mistaken(subjects: &[ArtifactDigests], artifact: &ArtifactDigests) -> Refusal {
+    match subjects {
+        [] => "its statement has no subject".into(),
+        _ => {
+            format!("it is about {}, and the artifact is {artifact}", first_of(subjects, 3)).into()
+        }
+    }
+}
+
+impl From<Bundle> for Signature {
+    fn from(bundle: Bundle) -> Self {
+        Self { bundle, image_document: None }
+    }
+}
+
+impl Said {
+    fn plainly(id: Digest, subject: Digest) -> Self {
+        Self { id, subjects: vec![subject.into()], statement: None }
+    }
+
+    fn in_envelope(envelope: &Envelope) -> Result<Self, String> {
+        let statement = Statement::in_envelope(envelope)?;
+        let subjects = statement.subject.iter().map(ArtifactDigests::from).collect();
+        Ok(Self { id: envelope.id(), subjects, statement: Some(statement) })
+    }
+}
+
+impl Endorsement {
+    /// The SHA-256 of each artifact that it is about.
+    pub fn subjects(&self) -> impl Iterator<Item = Digest> {
+        self.said.subjects.iter().filter_map(ArtifactDigests::sha256)
+    }
+
+    pub fn check_predicate_type(&self, wanted: &str) -> Result<(), String> {
+        match self.said.statement.as_ref().map(|statement| &statement.predicate_type) {
+            Some(signed) if signed == wanted => Ok(()),
+            Some(signed) => Err(format!("the signed predicate type is {}", quoted(signed))),
+            None => Err("it is a plain signature, with no predicate type".to_owned()),
+        }
+    }
+}

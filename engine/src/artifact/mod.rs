@@ -1,0 +1,21 @@
+//! Who vouches for an image, a model or a file, and what they say of it.
+//!
+//! Which pools that counts in is the business of [`crate::verify`].
+
+mod claim;
+mod cosign;
+mod endorsement;
+mod hasher;
+mod image;
+mod model;
+mod provider;
+mod transparency;
+mod trust;
+
+pub use claim::Claim;
+pub use endorsement::{Endorsement, Signature, Target};
+pub use hasher::PieceHasher;
+pub use image::{Blob, Blobs, Layout};
+pub use model::{Comparison, Entry, Fault, Found, Manifest, Piece};
+pub use transparency::TrustedRoot;
+pub use trust::{Identity, Signatory, Trust};

@@ -1,0 +1,144 @@
+//! Log entries, timestamps and keyless certificates, checked by the Sigstore project's verifier.
+//!
+//! That library looks at the machine's clock, only to refuse an entry or a log key from the
+//! future. Nothing is accepted on the strength of it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use sigstore_verify::types::{
+    Artifact, ArtifactDigest, Bundle, DerCertificate, DerPublicKey, HashAlgorithm,
+};
+use sigstore_verify::{
+    Error, Policy, PublicKeyVerificationPolicy, VerificationPolicy, Verifier, crypto, trust_root,
+};
+
+use super::endorsement::Said;
+use super::{Signature, provider};
+use crate::bounds;
+use crate::envelope::{Chain, Hash, PublicKey, Refusal};
+
+const NO_ENTRY: &str = "it has no log entry, which a trusted root requires";
+
+/// The certificate authorities, logs and timestamp authorities of one Sigstore instance.
+pub struct TrustedRoot(Box<Verifier>);
+
+/// What a trusted root is asked to vouch for, besides the log entries.
+#[derive(Clone, Copy)]
+pub(super) enum Proof<'a> {
+    Key(&'a PublicKey),
+    /// The caller checks the certificate, at the times that this gives.
+    OwnAuthority,
+    /// The certificate's chain and its certificate timestamp.
+    Keyless,
+}
+
+impl TrustedRoot {
+    pub fn from_json(text: &str) -> Result<Self, String> {
+        provider::install();
+        let unusable = |why: &dyn fmt::Display| format!("not a usable trusted root: {why}");
+        let root = trust_root::TrustedRoot::from_json(text).map_err(|error| unusable(&error))?;
+        Verifier::new(&root).map(Box::new).map(Self).map_err(|error| unusable(&error))
+    }
+
+    /// Checks that the signature is in a trusted log, and gives each time that is vouched for.
+    pub(super) fn signing_times(
+        &self,
+        signature: &Signature,
+        said: &Said,
+        content: Option<&[u8]>,
+        proof: Proof<'_>,
+    ) -> Result<Vec<Timestamp>, Refusal> {
+        let wire = signature.bundle.to_wire().ok_or(NO_ENTRY)?;
+        if count(&wire, "tlogEntries")? == 0 {
+            return Err(NO_ENTRY.into());
+        }
+        count(&wire, "timestampVerificationData/rfc3161Timestamps")?;
+        let bundle = Bundle::from_json(&wire.to_string()).map_err(|error| {
+            // The place would be in our rewriting of the bundle, and not in its file.
+            let why = error.to_string();
+            format!("not a valid bundle: {}", why.split(" at line ").next().unwrap_or_default())
+        })?;
+        // The caller compares the identity, for all kinds of certificate alike.
+        let policy: Box<dyn Policy> = match proof {
+            Proof::Key(key) => {
+                Box::new(PublicKeyVerificationPolicy::new(DerPublicKey::from_bytes(key.der())))
+            }
+            Proof::OwnAuthority => {
+                Box::new(VerificationPolicy::any_identity().skip_certificate_chain())
+            }
+            Proof::Keyless => Box::new(VerificationPolicy::any_identity()),
+        };
+        let artifact = match signature.image_document.as_deref().or(content) {
+            Some(bytes) => Artifact::from_blob(bytes),
+            None => Artifact::from_digest(any_subject(said)?),
+        };
+        let verified = self.0.verify(artifact, &bundle, policy.as_ref()).map_err(explain)?;
+        Ok(verified.verified_timestamps().to_vec())
+    }
+}
+
+impl fmt::Debug for TrustedRoot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TrustedRoot").finish_non_exhaustive()
+    }
+}
+
+/// The length of a list in the verification material, within the bound on signatures.
+fn count(bundle: &Value, list: &str) -> Result<usize, String> {
+    let items = bundle.pointer(&format!("/verificationMaterial/{list}")).and_then(Value::as_array);
+    match items.map_or(0, Vec::len) {
+        count @ ..=bounds::SIGNATURES => Ok(count),
+        _ => Err(format!("`{list}` has more than {} items", bounds::SIGNATURES)),
+    }
+}
+
+/// The library wants an artifact. Whether it is the right one has been settled already.
+fn any_subject(said: &Said) -> Result<ArtifactDigest, Refusal> {
+    let mut digests = said.subjects.iter().flat_map(|subject| subject.iter());
+    let usable = digests.find_map(|(hash, digest)| {
+        let algorithm = match hash {
+            Hash::Sha256 => HashAlgorithm::Sha2256,
+            Hash::Sha512 => HashAlgorithm::Sha2512,
+            Hash::Sha384 => return None,
+        };
+        ArtifactDigest::new(algorithm, digest.to_vec()).ok()
+    });
+    usable.ok_or_else(|| {
+        Refusal::Unsupported("a logged statement with no SHA-256 or SHA-512 subject".to_owned())
+    })
+}
+
+fn explain(error: Error) -> Refusal {
+    match error {
+        Error::UnsupportedArtifact(what)
+        | Error::UnsupportedBundle(what)
+        | Error::SignatureInvalid { source: crypto::Error::UnsupportedAlgorithm(what), .. } => {
+            Refusal::Unsupported(what)
+        }
+        other => Refusal::Invalid(other.to_string()),
+    }
+}
+
+/// Whom a certificate says it is for.
+pub(super) struct Holder {
+    pub(super) names: Vec<String>,
+    pub(super) issuer: Option<String>,
+    pub(super) repository: Option<String>,
+}
+
+impl Holder {
+    pub(super) fn of(chain: &Chain) -> Result<Self, String> {
+        provider::install();
+        let leaf = DerCertificate::from_bytes(chain.0.first().ok_or("the chain is empty")?);
+        let info = crypto::parse_certificate_info(&leaf).map_err(|error| error.to_string())?;
+        let older = info.ci_claims.deprecated_github.workflow_repository;
+        let older = older.map(|path| format!("https://github.com/{path}"));
+        Ok(Self {
+            names: info.identity.iter().map(ToString::to_string).collect(),
+            issuer: info.issuer,
+            repository: info.ci_claims.source_repository_uri.or(older),
+        })
+    }
+}

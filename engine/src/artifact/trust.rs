@@ -1,0 +1,205 @@
+//! Whose signature on an artifact is believed, and on what proof.
+
+use jiff::Timestamp;
+
+use super::endorsement::Said;
+use super::transparency::{Holder, Proof};
+use super::{Claim, Endorsement, Signature, Target, TrustedRoot};
+use crate::bounds::CLOCK_SKEW;
+use crate::envelope::{Authority, Chain, Content, PublicKey, Refusal};
+use crate::syntax::Digest;
+use crate::syntax::wording::quoted;
+
+/// Who must have signed.
+#[derive(Debug)]
+pub enum Signatory {
+    /// Any one of these keys.
+    Keys(Vec<PublicKey>),
+    /// A certificate from a private CA.
+    Authority(Authority),
+    /// A short-lived certificate from an authority of the trusted root.
+    Keyless,
+}
+
+/// What the signer's certificate must say. Each is compared whole.
+#[derive(Debug, Default)]
+pub struct Identity {
+    pub name: Option<String>,
+    /// The OIDC provider that vouched for the name.
+    pub issuer: Option<String>,
+    /// The repository that ran the signing workflow.
+    pub repository: Option<String>,
+}
+
+/// One signer, and what their signatures must come with.
+#[derive(Debug)]
+pub struct Trust {
+    signatory: Signatory,
+    identity: Identity,
+    /// With one, a log entry is required.
+    root: Option<TrustedRoot>,
+    /// With one, only provenance that names it counts.
+    builder: Option<String>,
+}
+
+/// One verification.
+struct Attempt<'a> {
+    signature: &'a Signature,
+    target: Option<Target<'a>>,
+    at: Timestamp,
+    is_revoked: &'a dyn Fn(Digest) -> bool,
+}
+
+impl Trust {
+    pub fn new(
+        signatory: Signatory,
+        identity: Identity,
+        root: Option<TrustedRoot>,
+        builder: Option<String>,
+    ) -> Result<Self, &'static str> {
+        let Identity { name, issuer, repository } = &identity;
+        match signatory {
+            Signatory::Keys(_) if name.is_some() || issuer.is_some() || repository.is_some() => {
+                Err("a key has no identity, issuer or repository: only a certificate does")
+            }
+            Signatory::Keyless if name.is_none() || issuer.is_none() => {
+                Err("a signer is a key, a CA, or an identity with its issuer")
+            }
+            Signatory::Keyless if root.is_none() => {
+                Err("an identity needs a trusted root, such as Sigstore's trusted_root.json")
+            }
+            _ => Ok(Self { signatory, identity, root, builder }),
+        }
+    }
+
+    /// Whether the artifact's digest is not enough to check this signature.
+    pub fn needs_content(&self, signature: &Signature) -> bool {
+        let streams = |key: &PublicKey| key.verifies_digests();
+        matches!(signature.bundle.content, Content::Message { .. })
+            && !match &self.signatory {
+                Signatory::Keys(keys) => keys.iter().all(streams),
+                _ => signature.chains().iter().flat_map(|c| c.leaf_key()).all(|key| streams(&key)),
+            }
+    }
+
+    /// Checks a signature as of `at`. With no `target`, it may be about any artifact.
+    pub fn verify(
+        &self,
+        signature: &Signature,
+        target: Option<Target<'_>>,
+        at: Timestamp,
+        is_revoked: &dyn Fn(Digest) -> bool,
+    ) -> Result<Endorsement, Refusal> {
+        let attempt = Attempt { signature, target, at, is_revoked };
+        let outcomes: Vec<_> = match &self.signatory {
+            Signatory::Keys(keys) => keys.iter().map(|key| self.by_key(&attempt, key)).collect(),
+            _ => signature.chains().iter().map(|chain| self.by_chain(&attempt, chain)).collect(),
+        };
+        // The longest-lived signature counts, or else the refusal that got furthest.
+        let best = outcomes.into_iter().max_by_key(|outcome| match outcome {
+            Ok(endorsement) => (Some(endorsement.until.unwrap_or(Timestamp::MAX)), true),
+            Err(refusal) => (None, *refusal != Refusal::mismatch()),
+        });
+        let endorsement = best.ok_or("it has no signature")??;
+        if let Some(builder) = &self.builder {
+            endorsement.claim.check_builder(builder)?;
+        }
+        Ok(endorsement)
+    }
+
+    /// The repository that ran the signing workflow, if it is neither the workflow's own nor
+    /// pinned. A reusable workflow has one identity for everybody who calls it.
+    pub fn unpinned_caller<'a>(&self, endorsement: &'a Endorsement) -> Option<&'a str> {
+        let repository = endorsement.repository.as_deref()?;
+        let owns_workflow = endorsement.signer.starts_with(&format!("{repository}/"));
+        (!owns_workflow && self.identity.repository.is_none()).then_some(repository)
+    }
+
+    fn by_key(&self, attempt: &Attempt<'_>, key: &PublicKey) -> Result<Endorsement, Refusal> {
+        let endorsement = attempt.open(key)?;
+        let times = self.signing_times(attempt, &endorsement.said, Proof::Key(key))?;
+        Ok(Endorsement { signed_at: times.into_iter().min(), ..endorsement })
+    }
+
+    fn by_chain(&self, attempt: &Attempt<'_>, chain: &Chain) -> Result<Endorsement, Refusal> {
+        if chain.is_empty() {
+            return Err("it has no certificate: it needs the key that signed it".into());
+        }
+        let endorsement = attempt.open(&chain.leaf_key()?)?;
+        let mut holder = Holder::of(chain)?;
+        let mut until = None;
+        let times = if let Signatory::Authority(authority) = &self.signatory {
+            let times = self.signing_times(attempt, &endorsement.said, Proof::OwnAuthority)?;
+            let certify = |at| authority.certify_code_signer(chain, at, attempt.is_revoked);
+            let certified = certify(times.first().copied().unwrap_or(attempt.at))?;
+            times.iter().skip(1).try_for_each(|time| certify(*time).map(drop))?;
+            holder.names.extend(certified.names);
+            until = times.is_empty().then_some(certified.until);
+            times
+        } else {
+            self.signing_times(attempt, &endorsement.said, Proof::Keyless)?
+        };
+        Ok(Endorsement {
+            signer: self.identity.check(&holder)?.unwrap_or(endorsement.signer),
+            repository: holder.repository,
+            signed_at: times.into_iter().min(),
+            until,
+            ..endorsement
+        })
+    }
+
+    fn signing_times(
+        &self,
+        attempt: &Attempt<'_>,
+        said: &Said,
+        proof: Proof<'_>,
+    ) -> Result<Vec<Timestamp>, Refusal> {
+        let Some(root) = &self.root else { return Ok(Vec::new()) };
+        let content = attempt.target.and_then(|target| target.content);
+        let times = root.signing_times(attempt.signature, said, content, proof)?;
+        match times.iter().find(|time| time.duration_since(attempt.at) > CLOCK_SKEW) {
+            Some(time) => Err(format!("it was signed at {time}, in the future").into()),
+            None => Ok(times),
+        }
+    }
+}
+
+impl Attempt<'_> {
+    fn open(&self, key: &PublicKey) -> Result<Endorsement, Refusal> {
+        let (scheme, said) = self.signature.open(key, self.target)?;
+        if (self.is_revoked)(key.fingerprint()) {
+            return Err(format!("its key, {}, is revoked", key.fingerprint()).into());
+        }
+        Ok(Endorsement {
+            id: said.id,
+            signer: format!("the key {}", key.fingerprint()),
+            scheme,
+            claim: said.statement.as_ref().map_or(Claim::Signature, Claim::of),
+            repository: None,
+            signed_at: None,
+            until: None,
+            said,
+        })
+    }
+}
+
+impl Identity {
+    /// Gives the name that the certificate goes by, if it has one.
+    fn check(&self, holder: &Holder) -> Result<Option<String>, String> {
+        let fields = [
+            ("identity", &self.name, holder.names.as_slice()),
+            ("issuer", &self.issuer, holder.issuer.as_slice()),
+            ("repository", &self.repository, holder.repository.as_slice()),
+        ];
+        for (field, wanted, certified) in fields {
+            if let Some(wanted) = wanted.as_ref().filter(|wanted| !certified.contains(wanted)) {
+                // Not cut short: workflow identities differ at their very end.
+                return Err(match certified.first() {
+                    Some(found) => format!("its {field} is `{found}`, not `{wanted}`"),
+                    None => format!("its certificate names no {field}, so not {}", quoted(wanted)),
+                });
+            }
+        }
+        Ok(self.name.as_ref().or(holder.names.first()).cloned())
+    }
+}

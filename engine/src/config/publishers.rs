@@ -1,0 +1,93 @@
+//! Whose signature on an artifact approves it, and in which pools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::Pool;
+use super::reading::{Reading, Text};
+use super::signers::{read_pools, usable_key};
+use crate::artifact::{Identity, Signatory, Trust, TrustedRoot};
+use crate::envelope::Authority;
+use crate::evidence::PoolName;
+
+const FORMS: &str = "give one of `keys`, `ca`, or `identity` with `issuer` and `trusted_root`";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenPublisher {
+    name: Text,
+    #[serde(default)]
+    keys: Vec<Text>,
+    ca: Option<Text>,
+    identity: Option<String>,
+    issuer: Option<String>,
+    repository: Option<String>,
+    trusted_root: Option<Text>,
+    builder: Option<String>,
+    pools: Vec<Text>,
+}
+
+/// One entry of `[[publishers]]`.
+#[derive(Debug)]
+pub(crate) struct Publisher {
+    pub(crate) name: String,
+    pub(crate) trust: Trust,
+    pub(crate) pools: BTreeSet<PoolName>,
+}
+
+pub(super) fn read(
+    written: &[WrittenPublisher],
+    pools: &BTreeMap<PoolName, Pool>,
+    reading: &mut Reading<'_>,
+) -> Vec<Publisher> {
+    let mut names = BTreeSet::new();
+    let mut publishers = Vec::new();
+    for entry in written {
+        let name = entry.name.get_ref();
+        if !names.insert(name) {
+            reading.report(
+                &entry.name,
+                format!("two publishers are called `{name}`"),
+                "rename one",
+            );
+        }
+        if entry.pools.is_empty() {
+            let message = format!("the publisher `{name}` approves nothing");
+            reading.report(&entry.name, message, "list its `pools`");
+        }
+        let pools = entry.pools.iter().flat_map(|pool| read_pools(pool, pools, reading)).collect();
+        let trust = entry.trust(reading);
+        publishers.extend(trust.map(|trust| Publisher { name: name.clone(), trust, pools }));
+    }
+    publishers
+}
+
+impl WrittenPublisher {
+    /// `None` once a problem has been reported.
+    fn trust(&self, reading: &mut Reading<'_>) -> Option<Trust> {
+        let signatory = match (self.keys.as_slice(), &self.ca) {
+            ([], None) => Ok(Signatory::Keyless),
+            ([], Some(path)) => Ok(Signatory::Authority(reading.load(path, Authority::from_pem)?)),
+            (paths, None) => Ok(Signatory::Keys(
+                paths.iter().filter_map(|path| reading.load(path, usable_key)).collect(),
+            )),
+            (_, Some(_)) => Err("it has both `keys` and `ca`"),
+        };
+        let root = match &self.trusted_root {
+            Some(path) => Some(reading.load(path, TrustedRoot::from_json)?),
+            None => None,
+        };
+        let identity = Identity {
+            name: self.identity.clone(),
+            issuer: self.issuer.clone(),
+            repository: self.repository.clone(),
+        };
+        let trust = signatory
+            .and_then(|signatory| Trust::new(signatory, identity, root, self.builder.clone()));
+        let name = self.name.get_ref();
+        let report =
+            |why| reading.report(&self.name, format!("the publisher `{name}`: {why}"), FORMS);
+        trust.map_err(report).ok()
+    }
+}

@@ -1,0 +1,131 @@
+//! A publisher's signature on an artifact counts as a release of it, in the publisher's pools.
+
+use jiff::{SignedDuration, Timestamp};
+use rayon::prelude::*;
+
+use super::{Intake, Verified, Verifier};
+use crate::artifact::{Claim, Endorsement, Layout, Manifest, Signature};
+use crate::config::Publisher;
+use crate::envelope;
+use crate::evidence::{Basis, Body, Evidence, Header, NamedDigest, Release};
+use crate::syntax::text;
+use crate::syntax::wording::duration;
+
+impl Verifier<'_> {
+    /// Verifies every bundle, envelope and model signature in one file.
+    pub fn signatures(&self, name: &str, bytes: &[u8]) -> Intake {
+        let text = text::decode(bytes);
+        let items = envelope::split(&text);
+        if items.is_empty() {
+            return Intake::rejecting(name, "the file is empty");
+        }
+        let intakes = items.par_iter().map(|(line, item)| {
+            let shown = if items.len() > 1 { format!("{name}:{line}") } else { name.to_owned() };
+            self.approvals(&shown, (name, *line), &Signature::parse(item))
+        });
+        intakes.reduce(Intake::default, Intake::merge)
+    }
+
+    /// Verifies every signature in a saved image. A runtime checks the layers when it pulls them.
+    pub fn layout(&self, name: &str, layout: &Layout) -> Intake {
+        if layout.signatures.is_empty() {
+            return Intake::rejecting(name, "the saved image has no signature");
+        }
+        let intakes = layout.signatures.par_iter().map(|(layer, signature)| {
+            let blob = format!("{name}/blobs/sha256/{}", layer.hex());
+            self.approvals(&blob, (&blob, 1), signature)
+        });
+        intakes.reduce(Intake::default, Intake::merge)
+    }
+
+    fn approvals(
+        &self,
+        shown: &str,
+        source: (&str, usize),
+        signature: &Result<Signature, String>,
+    ) -> Intake {
+        let signature = match signature {
+            Ok(signature) => signature,
+            Err(reason) => return Intake::rejecting(shown, reason),
+        };
+        let mut intake = Intake::default();
+        let mut refusals = Vec::new();
+        for publisher in &self.config.publishers {
+            match self.endorsement(publisher, signature) {
+                Ok((endorsement, until)) => {
+                    intake.verified.extend(releases(publisher, &endorsement, until, source));
+                }
+                Err(why) => refusals.push(format!("for the publisher `{}`, {why}", publisher.name)),
+            }
+        }
+        match (intake.verified.as_slice(), refusals.as_slice()) {
+            ([], []) => Intake::rejecting(shown, "poolproof.toml lists no [[publishers]]"),
+            ([], _) => Intake::rejecting(shown, &refusals.join("; ")),
+            _ => intake,
+        }
+    }
+
+    /// What the publisher approves by this signature, and until when.
+    fn endorsement(
+        &self,
+        publisher: &Publisher,
+        signature: &Signature,
+    ) -> Result<(Endorsement, Timestamp), String> {
+        let is_revoked = |key| self.config.revoked_keys.contains(&key);
+        let verified = publisher.trust.verify(signature, None, self.at, &is_revoked);
+        let endorsement = verified.map_err(|refusal| refusal.to_string())?;
+        endorsement.claim.check_approves()?;
+        if let Some(caller) = publisher.trust.unpinned_caller(&endorsement) {
+            return Err(format!(
+                "anyone can call its signing workflow: set `repository = \"{caller}\"` if that is \
+                 the caller you trust"
+            ));
+        }
+        if endorsement.claim == Claim::Model {
+            Manifest::of(&endorsement).map_err(|refusal| refusal.to_string())?;
+        }
+        if endorsement.subjects().next().is_none() {
+            return Err("it has no `sha256` subject, which is how workloads name artifacts".into());
+        }
+        if self.config.revoked_documents.contains(&endorsement.id) {
+            return Err(format!("the document {} is revoked", endorsement.id));
+        }
+        let until = self.aged(&endorsement)?.min(endorsement.until.unwrap_or(Timestamp::MAX));
+        Ok((endorsement, until))
+    }
+
+    /// When the site's maximum age for releases ends it.
+    fn aged(&self, endorsement: &Endorsement) -> Result<Timestamp, String> {
+        let life = self.config.max_ages.get(&Release::KIND);
+        let Some(life) = life.filter(|life| **life < SignedDuration::MAX) else {
+            return Ok(Timestamp::MAX);
+        };
+        let limit = format!("[max_age] allows a release {}", duration(*life));
+        let signed_at = endorsement.signed_at;
+        let signed_at = signed_at.ok_or(format!("no log proves its age, and {limit}"))?;
+        match signed_at.checked_add(*life).unwrap_or(Timestamp::MAX) {
+            end if end < self.at => Err(format!("it was signed at {signed_at}, and {limit}")),
+            end => Ok(end),
+        }
+    }
+}
+
+fn releases(
+    publisher: &Publisher,
+    endorsement: &Endorsement,
+    until: Timestamp,
+    (file, line): (&str, usize),
+) -> impl Iterator<Item = Verified> {
+    let named = |digest| NamedDigest { name: file.to_owned(), digest };
+    let release = Release { until, artifacts: endorsement.subjects().map(named).collect() };
+    let observed_at = endorsement.signed_at.unwrap_or(Timestamp::UNIX_EPOCH);
+    publisher.pools.iter().map(move |pool| Verified {
+        id: endorsement.id,
+        source: (file.to_owned(), line),
+        kind: Release::KIND,
+        header: Header { pool: pool.clone(), node: None, observed_at, boot_id: None },
+        basis: Basis::Declared,
+        expires_at: until,
+        content: Ok(Evidence::Release(release.clone())),
+    })
+}

@@ -1,0 +1,67 @@
+//! Comparing large files with their digests, on all cores.
+
+use std::cmp::Reverse;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use poolproof_engine::artifact::{Piece, PieceHasher};
+use poolproof_engine::syntax::Problem;
+use rayon::prelude::*;
+
+use crate::files;
+
+/// Small enough to stay in a core's cache between the read and the hash.
+const BLOCK_BYTES: usize = 256 * 1024;
+
+/// Hears how a long job is going.
+pub trait Progress: Sync {
+    fn start(&self, total_bytes: u64);
+    fn advance(&self, bytes: u64);
+}
+
+/// The paths of the pieces that lack their digest. `locate` says where a path is on disk.
+pub(crate) fn changed(
+    mut pieces: Vec<Piece>,
+    hasher: &PieceHasher,
+    locate: impl Fn(&str) -> PathBuf + Sync,
+    progress: &dyn Progress,
+) -> Result<Vec<String>, Problem> {
+    progress.start(pieces.iter().map(length).fold(0, u64::saturating_add));
+    // Each core takes the largest piece left, so that none is left alone with one at the end.
+    pieces.sort_by_key(|piece| Reverse(length(piece)));
+    let outcomes = pieces.into_iter().par_bridge().map_init(
+        || vec![0; BLOCK_BYTES],
+        |block, piece| {
+            let path = locate(&piece.path);
+            let digest = File::open(&path)
+                .and_then(|file| hash(file, &piece, hasher.clone(), block, progress))
+                .map_err(|error| files::problem(&path, &error))?;
+            Ok((digest != piece.digest).then_some(piece.path))
+        },
+    );
+    outcomes.filter_map(Result::transpose).collect()
+}
+
+fn length(piece: &Piece) -> u64 {
+    piece.bytes.end.saturating_sub(piece.bytes.start)
+}
+
+fn hash(
+    mut file: File,
+    piece: &Piece,
+    mut hasher: PieceHasher,
+    block: &mut [u8],
+    progress: &dyn Progress,
+) -> io::Result<Vec<u8>> {
+    file.seek(SeekFrom::Start(piece.bytes.start))?;
+    let mut rest = file.take(length(piece));
+    loop {
+        let read = rest.read(block)?;
+        let Some(bytes) = block.get(..read).filter(|bytes| !bytes.is_empty()) else {
+            return Ok(hasher.finish());
+        };
+        hasher.update(bytes);
+        progress.advance(read as u64);
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading an image that was saved as an OCI layout.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use poolproof_engine::artifact::{Layout, Piece, PieceHasher};
+use poolproof_engine::bounds;
+use poolproof_engine::syntax::{Digest, Problem};
+
+use crate::{Progress, files, hashing};
+
+/// Whether a folder says that it is an OCI layout.
+pub fn is_layout(folder: &Path) -> bool {
+    folder.join("oci-layout").is_file()
+}
+
+/// Reads a layout's manifests and signatures, and none of its layers.
+pub fn read_layout(folder: &Path) -> Result<Layout, String> {
+    let read = |name: &str| {
+        let bytes = size_within(folder, name)?
+            .map(|_| files::read_limited(&folder.join(name), bounds::ENVELOPE_BYTES));
+        bytes.transpose().map_err(|problem| format!("{name}: {}", problem.message))
+    };
+    let index = read("index.json")?.ok_or("it has no index.json")?;
+    Layout::read(&index, &|digest| read(&blob_name(digest)))
+}
+
+/// How an image's layers and configurations compare with its manifests.
+#[derive(Debug, Default)]
+pub struct Parts {
+    /// Each with what is wrong with it.
+    pub faults: Vec<String>,
+    pub absent: Vec<Digest>,
+}
+
+pub fn check_parts(
+    folder: &Path,
+    layout: &Layout,
+    progress: &dyn Progress,
+) -> Result<Parts, Problem> {
+    let mut parts = Parts::default();
+    let mut pieces = Vec::new();
+    for blob in &layout.parts {
+        let path = blob_name(blob.digest);
+        match size_within(folder, &path) {
+            Ok(None) => parts.absent.push(blob.digest),
+            Ok(Some(size)) if size == blob.size => {
+                pieces.push(Piece { path, bytes: 0..size, digest: blob.digest.bytes().to_vec() });
+            }
+            Ok(Some(size)) => {
+                parts
+                    .faults
+                    .push(format!("{path} has {size} bytes, and its `size` is {}", blob.size));
+            }
+            Err(why) => parts.faults.push(why),
+        }
+    }
+    let locate = |path: &str| -> PathBuf { folder.join(path) };
+    let changed = hashing::changed(pieces, &PieceHasher::sha256(), locate, progress)?;
+    let changed = changed.iter().map(|path| format!("{path} has other content than its name says"));
+    parts.faults.extend(changed);
+    parts.faults.sort();
+    Ok(parts)
+}
+
+fn blob_name(digest: Digest) -> String {
+    format!("blobs/sha256/{}", digest.hex())
+}
+
+/// The size of a file of the layout, or `None` if there is none.
+fn size_within(folder: &Path, name: &str) -> Result<Option<u64>, String> {
+    match files::size_within(folder, &folder.join(name)) {
+        Ok(Some(size)) => Ok(Some(size)),
+        Ok(None) => Err(format!("{name} is not a regular file inside the layout")),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(format!("{name}: {}", files::problem(folder, &error).message)),
+    }
+}

@@ -1,0 +1,93 @@
+//! Comparing a model's folder with its signed list of files.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use poolproof_engine::artifact::{Comparison, Entry, Fault, Found, Manifest};
+use poolproof_engine::syntax::Problem;
+use walkdir::{DirEntry, WalkDir};
+
+use crate::{Progress, files, hashing};
+
+/// How a model differs from what was signed.
+#[derive(Debug)]
+pub struct Differences {
+    pub faults: BTreeMap<String, Fault>,
+    /// What was passed over, and so is vouched for by nobody.
+    pub unchecked: Vec<String>,
+}
+
+/// Checks a folder, or a model that is one file. Only what is found there is ever opened: a
+/// signed name is compared, and never followed.
+pub fn check_model(
+    model: &Path,
+    manifest: &Manifest,
+    progress: &dyn Progress,
+) -> Result<Differences, Problem> {
+    let metadata = model.metadata().map_err(|error| files::problem(model, &error))?;
+    let entries = if metadata.is_dir() {
+        entries_in(model, manifest)?
+    } else {
+        let name = model.file_name().unwrap_or_default().to_string_lossy();
+        let found = match metadata.is_file() {
+            true => Found::File { size: metadata.len() },
+            false => Found::Unusable(Fault::NotAFile),
+        };
+        vec![Entry { path: manifest.lone_path(&name).to_owned(), found }]
+    };
+    let Comparison { mut faults, unchecked, pieces } = manifest.compare(entries);
+    let locate = |path: &str| if metadata.is_dir() { model.join(path) } else { model.to_owned() };
+    let changed = hashing::changed(pieces, &manifest.hasher(), locate, progress)?;
+    faults.extend(changed.into_iter().map(|path| (path, Fault::Changed)));
+    Ok(Differences { faults, unchecked })
+}
+
+/// A path from the model's folder, spelt as a signature would.
+pub fn signed_name(relative: &Path) -> String {
+    let parts = relative.components().filter(|part| *part != Component::CurDir);
+    parts.map(|part| part.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/")
+}
+
+fn entries_in(folder: &Path, manifest: &Manifest) -> Result<Vec<Entry>, Problem> {
+    let mut entries = Vec::new();
+    let mut walk = WalkDir::new(folder).min_depth(1).into_iter();
+    while let Some(entry) = walk.next() {
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(folder).to_owned();
+            files::problem(
+                &path,
+                &error.into_io_error().unwrap_or(std::io::ErrorKind::Other.into()),
+            )
+        })?;
+        let relative = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        let mut path = signed_name(relative);
+        if entry.file_type().is_dir() {
+            if !manifest.passes_over(&path) {
+                continue;
+            }
+            walk.skip_current_dir();
+        }
+        let found = if relative.to_str().is_some() {
+            examine(folder, &entry)?
+        } else {
+            // The mark keeps it apart from a signed name that is spelt with U+FFFD.
+            path.push('\0');
+            Found::Unusable(Fault::NotAFile)
+        };
+        entries.push(Entry { path, found });
+    }
+    Ok(entries)
+}
+
+fn examine(folder: &Path, entry: &DirEntry) -> Result<Found, Problem> {
+    let path = entry.path();
+    Ok(if entry.file_type().is_file() {
+        let metadata = path.metadata().map_err(|error| files::problem(path, &error))?;
+        Found::File { size: metadata.len() }
+    } else if entry.file_type().is_symlink() {
+        let size = files::size_within(folder, path).ok().flatten();
+        size.map_or(Found::Unusable(Fault::LinkLeaves), |size| Found::Link { size })
+    } else {
+        Found::Unusable(Fault::NotAFile)
+    })
+}
