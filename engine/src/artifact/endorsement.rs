@@ -30,7 +30,6 @@ pub struct Target<'a> {
 
 /// What a trusted signer said. Only [`super::Trust`] makes one.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Endorsement {
     /// The SHA-256 of what was signed, by which a site revokes it.
     pub id: Digest,
@@ -175,6 +174,16 @@ impl Endorsement {
     /// The SHA-256 of each artifact that it is about.
     pub fn subjects(&self) -> impl Iterator<Item = Digest> {
         self.said.subjects.iter().filter_map(ArtifactDigests::sha256)
+    }
+
+    /// Checks that it is about one of these artifacts, if there are any.
+    pub fn check_about(&self, artifacts: &BTreeSet<Digest>) -> Result<(), Refusal> {
+        match artifacts.first() {
+            Some(first) if !self.subjects().any(|subject| artifacts.contains(&subject)) => {
+                Err(mistaken(&self.said.subjects, &(*first).into()))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn check_predicate_type(&self, wanted: &str) -> Result<(), String> {

@@ -29,9 +29,9 @@ pub struct TrustedRoot(Box<Verifier>);
 pub(super) enum Proof<'a> {
     Key(&'a PublicKey),
     /// The caller checks the certificate, at the times that this gives.
-    OwnAuthority,
+    OwnAuthority(&'a Chain),
     /// The certificate's chain and its certificate timestamp.
-    Keyless,
+    Keyless(&'a Chain),
 }
 
 impl TrustedRoot {
@@ -60,15 +60,21 @@ impl TrustedRoot {
             let why = error.to_string();
             format!("not a valid bundle: {}", why.split(" at line ").next().unwrap_or_default())
         })?;
-        // The caller compares the identity, for all kinds of certificate alike.
+        // The caller compares the identity, so the library must vouch for that same certificate.
+        if let Proof::OwnAuthority(chain) | Proof::Keyless(chain) = proof
+            && bundle.signing_certificate().map(DerCertificate::as_bytes)
+                != chain.0.first().map(Vec::as_slice)
+        {
+            return Err("it is not clear which of its certificates signed it".into());
+        }
         let policy: Box<dyn Policy> = match proof {
             Proof::Key(key) => {
                 Box::new(PublicKeyVerificationPolicy::new(DerPublicKey::from_bytes(key.der())))
             }
-            Proof::OwnAuthority => {
+            Proof::OwnAuthority(_) => {
                 Box::new(VerificationPolicy::any_identity().skip_certificate_chain())
             }
-            Proof::Keyless => Box::new(VerificationPolicy::any_identity()),
+            Proof::Keyless(_) => Box::new(VerificationPolicy::any_identity()),
         };
         let artifact = match signature.image_document.as_deref().or(content) {
             Some(bytes) => Artifact::from_blob(bytes),

@@ -129,7 +129,8 @@ impl Trust {
         let mut holder = Holder::of(chain)?;
         let mut until = None;
         let times = if let Signatory::Authority(authority) = &self.signatory {
-            let times = self.signing_times(attempt, &endorsement.said, Proof::OwnAuthority)?;
+            let times =
+                self.signing_times(attempt, &endorsement.said, Proof::OwnAuthority(chain))?;
             let certify = |at| authority.certify_code_signer(chain, at, attempt.is_revoked);
             let certified = certify(times.first().copied().unwrap_or(attempt.at))?;
             times.iter().skip(1).try_for_each(|time| certify(*time).map(drop))?;
@@ -137,7 +138,7 @@ impl Trust {
             until = times.is_empty().then_some(certified.until);
             times
         } else {
-            self.signing_times(attempt, &endorsement.said, Proof::Keyless)?
+            self.signing_times(attempt, &endorsement.said, Proof::Keyless(chain))?
         };
         Ok(Endorsement {
             signer: self.identity.check(&holder)?.unwrap_or(endorsement.signer),

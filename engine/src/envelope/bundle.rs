@@ -175,6 +175,9 @@ impl Bundle {
 
 impl WireMaterial {
     fn chain(self) -> Result<Chain, String> {
+        if self.certificate.is_some() && self.x509_certificate_chain.is_some() {
+            return Err("it has both a `certificate` and an `x509CertificateChain`".to_owned());
+        }
         let listed = self.x509_certificate_chain.into_iter().flat_map(|chain| chain.certificates);
         let certificates = self.certificate.into_iter().chain(listed);
         let ders = certificates.map(|entry| decode_base64("rawBytes", &entry.raw_bytes));

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use poolproof_engine::artifact::{Layout, Target};
+use poolproof_engine::artifact::Layout;
+use poolproof_engine::syntax::Problem;
 use poolproof_engine::syntax::wording::counted;
-use poolproof_engine::syntax::{Digest, Problem};
 
 use super::findings::{Findings, Status};
 use super::progress::Bar;
@@ -11,9 +11,12 @@ use super::trust::{Demand, TrustOptions};
 use crate::commands::Outcome;
 use crate::output::Output;
 
+const SAVING: &str = "save an image with `oras cp --recursive --to-oci-layout IMAGE DIR:latest`, or \
+                      with `cosign save` if its signatures are in cosign 2's format";
+
 #[derive(Args)]
 pub(crate) struct VerifyImage {
-    /// The image with its signatures, as `cosign save` writes it
+    /// The image with its signatures, as an OCI layout
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]
@@ -27,21 +30,21 @@ impl VerifyImage {
         let demand = self.trust.read()?;
         let name = self.folder.display().to_string();
         if !poolproof_site::is_layout(&self.folder) {
-            let hint = "save the image with `cosign save IMAGE --dir DIR`".to_owned();
+            let hint = SAVING.to_owned();
             let problem = Problem::new(name, "it is not a folder with an `oci-layout` file");
             return Err(problem.with_hint(hint).into());
         }
         let mut findings = Findings::default();
         let layout = match poolproof_site::read_layout(&self.folder) {
             Ok(layout) if layout.images.is_empty() => Err("it holds no image".to_owned()),
-            Ok(layout) if layout.signatures.is_empty() => Err("it holds no signature".to_owned()),
+            Ok(layout) if layout.signatures.is_empty() => {
+                Err(format!("it holds no signature; {SAVING}"))
+            }
             other => other,
         };
         let layout = layout.map_err(|why| findings.faults.push(why)).unwrap_or_default();
-        let statuses =
-            layout.images.iter().map(|image| judge(*image, &layout, &demand, &mut findings));
-        let worst = statuses.max().unwrap_or_default();
-        if worst == Status::Verified {
+        let signed = judge(&layout, &demand, &mut findings);
+        if signed == Status::Verified {
             let parts = poolproof_site::check_parts(&self.folder, &layout, &Bar::new())?;
             findings.faults.extend(parts.faults);
             if !parts.absent.is_empty() {
@@ -49,23 +52,34 @@ impl VerifyImage {
                 findings.not_checked.insert(format!("{absent} of the image that the folder lacks"));
             }
         }
-        findings.conclude(&name, worst, &self.output)
+        findings.conclude(&name, signed, &self.output)
     }
 }
 
-/// How the best of an image's signatures fares.
-fn judge(image: Digest, layout: &Layout, demand: &Demand, findings: &mut Findings) -> Status {
-    findings.artifacts.push(image);
-    let target = Target { digests: &image.into(), content: None };
-    let statuses = layout.signatures.iter().map(|(layer, signature)| {
-        let outcome = demand.check(signature, Some(target)).and_then(|endorsement| {
+/// Verified if each image has a signature that counts, and otherwise the mildest refusal.
+fn judge(layout: &Layout, demand: &Demand, findings: &mut Findings) -> Status {
+    findings.artifacts.extend(&layout.images);
+    let mut unsigned = layout.images.clone();
+    let mut refused = Status::Invalid;
+    for (layer, signature) in &layout.signatures {
+        let outcome = demand.check(signature, None).and_then(|endorsement| {
+            endorsement.check_about(&layout.images)?;
             // A signed scan of an image does not make it a signed image.
             if demand.predicate_type.is_none() {
                 endorsement.claim.check_approves()?;
             }
+            endorsement.subjects().for_each(|image| _ = unsigned.remove(&image));
             Ok(endorsement)
         });
-        findings.add(demand, format!("layer {:.12}", layer.hex()), outcome)
-    });
-    statuses.min().unwrap_or_default()
+        if findings.add(demand, format!("layer {:.12}", layer.hex()), outcome)
+            == Status::Unsupported
+        {
+            refused = Status::Unsupported;
+        }
+    }
+    if unsigned.len() == layout.images.len() {
+        return refused;
+    }
+    findings.faults.extend(unsigned.iter().map(|image| format!("the image {image} is not signed")));
+    if unsigned.is_empty() { Status::Verified } else { Status::Invalid }
 }

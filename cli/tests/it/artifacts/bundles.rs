@@ -3,12 +3,12 @@
 use poolproof_engine::syntax::Digest;
 use rcgen::{
     BasicConstraints, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, KeyUsagePurpose,
-    NameConstraints, date_time_ymd,
+    NameConstraints, SanType, date_time_ymd,
 };
 use serde_json::{Value, json};
 
 use super::sigstore::{ISSUER, Instance, NOON, WORKFLOW};
-use super::studio::{Ca, SCAN, SIGNED, Signer, ca_named, named, provenance, statement};
+use super::studio::{Ca, SCAN, SIGNED, Signer, base64, ca_named, named, provenance, statement};
 use crate::shell::{Ran, Shell};
 
 const CONTENT: &[u8] = b"weights";
@@ -163,6 +163,20 @@ fn a_keyless_bundle_needs_its_identity_its_root_and_a_log_entry_within_its_certi
         *changed.pointer_mut(&pointer).unwrap() = value;
         check(&changed).exits(1).prints(words);
     }
+}
+
+#[test]
+fn a_home_made_certificate_cannot_lend_its_identity_to_a_real_one() {
+    let shell = Shell::new();
+    let instance = Instance::new(&shell, "root");
+    let signer = instance.enrol("x");
+    let mut forged = named("forged");
+    forged.subject_alt_names = vec![SanType::Rfc822Name("boss@example.com".try_into().unwrap())];
+    let forged = json!({ "rawBytes": base64(forged.self_signed(&signer.pair).unwrap().der()) });
+    let mut bundle = instance.attest(&signer, &signed(), NOON);
+    bundle["verificationMaterial"]["certificate"] = forged;
+    let trust = format!("--identity boss@example.com --issuer {ISSUER} --trusted-root root.json");
+    verify(&shell, &bundle.to_string(), &trust).exits(1).prints("both a `certificate` and");
 }
 
 #[test]

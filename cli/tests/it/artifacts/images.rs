@@ -58,7 +58,7 @@ fn an_unsigned_image_cannot_ride_along_even_dressed_as_a_signature() {
             true => saved.list("image", saved.signature_layer(&signer, image)),
             false => saved.image("other layer"),
         };
-        shell.run(VERIFY).exits(1).prints(&format!("and the artifact is {rider}"));
+        shell.run(VERIFY).exits(1).prints(&format!("the image {rider} is not signed"));
     }
 }
 
@@ -85,5 +85,5 @@ fn a_damaged_layout_is_named_and_an_absent_layer_is_not_checked() {
         after(&damage).exits(1).prints(words);
     }
     after(&format!("rm {layer}")).exits(0).prints("Not checked: 1 blob of the image");
-    after("rm saved/oci-layout").refuses("cosign save");
+    after("rm saved/oci-layout").refuses("oras cp");
 }
