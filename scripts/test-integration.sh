@@ -6,14 +6,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/tools.sh
 source scripts/tools.sh
 
-corpus=${POOLPROOF_CORPUS:-../shared/corpus}
-if [[ ! -f $corpus/tools/EXPECTED.tsv ]]; then
-  echo "no corpus in $corpus: set POOLPROOF_CORPUS" >&2
-  exit 2
-fi
-POOLPROOF_CORPUS=$(realpath "$corpus")
-export POOLPROOF_CORPUS
-
+need_corpus
 need_debian openssl
 need_debian cvc5
 need_debian git
@@ -21,6 +14,9 @@ need_debian swtpm
 need_debian tpm2_quote tpm2-tools
 need_pypi check-jsonschema
 need_pypi pre-commit
+need_pypi model_signing certifi pyOpenSSL
 need_conda cosign 3.0.4
+need_conda crane 0.21.6
+need_conda oras 1.2.3
 
 cargo test --workspace --locked --tests -- --ignored "$@"

@@ -25,12 +25,24 @@ need_conda() {
   PATH=$prefix/bin:$PATH
 }
 
-# need_pypi PROGRAM: puts PyPI's package of that name on the path, in an environment of its own.
+# need_pypi PROGRAM [PACKAGE]...: puts PyPI's package of that name on the path, in an environment of
+# its own, with any packages that it needs and does not declare.
 need_pypi() {
   local prefix=$PWD/target/tools/$1
   if [[ ! -x $prefix/bin/$1 ]]; then
     python3 -m venv --clear "$prefix"
-    "$prefix/bin/pip" install --quiet --disable-pip-version-check "$1"
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check "$@"
   fi
   PATH=$PATH:$prefix/bin
+}
+
+# need_corpus: exports the full path of the corpus. By default it is beside the checkout.
+need_corpus() {
+  local corpus=${POOLPROOF_CORPUS:-../shared/corpus}
+  if [[ ! -f $corpus/tools/EXPECTED.tsv ]]; then
+    echo "no corpus in $corpus: set POOLPROOF_CORPUS" >&2
+    exit 2
+  fi
+  POOLPROOF_CORPUS=$(realpath "$corpus")
+  export POOLPROOF_CORPUS
 }

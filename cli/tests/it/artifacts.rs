@@ -2,6 +2,7 @@
 
 mod bundles;
 mod images;
+mod live;
 mod models;
 mod publishers;
 mod sigstore;
