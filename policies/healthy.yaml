@@ -13,6 +13,9 @@ inventory.mismatched_gpus: 0
 inventory.gpus: 8
 inventory.models: [NVIDIA H100 80GB HBM3]
 attestation.verified: true
+attestation.gpus_verified: true
+attestation.host_verified: true
+attestation.confidential: true
 tenancy.strangers: 0
 neighbours.sensitive: 0
 neighbours.unapproved: 0
@@ -31,6 +34,7 @@ driver.toolkit_fixed: true
 driver.debug_open: false
 driver.branch: 580
 runtime.changed_files: 0
+runtime.unattested_files: 0
 runtime.unapproved_containers: 0
 memory.scrub_disabled: false
 memory.uncleared_gpus: 0

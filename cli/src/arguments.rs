@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use poolproof_collect::Input;
 use poolproof_engine::bounds;
 use poolproof_engine::evidence::NodeName;
-use poolproof_engine::syntax::hostlist;
+use poolproof_engine::hardware::nvidia::Presented;
+use poolproof_engine::syntax::{Problem, hostlist, text};
 
 use crate::output::{self, Failure};
 
@@ -35,6 +36,14 @@ pub(crate) enum Moment {
 }
 
 impl Moment {
+    /// A document that is dated ahead would turn fresh by itself, long after it was true.
+    pub(crate) fn refuse_future(time: Timestamp) -> Result<(), String> {
+        if time.duration_since(Self::Now.resolve()) > bounds::CLOCK_SKEW {
+            return Err(format!("dated {time}, in the future"));
+        }
+        Ok(())
+    }
+
     /// The only place that reads the clock.
     pub(crate) fn resolve(self) -> Timestamp {
         match self {
@@ -119,4 +128,21 @@ pub(crate) fn read_input(path: &Path) -> Result<Input, Failure> {
         path.display().to_string()
     };
     Ok(Input { name, bytes })
+}
+
+/// A list of GPU reports, or a single one if its `chain` is given.
+pub(crate) fn read_reports(file: &Path, chain: Option<&Path>) -> Result<Vec<Presented>, Failure> {
+    let bytes = poolproof_site::read_limited(file, bounds::ENVELOPE_BYTES)?;
+    let text = text::decode(&bytes);
+    let reports = match (text.trim_start().starts_with(['[', '{']), chain) {
+        (true, None) => Presented::list(&text),
+        (true, Some(_)) => Err("a list holds its own certificates: leave out --chain".to_owned()),
+        (false, None) => Err("it is not a JSON list; for a single report, give --chain".to_owned()),
+        (false, Some(chain)) => {
+            let chain = poolproof_site::read_source(chain, bounds::POLICY_FILE_BYTES)?;
+            let report = Presented::bare(&bytes, &chain.text);
+            return Ok(vec![report.map_err(|why| Problem::new(&chain.name, why))?]);
+        }
+    };
+    Ok(reports.map_err(|why| Problem::new(file.display().to_string(), why))?)
 }

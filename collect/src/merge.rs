@@ -31,6 +31,9 @@ pub(crate) fn merge(whole: &mut Evidence, part: Evidence) -> bool {
                 .into_iter()
                 .all(|(known, new)| new.is_none_or(|new| *known.get_or_insert(new) == new));
         }
+        (Evidence::GpuAttestation(whole), Evidence::GpuAttestation(part)) => {
+            whole.devices.extend(part.devices);
+        }
         (Evidence::Faults(whole), Evidence::Faults(part)) => whole.xids.extend(part.xids),
         (Evidence::Artifacts(whole), Evidence::Artifacts(part)) => whole.files.extend(part.files),
         (Evidence::DevicePlugin(whole), Evidence::DevicePlugin(part)) => {

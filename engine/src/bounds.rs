@@ -12,6 +12,8 @@ pub const EVIDENCE_FILE_BYTES: u64 = 1024 * MIB;
 pub const TOOL_OUTPUT_BYTES: u64 = 4096 * MIB;
 /// The size of one policy, key or certificate file.
 pub const POLICY_FILE_BYTES: u64 = MIB;
+/// The size of one of NVIDIA's manifests or OCSP replies, as it is served.
+pub const REFERENCE_BYTES: u64 = 2 * MIB;
 /// The size of a site's configuration.
 pub const CONFIG_BYTES: u64 = 64 * MIB;
 /// The depth of JSON, YAML, XML and Cedar.

@@ -58,3 +58,16 @@
   class: general
   given: { driver.fixed: false }
   expect: { driver.patched: not-applicable }
+
+- name: a site requires IMA, and the log lacks a file
+  given: { limits.require_ima: true, runtime.unattested_files: 1 }
+  expect: { runtime.unchanged: fail }
+
+- name: a site requires IMA, and has no log
+  given: { limits.require_ima: true }
+  without: [runtime.unattested_files]
+  expect: { runtime.unchanged: missing }
+
+- name: a site requires IMA, and the log has every file
+  given: { limits.require_ima: true }
+  expect: { runtime.unchanged: pass }

@@ -56,3 +56,43 @@
 - name: a dedicated pool needs none
   without: [attestation]
   expect: { attestation.hardware: not-applicable }
+
+- name: a quote will do where the GPUs cannot attest
+  given: { dedicated: false, principal.owns_pool: false }
+  without: [attestation.gpus_verified, attestation.confidential]
+  expect: { attestation.hardware: pass }
+
+- name: a site requires the GPUs' reports, and has only a quote
+  given: { limits.require_gpu_attestation: true }
+  without: [attestation.gpus_verified]
+  expect: { attestation.hardware: missing }
+
+- name: a site requires a quote, and has only the GPUs' reports
+  given: { limits.require_tpm_quote: true }
+  without: [attestation.host_verified]
+  expect: { attestation.hardware: missing }
+
+- name: confidential mode is required and on
+  given: { limits.require_confidential_mode: true }
+  expect: { attestation.hardware: pass }
+
+- name: confidential mode is required and off
+  given: { limits.require_confidential_mode: true, attestation.confidential: false }
+  expect: { attestation.hardware: fail }
+
+- name: confidential mode has only the driver's word
+  given: { limits.require_confidential_mode: true }
+  without: [attestation.gpus_verified]
+  expect: { attestation.hardware: missing }
+
+- name: both forms are required and hold
+  given: { limits.require_gpu_attestation: true, limits.require_tpm_quote: true }
+  expect: { attestation.hardware: pass }
+
+- name: both forms are required and fail
+  given:
+    limits.require_gpu_attestation: true
+    limits.require_tpm_quote: true
+    attestation.gpus_verified: false
+    attestation.host_verified: false
+  expect: { attestation.hardware: fail }

@@ -73,5 +73,12 @@ unless
   resource has runtime.changed_files &&
   resource.runtime.changed_files == 0 &&
   resource has runtime.unapproved_containers &&
-  resource.runtime.unapproved_containers == 0
+  resource.runtime.unapproved_containers == 0 &&
+  (if
+     context.limits.require_ima
+   then
+     resource has runtime.unattested_files &&
+     resource.runtime.unattested_files == 0
+   else
+     true)
 };

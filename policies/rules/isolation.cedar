@@ -45,7 +45,7 @@ unless
 @id("attestation.hardware")
 @title("A shared node proves its state with a chip's key")
 @reason("Tenants who share a node cannot rest on the word of software that any of them might have subverted.")
-@remedy("Dedicate the pool to one tenant, or keep it for general work")
+@remedy("Attest again under a new challenge. If a chip, firmware or boot changed on purpose, sign a new inventory or baseline; if not, take the node out of service")
 @nist("IA-3 IA-3(4) SI-7(9) SR-4(3)")
 @ccm("DCS-08 IVS-04")
 @cis("1.1")
@@ -54,5 +54,38 @@ forbid (
   action == Action::"host",
   resource is Node
 )
-when { principal.sensitive && !resource.dedicated }
-unless { resource has attestation.verified && resource.attestation.verified };
+when
+{
+  principal.sensitive &&
+  (!resource.dedicated ||
+   context.limits.require_gpu_attestation ||
+   context.limits.require_tpm_quote ||
+   context.limits.require_confidential_mode)
+}
+unless
+{
+  resource has attestation.verified &&
+  resource.attestation.verified &&
+  (if
+     context.limits.require_gpu_attestation ||
+     context.limits.require_confidential_mode
+   then
+     resource has attestation.gpus_verified &&
+     resource.attestation.gpus_verified
+   else
+     true) &&
+  (if
+     context.limits.require_tpm_quote
+   then
+     resource has attestation.host_verified &&
+     resource.attestation.host_verified
+   else
+     true) &&
+  (if
+     context.limits.require_confidential_mode
+   then
+     resource has attestation.confidential &&
+     resource.attestation.confidential
+   else
+     true)
+};

@@ -19,6 +19,7 @@ pub const EVIDENCE: &[(&str, &str)] = evidence![
     "pentest",
     "release",
     "waiver",
+    "challenge",
     "driver.devices",
     "driver.listing",
     "driver.parameters",

@@ -53,15 +53,26 @@ pub fn replace_text(was: &SourceFile, text: &str) -> Result<(), Problem> {
     } else {
         text.to_owned()
     };
-    let replace = || {
+    write_whole(path, text.as_bytes())
+}
+
+/// Writes a file, new or not, so that no reader sees a part of it.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
+    let write = || {
+        // Opening it gives a new file the usual permissions, and refuses one that is read-only.
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let metadata = OpenOptions::new().append(true).create(true).open(path)?.metadata()?;
+        if !metadata.is_file() {
+            return fs::write(path, bytes);
+        }
         let real = path.canonicalize()?;
         let mut draft = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(Path::new(".")))?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().set_permissions(real.metadata()?.permissions())?;
+        draft.write_all(bytes)?;
+        draft.as_file().set_permissions(metadata.permissions())?;
         draft.as_file().sync_all()?;
         draft.persist(&real).map(drop).map_err(|error| error.error)
     };
-    replace().map_err(|error| problem(path, &error))
+    write().map_err(|error| problem(path, &error))
 }
 
 /// The size of the regular file that `path` leads to, or `None` if that is no such file under `folder`.
@@ -94,18 +105,18 @@ pub struct NewFiles(Vec<NewFile>);
 
 struct NewFile {
     path: PathBuf,
-    text: String,
+    bytes: Vec<u8>,
     secret: bool,
 }
 
 impl NewFiles {
-    pub fn add(&mut self, path: PathBuf, text: String) {
-        self.0.push(NewFile { path, text, secret: false });
+    pub fn add(&mut self, path: PathBuf, content: impl Into<Vec<u8>>) {
+        self.0.push(NewFile { path, bytes: content.into(), secret: false });
     }
 
     /// Adds a file that only its owner may read.
     pub fn add_secret(&mut self, path: PathBuf, text: String) {
-        self.0.push(NewFile { path, text, secret: true });
+        self.0.push(NewFile { path, bytes: text.into(), secret: true });
     }
 
     /// Writes the files, and gives their paths.
@@ -137,6 +148,6 @@ impl NewFile {
         }
         let mut file = options.open(&self.path)?;
         created.push(self.path.clone());
-        file.write_all(self.text.as_bytes())
+        file.write_all(&self.bytes)
     }
 }

@@ -13,7 +13,7 @@ pub(crate) struct Demo {
     /// Keep the site in this folder [default: a temporary one]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The number of GPUs, eight to a node
+    /// The GPUs of the pools clinical and research, eight to a node. The others are small
     #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u32).range(16..=1_000_000))]
     gpus: u32,
     /// Date the evidence, and judge it, as of this time (RFC 3339)

@@ -178,7 +178,7 @@ impl<'a> KindEntry<'a> {
         let (commands, template) = match &spec.origin {
             Origin::Imported(commands) => (*commands, None),
             Origin::Written(template) => (&[][..], Some(&**template)),
-            Origin::Unappraised => (&[][..], None),
+            Origin::Issued => (&["poolproof challenge"][..], None),
         };
         Self {
             kind: &spec.kind,

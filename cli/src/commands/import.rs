@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use poolproof_collect::Format;
-use poolproof_engine::bounds::CLOCK_SKEW;
 use poolproof_engine::evidence::{PoolName, Written};
 use poolproof_engine::syntax::hostlist;
 
@@ -61,17 +60,10 @@ impl Import {
             boot_id: self.boot_id,
         };
         let imported = import.read(&inputs)?;
-        let latest =
-            imported.documents.iter().map(|sourced| sourced.document.header().observed_at).max();
-        if let Some(time) =
-            latest.filter(|time| time.duration_since(Moment::Now.resolve()) > CLOCK_SKEW)
-        {
-            // Such a document would turn fresh by itself, long after it was true.
-            return Err(format!(
-                "the evidence would be dated {time}, in the future: check --timezone and the \
-                 clocks"
-            )
-            .into());
+        for Written { document, .. } in &imported.documents {
+            Moment::refuse_future(document.header().observed_at).map_err(|why| {
+                format!("the evidence would be {why}: check --timezone and the clocks")
+            })?;
         }
 
         let mut lines = String::new();

@@ -1,5 +1,6 @@
 //! One file a command.
 
+mod challenge;
 mod check;
 mod demo;
 mod explain;
@@ -7,6 +8,7 @@ mod import;
 mod init;
 mod key;
 mod policy;
+mod references;
 mod sign;
 mod verify;
 
@@ -30,6 +32,11 @@ pub(crate) enum Command {
     Sign(sign::Sign),
     /// Turn tools' output into evidence
     Import(import::Import),
+    /// Issue nonces for a pool's nodes to attest under
+    Challenge(challenge::Challenge),
+    /// Gather what NVIDIA publishes about GPUs, to carry to a site without a network
+    #[command(subcommand)]
+    References(references::References),
     /// Say whether pools may host a class of work, and if not, what to fix
     Check(check::Check),
     /// List the rules and kinds of evidence, explain a rule or a lint, or print a kind's template
@@ -50,6 +57,8 @@ impl Command {
             Self::Key(command) => command.run(),
             Self::Sign(command) => command.run(),
             Self::Import(command) => command.run(),
+            Self::Challenge(command) => command.run(),
+            Self::References(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Policy(command) => command.run(),

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::Timestamp;
-use poolproof_engine::bounds::{self, CLOCK_SKEW};
+use poolproof_engine::bounds;
 use poolproof_engine::evidence::{Kinds, Written};
 use poolproof_engine::syntax::{Digest, Problem, SourceFile, text};
 use poolproof_site::SiteFiles;
@@ -73,14 +73,11 @@ fn read(
     let bytes = poolproof_site::read_limited(path, bounds::ENVELOPE_BYTES)?;
     let file = SourceFile::new(path.display().to_string(), text::decode(&bytes));
     let written = Written::read_all(&file, Digest::of(&bytes), observed_at, kinds)?;
-    let latest = written.iter().map(|written| written.document.header().observed_at).max();
-    if let Some(time) =
-        latest.filter(|time| time.duration_since(Moment::Now.resolve()) > CLOCK_SKEW)
-    {
-        let hint = "give the time at which it was true, or sign with --observed-at now".to_owned();
-        return Err(Problem::new(file.name, format!("`observed_at` is {time}, in the future"))
-            .with_hint(hint)
-            .into());
+    for Written { document, .. } in &written {
+        Moment::refuse_future(document.header().observed_at).map_err(|why| {
+            let hint = "give the time at which it was true, or sign with --observed-at now";
+            Problem::new(&file.name, format!("it is {why}")).with_hint(hint.to_owned())
+        })?;
     }
     Ok(written)
 }

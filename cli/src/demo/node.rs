@@ -1,6 +1,7 @@
 //! What the tools would show on one of the demo's nodes.
 
 use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::hardware::ChipId;
 use serde_json::{Value, json};
 
 use super::{DAY, Draft, Pool, pool, shifted};
@@ -23,11 +24,21 @@ struct Pod {
 
 impl Node {
     pub(super) fn name(&self) -> String {
-        format!("gpu-{:03}", self.number)
+        match self.pool {
+            Pool::Clinical | Pool::Research => format!("gpu-{:03}", self.number),
+            pool => format!("{}-{}", pool.name(), self.number),
+        }
+    }
+
+    pub(super) fn chip_id(&self, gpu: u32) -> Option<ChipId> {
+        let id = 0xc41b << 48 | u64::from(self.number) << 8 | u64::from(gpu);
+        (self.pool == Pool::Serving).then(|| ChipId(id.to_be_bytes()))
     }
 
     fn uuid(&self, gpu: u32) -> String {
-        format!("GPU-{:08x}-0000-4000-8000-{gpu:012x}", self.number)
+        // The first two pools number their nodes together.
+        let series = (self.pool as u8).saturating_sub(1);
+        format!("GPU-{:08x}-{series:04x}-4000-8000-{gpu:012x}", self.number)
     }
 
     pub(super) fn each_gpu(&self, entry: impl Fn(u32, String) -> Value) -> Value {
@@ -39,6 +50,7 @@ impl Node {
         match self.pool {
             Pool::Clinical => [pod("radiology", 0, 4101), pod("pathology", 1, 4102)],
             Pool::Research => [pod("vision", 0, 4101), pod("speech", 0, 4102)],
+            Pool::Serving => [pod("vision", 0, 4101), pod("speech", 1, 4102)],
         }
     }
 
@@ -120,7 +132,7 @@ impl Node {
             json!({ "uuid": uuid, "used_mib": self.used_mib(gpu), "processes": processes })
         });
         let mechanisms = match self.pool {
-            Pool::Clinical => json!([]),
+            Pool::Clinical | Pool::Serving => json!([]),
             Pool::Research => {
                 json!([{ "method": "time-slicing", "resource": "nvidia.com/gpu", "replicas": 4 }])
             }

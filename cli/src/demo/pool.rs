@@ -24,7 +24,7 @@ pub(super) fn host_files() -> Value {
 
 pub(super) fn documents(pool: Pool, nodes: &[Node], at: Timestamp) -> Vec<Draft> {
     let enrolled = nodes.iter().filter(|node| node.pool == pool).map(|node| {
-        let gpus = node.each_gpu(|_, uuid| json!({ "uuid": uuid }));
+        let gpus = node.each_gpu(|gpu, uuid| json!({ "uuid": uuid, "chip_id": node.chip_id(gpu) }));
         json!({ "name": node.name(), "status": "in-service", "gpus": gpus })
     });
     vec![

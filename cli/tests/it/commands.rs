@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::shell::Shell;
 
 #[test]
-fn the_demo_allows_one_pool_and_denies_the_other_just_as_check_does() {
+fn the_demo_gives_the_verdicts_that_check_does() {
     let shell = Shell::new();
     let demo = shell.run("poolproof demo --out site --at $AT").exits(0);
     insta::assert_snapshot!(demo.out);

@@ -6,9 +6,10 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::envelope::{Algorithm, Chain, Envelope, SigningKey};
+use poolproof_engine::hardware::nvidia::{Reference, References};
 use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{Finding, Question, Report, Verdict};
-use poolproof_engine::verify::{Cause, Intake, Verifier};
+use poolproof_engine::verify::{Cause, EvidenceSet, Intake, Verifier};
 use poolproof_site::Site;
 use serde_json::{Value, json};
 
@@ -18,6 +19,16 @@ use crate::shell::{AT, Shell};
 pub(crate) const OWN: &str = "gpu-001";
 /// The one node of `research`, which is shared and denied.
 pub(crate) const SHARED: &str = "gpu-002";
+
+/// The pool of one of the demo's nodes, or the pool of that name.
+fn pool_of(name: &str) -> &str {
+    match name.rsplit_once('-') {
+        _ if name == OWN => "clinical",
+        Some(("gpu", _)) => "research",
+        Some((pool, _)) => pool,
+        None => name,
+    }
+}
 
 pub(crate) fn at(minutes: i64) -> Timestamp {
     AT.parse::<Timestamp>().unwrap() + SignedDuration::from_mins(minutes)
@@ -41,9 +52,8 @@ impl Doc {
     /// A document about a node, or about the pool of that name.
     pub(crate) fn new(kind: &str, about: &str, mut fields: Value) -> Self {
         fields["observed_at"] = json!(AT);
-        fields["pool"] =
-            json!(if about == OWN || about == "clinical" { "clinical" } else { "research" });
-        if about.starts_with("gpu-") {
+        fields["pool"] = json!(pool_of(about));
+        if pool_of(about) != about {
             fields["node"] = json!(about);
         }
         Self { kind: kind.to_owned(), fields }
@@ -89,17 +99,30 @@ pub(crate) struct Fleet {
     pub(crate) docs: Vec<Doc>,
     /// Lines of evidence that are already signed, or junk.
     pub(crate) extra: Vec<String>,
+    /// Manifests and OCSP replies.
+    pub(crate) references: Vec<Vec<u8>>,
     pub(crate) question: Question,
     pub(crate) at: Timestamp,
 }
 
 impl Fleet {
     pub(crate) fn new() -> Self {
+        Self::of(&["clinical", "research"])
+    }
+
+    /// Some of the demo's pools.
+    pub(crate) fn of(pools: &[&str]) -> Self {
         let shell = Shell::new();
-        let lines = shell
-            .run("poolproof demo --out . --gpus 16 --at $AT >/dev/null; cat evidence/*/*")
-            .exits(0)
-            .out;
+        let folders = pools.iter().map(|pool| format!(" evidence/{pool}/*")).collect::<String>();
+        let script = format!("poolproof demo --out . --gpus 16 --at $AT >/dev/null; cat{folders}");
+        let lines = shell.run(&script).exits(0).out;
+        let is_kept = |table: &&str| {
+            let name = table.strip_prefix("[pools.").and_then(|rest| rest.split_once(']'));
+            name.is_none_or(|(name, _)| pools.contains(&name))
+        };
+        let config = shell.read("poolproof.toml");
+        let tables: Vec<_> = config.split("\n\n").filter(is_kept).collect();
+        shell.write("poolproof.toml", tables.join("\n\n"));
         let docs = lines.lines().map(|line| {
             let envelope: Value = serde_json::from_str(line).unwrap();
             let payload = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
@@ -113,6 +136,7 @@ impl Fleet {
             shell: Arc::new(shell),
             site,
             extra: Vec::new(),
+            references: Vec::new(),
             question: Question::default(),
             at: at(0),
         }
@@ -170,7 +194,7 @@ impl Fleet {
 
     /// Signs with the key of a node, or of `operator` or `auditor`.
     pub(crate) fn sign_as(&self, signer: &str, payload: &str) -> String {
-        let (folder, chain) = match signer.starts_with("gpu-") {
+        let (folder, chain) = match pool_of(signer) != signer {
             true => (
                 "keys/nodes",
                 Chain::from_pem(&self.shell.read(&format!("keys/nodes/{signer}.pem"))).unwrap(),
@@ -198,8 +222,11 @@ impl Fleet {
         let engine = self.site.engine();
         let verifier = Verifier::new(engine.config(), self.at);
         let intakes = files.iter().map(|text| verifier.file("file", text.as_bytes()));
+        let mut references = References::default();
+        self.references.iter().for_each(|bytes| references.add(Reference::read(bytes).unwrap()));
+        let evidence = EvidenceSet::from(intakes.fold(Intake::default(), Intake::merge));
         engine
-            .decide(&intakes.fold(Intake::default(), Intake::merge).into(), &self.question, self.at)
+            .decide(&evidence.with_references(references, Vec::new()), &self.question, self.at)
             .unwrap()
     }
 
@@ -209,7 +236,7 @@ impl Fleet {
 
     /// The verdict on the pool of a node.
     pub(crate) fn verdict(&self, node: &str) -> Verdict {
-        let pool = if node == OWN { "clinical" } else { "research" };
+        let pool = pool_of(node);
         let verdict =
             self.asked(|question| question.pool = pool.parse().ok()).report().verdicts.remove(0);
         assert_eq!(verdict.errors, [""; 0]);
@@ -217,7 +244,10 @@ impl Fleet {
     }
 
     pub(crate) fn finding(&self, node: &str, rule: &str) -> Finding {
-        self.verdict(node).findings.into_iter().find(|finding| finding.rule == rule).expect(rule)
+        let is_about =
+            |it: &Finding| it.nodes.is_empty() || it.nodes.iter().any(|it| it.as_str() == node);
+        let mut findings = self.verdict(node).findings.into_iter().filter(is_about);
+        findings.find(|finding| finding.rule == rule).expect(rule)
     }
 
     #[track_caller]

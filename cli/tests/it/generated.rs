@@ -210,7 +210,7 @@ fn evidence_reference() {
                 format!(" Import it with {}.", code(*commands).replace("`, `", "` or `"))
             }
             Origin::Written(_) => format!(" Write it from `poolproof explain {}`.", spec.kind),
-            Origin::Unappraised => String::new(),
+            Origin::Issued => " `poolproof challenge` makes it.".to_owned(),
         };
         let summary = schema["description"].as_str().unwrap().replace('\n', " ");
         text += &format!(

@@ -87,7 +87,7 @@ fn a_new_site_is_told_of_its_shared_key_and_a_signer_of_its_own_approval() {
         .prints("`collector` speaks for several nodes");
     shell.write(
         "poolproof.toml",
-        shell.read("poolproof.toml").replace("\"clearing\"]", "\"clearing\", \"waiver\"]"),
+        shell.read("poolproof.toml").replace("\"clearing\"", "\"clearing\", \"waiver\""),
     );
     shell.run("poolproof policy lint").prints("and so approve its own measurements");
 }

@@ -45,7 +45,12 @@ fn complete_fleet() -> Fleet {
                 node,
                 json!({ "task_plugins": ["task/cgroup"], "constrain_devices": true }),
             ),
-            Doc::new("attestation.gpu", node, json!({ "nonce": "00", "reports": [] })),
+            Doc::new("challenge", pool, json!({ "nonces": { node: "00".repeat(32) } })),
+            Doc::new(
+                "attestation.gpu",
+                node,
+                json!({ "devices": [{ "report": "", "chain": [] }] }),
+            ),
             Doc::new(
                 "attestation.tpm",
                 node,

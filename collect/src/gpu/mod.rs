@@ -1,5 +1,6 @@
 //! Readers for the tools that run on a GPU node.
 
+mod attestation;
 mod cgroup;
 mod checksums;
 mod conf_compute;
@@ -38,6 +39,7 @@ pub(crate) const READERS: &[Reader] = &[
     rocm::READER,
     ps::READER,
     checksums::READER,
+    attestation::READER,
 ];
 
 fn this_node(observed_at: Option<Timestamp>, evidence: impl Into<Evidence>) -> Reading {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::reading::{Reading, Text, TextMap};
 use super::{Class, Limit, LimitSpecs, Limits, NodeSet, Relaxation};
 use crate::evidence::{PoolName, Tenant};
+use crate::hardware::nvidia::Roots;
 
 /// A set of nodes that is judged together.
 #[derive(Debug)]
@@ -19,6 +20,8 @@ pub struct Pool {
     pub fabric: Option<Fabric>,
     /// `None` when the site does not say.
     pub gpu_order: Option<GpuOrder>,
+    /// Who vouches for its GPUs.
+    pub roots: Roots,
     pub limits: Limits,
     /// The rules whose level the site has changed.
     pub levels: BTreeMap<String, Level>,
@@ -80,6 +83,7 @@ pub(super) struct WrittenPool {
     max_class: Option<Class>,
     fabric: Option<Fabric>,
     gpu_order: Option<GpuOrder>,
+    test_roots: Option<Text>,
     #[serde(default)]
     limits: TextMap<Limit>,
     #[serde(default)]
@@ -117,6 +121,11 @@ pub(super) fn read(
         }
         let limits = site.limit_specs.apply(site.limits.clone(), &pool.limits, reading);
         let levels = site.levels.iter().chain(&pool.levels);
+        let roots =
+            pool.test_roots.as_ref().and_then(|path| reading.load(path, Roots::with_test_roots));
+        let for_tests = pool.test_roots.iter().map(|path| {
+            Relaxation::new("test_roots".to_owned(), path.get_ref(), "NVIDIA's roots alone")
+        });
         let pool = Pool {
             name: name.clone(),
             nodes,
@@ -129,7 +138,9 @@ pub(super) fn read(
                 .limit_specs
                 .relaxations(&limits)
                 .chain(site.relaxed.clone())
+                .chain(for_tests)
                 .collect(),
+            roots: roots.unwrap_or_default(),
             limits,
         };
         pools.insert(name, pool);

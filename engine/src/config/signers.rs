@@ -8,7 +8,9 @@ use toml::Spanned;
 use super::reading::{Reading, Text};
 use super::{NodeSet, Pool, ages, pools};
 use crate::envelope::{Authority, PublicKey};
-use crate::evidence::{Basis, Kind, KindSpec, Kinds, NodeName, PoolName, Scope};
+use crate::evidence::{
+    Basis, Body, GpuAttestation, Kind, KindSpec, Kinds, NodeName, PoolName, Scope, TpmAttestation,
+};
 use crate::syntax::wording;
 
 #[derive(Deserialize)]
@@ -253,6 +255,19 @@ impl Signers {
         node: Option<&NodeName>,
     ) -> Vec<&Signer> {
         self.near(node).filter(|signer| signer.may_sign(kind, pool, node).is_ok()).collect()
+    }
+
+    /// Whether an entry, or another with one of its keys, may also sign the chips' answers.
+    pub(crate) fn speaks_for_nodes(&self, signer: &Signer, pool: &PoolName) -> bool {
+        let attests = |other: &&Signer| {
+            let kinds = [GpuAttestation::KIND, TpmAttestation::KIND];
+            other.pools.contains(pool) && kinds.iter().any(|kind| other.kinds.contains(kind))
+        };
+        let is_ours =
+            |key: &PublicKey| signer.keys.iter().any(|it| it.fingerprint() == key.fingerprint());
+        self.iter()
+            .filter(attests)
+            .any(|other| other.name == signer.name || other.keys.iter().any(is_ours))
     }
 
     fn near<'a>(&'a self, node: Option<&NodeName>) -> impl Iterator<Item = &'a Signer> + use<'a> {

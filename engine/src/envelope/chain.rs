@@ -45,7 +45,7 @@ impl Chain {
     }
 }
 
-fn certificates_in(text: &str) -> Result<Vec<Vec<u8>>, String> {
+pub(crate) fn certificates_in(text: &str) -> Result<Vec<Vec<u8>>, String> {
     let blocks = pem::parse_many(text).map_err(|error| format!("not PEM: {error}"))?;
     let certificates = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
     let found: Vec<_> = certificates.map(pem::Pem::into_contents).collect();

@@ -14,8 +14,8 @@ mod statement;
 
 pub use bundle::Bundle;
 pub(crate) use bundle::{Content, Material, OLDER_MEDIA_TYPE};
-pub(crate) use chain::Certified;
 pub use chain::{Authority, Chain};
+pub(crate) use chain::{Certified, certificates_in};
 pub use digests::{ArtifactDigests, Hash};
 pub use dsse::Envelope;
 pub(crate) use dsse::decode_base64;

@@ -1,24 +1,58 @@
-//! Raw reports from chips. They mean nothing until a verifier has appraised them.
+//! Challenges, and the GPUs' answers. An answer means nothing until it has been appraised.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Kind, KindSpec, Origin};
+use super::kind::each_once;
+use super::{Basis, Body, Kind, KindSpec, NodeName, Origin, Scope};
+use crate::hardware::Nonce;
+use crate::hardware::nvidia::Presented;
 
-/// GPUs' attestation reports. They are stored, and this version cannot appraise them.
+/// Nonces for nodes to attest under. Whoever may sign attestation may not sign this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Challenge {
+    /// One for each node, and each different.
+    pub nonces: BTreeMap<NodeName, Nonce>,
+}
+
+impl Body for Challenge {
+    const KIND: Kind = Kind::named("challenge");
+
+    fn spec() -> KindSpec {
+        KindSpec {
+            scope: Scope::Pool,
+            accumulates: true,
+            basis: Basis::Declared,
+            ..KindSpec::measured::<Self>(60, Origin::Issued)
+        }
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        each_once("nonce", self.nonces.values())
+    }
+}
+
+/// The attestation reports of a node's GPUs and NVSwitches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GpuAttestation {
-    /// The challenge, in hex.
-    pub nonce: String,
-    /// One report for each GPU, in base64.
-    pub reports: Vec<String>,
+    pub devices: Vec<Presented>,
 }
 
 impl Body for GpuAttestation {
     const KIND: Kind = Kind::named("attestation.gpu");
 
     fn spec() -> KindSpec {
-        KindSpec::measured::<Self>(60, Origin::Unappraised)
+        const COMMAND: &str =
+            "nvattest collect-evidence --nonce NONCE --format json | poolproof import nvattest -";
+        KindSpec::measured::<Self>(60, Origin::Imported(&[COMMAND]))
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        Presented::check_count(self.devices.len())
     }
 }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::each_once;
 use super::{Body, GpuId, Kind, KindSpec, ModuleFlavor, NodeName, ParameterValue, Version};
+use crate::hardware::ChipId;
+use crate::hardware::tpm::PcrValues;
 use crate::syntax::Digest;
 
 /// The pool's nodes and the GPUs that belong in each.
@@ -23,6 +25,18 @@ pub struct EnrolledNode {
     pub name: NodeName,
     pub status: NodeStatus,
     pub gpus: Vec<EnrolledGpu>,
+    /// The chip ids of its NVSwitches, where they attest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub switches: Vec<ChipId>,
+    /// The fingerprint of its TPM's attestation key, as `poolproof verify tpm` prints it.
+    pub tpm_key: Option<Digest>,
+}
+
+impl EnrolledNode {
+    /// The GPUs and switches that are enrolled by chip id.
+    pub(crate) fn chips(&self) -> impl Iterator<Item = ChipId> {
+        self.gpus.iter().filter_map(|gpu| gpu.chip_id).chain(self.switches.iter().copied())
+    }
 }
 
 #[derive(
@@ -40,6 +54,8 @@ pub enum NodeStatus {
 pub struct EnrolledGpu {
     pub uuid: GpuId,
     pub model: Option<String>,
+    /// As `poolproof verify gpu` prints it. A report is tied to a node by this, since it has no UUID.
+    pub chip_id: Option<ChipId>,
 }
 
 impl Body for Inventory {
@@ -51,6 +67,8 @@ impl Body for Inventory {
 
     fn validate(&self, _: Timestamp) -> Result<(), String> {
         each_once("node", self.nodes.iter().map(|node| &node.name))?;
+        each_once("chip", self.nodes.iter().flat_map(EnrolledNode::chips))?;
+        each_once("TPM key", self.nodes.iter().filter_map(|node| node.tpm_key))?;
         each_once("GPU", self.nodes.iter().flat_map(|node| &node.gpus).map(|gpu| &gpu.uuid))
     }
 }
@@ -71,6 +89,9 @@ pub struct Baseline {
     /// Binaries, driver libraries and configuration. A path may stand once for each approved digest.
     #[serde(default)]
     pub files: Vec<FileDigest>,
+    /// Approved boots, each as PCR values by bank. A quote must match one of them whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pcrs: Vec<PcrValues>,
     /// A node's usual outbound traffic.
     pub egress_bytes_per_second: Option<u64>,
 }
@@ -82,10 +103,27 @@ pub struct FileDigest {
     pub digest: Digest,
 }
 
+impl Baseline {
+    pub(crate) fn has_driver(&self, version: &Version) -> bool {
+        self.driver_versions.iter().any(|approved| approved.compare(version).is_eq())
+    }
+
+    pub(crate) fn has_vbios(&self, version: &str) -> bool {
+        self.vbios.iter().any(|approved| approved.eq_ignore_ascii_case(version))
+    }
+}
+
 impl Body for Baseline {
     const KIND: Kind = Kind::named("baseline");
 
     fn spec() -> KindSpec {
         KindSpec::declared::<Self>(90, include_str!("templates/baseline.yaml"))
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        if self.pcrs.iter().any(|set| set.iter().all(|(pcr, _)| pcr.index >= 16)) {
+            return Err("an entry of `pcrs` names no PCR below 16, and so no boot".to_owned());
+        }
+        Ok(())
     }
 }

@@ -17,6 +17,9 @@ use crate::bounds::CLOCK_SKEW;
 pub struct Kind(Cow<'static, str>);
 
 impl Kind {
+    /// Stands in a gap for NVIDIA's manifests and OCSP replies, which are not documents.
+    pub(crate) const REFERENCES: Self = Self::named("references");
+
     pub(super) const fn named(name: &'static str) -> Self {
         Self(Cow::Borrowed(name))
     }
@@ -71,8 +74,8 @@ pub enum Origin {
     Imported(&'static [&'static str]),
     /// A person or a site's own script fills in this template and signs it.
     Written(Cow<'static, str>),
-    /// This version cannot appraise the kind, so no rule can pass on it.
-    Unappraised,
+    /// `poolproof challenge` makes it.
+    Issued,
 }
 
 /// The description of a kind.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::custom;
 use super::{
-    Architecture, Artifacts, Baseline, Body, Clearing, Confidential, Custom, DevTools,
+    Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential, Custom, DevTools,
     DevicePlugin, Devices, Faults, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing,
     MemoryPressure, Module, Occupancy, Owners, Parameters, Pentest, Processes, Release, Runtime,
     Samples, Sharing, SlurmConfig, Toolkit, TpmAttestation, Traffic, Waiver,
@@ -92,6 +92,7 @@ registry![
     Pentest,
     Release,
     Waiver,
+    Challenge,
     Devices,
     Listing,
     Parameters,

@@ -44,7 +44,8 @@ impl Body for TpmAttestation {
     const KIND: Kind = Kind::named("attestation.tpm");
 
     fn spec() -> KindSpec {
-        KindSpec::measured::<Self>(60, Origin::Unappraised)
+        const COMMAND: &str = "poolproof import tpm ak.pub quote.msg quote.sig quote.pcrs";
+        KindSpec::measured::<Self>(60, Origin::Imported(&[COMMAND]))
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) fn uses<'a>(q: &Inquiry<'a>) -> Vec<(&'a GpuUse, &'a [Process])> {
     let gpus = hardware::gpus(q);
     let Some(seen) = q.need::<Processes>() else {
         // Ask for both at once: processes that are captured without their owners prove nothing.
-        q.require(&Owners::KIND);
+        q.need::<Owners>();
         return Vec::new();
     };
     let shown = seen.gpus.iter().filter_map(|gpu| Some((gpu, gpu.processes.as_deref()?)));

@@ -3,8 +3,8 @@
 use super::inquiry::Inquiry;
 use super::value::Measure;
 use super::{
-    FactName, Facts, Shape, Situation, Value, assignment, clearing, driver, hardware,
-    infrastructure, isolation, memory, request, runtime, telemetry, tenancy,
+    FactName, Facts, Shape, Situation, Value, assignment, attestation, clearing, driver, hardware,
+    host_files, infrastructure, isolation, memory, request, runtime, telemetry, tenancy,
 };
 use crate::evidence::{Field, FieldForm, Kind, KindSpec, Kinds, Scope};
 
@@ -160,10 +160,12 @@ impl Catalogue {
         let families = [
             request::facts(),
             hardware::facts(),
+            attestation::facts(),
             tenancy::facts(),
             assignment::facts(),
             isolation::facts(),
             driver::facts(),
+            host_files::facts(),
             runtime::facts(),
             memory::facts(),
             clearing::facts(),

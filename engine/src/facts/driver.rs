@@ -86,7 +86,7 @@ fn deviations(q: &Inquiry<'_>) -> Option<usize> {
     let mut found = BTreeSet::new();
 
     for version in running.into_iter().chain(module.map(|module| &module.version)) {
-        if !baseline.driver_versions.iter().any(|approved| approved.compare(version).is_eq()) {
+        if !baseline.has_driver(version) {
             found.insert(format!("driver {version} is not in the baseline"));
         }
     }
@@ -97,7 +97,7 @@ fn deviations(q: &Inquiry<'_>) -> Option<usize> {
         found.insert("the kernel module is not of the baseline's flavor".to_owned());
     }
     for vbios in gpus.iter().filter_map(|gpu| shown(q, "firmware version", gpu.vbios.as_deref())) {
-        if !baseline.vbios.iter().any(|approved| approved.eq_ignore_ascii_case(vbios)) {
+        if !baseline.has_vbios(vbios) {
             found.insert(format!("firmware {} is not in the baseline", quoted(vbios)));
         }
     }

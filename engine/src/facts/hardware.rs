@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::FactSpec;
 use super::inquiry::Inquiry;
-use crate::evidence::{Body, Devices, Gpu, GpuAttestation, Inventory, MigDevice, NodeStatus};
-use crate::verify::Lapse;
+use crate::evidence::{Body, Devices, Gpu, Inventory, MigDevice, NodeStatus};
 
 pub(super) fn facts() -> Vec<FactSpec> {
     vec![
@@ -29,13 +28,6 @@ pub(super) fn facts() -> Vec<FactSpec> {
             "The product names of the GPUs seen",
             &[Devices::KIND],
             models,
-        ),
-        FactSpec::node(
-            "attestation.verified",
-            "Every GPU is attested, or the TPM's quote matches the baseline. This version never \
-             derives it",
-            &[GpuAttestation::KIND],
-            attested,
         ),
     ]
 }
@@ -90,11 +82,4 @@ fn mismatched(q: &Inquiry<'_>) -> Option<usize> {
 
 fn models(q: &Inquiry<'_>) -> Option<BTreeSet<String>> {
     gpus(q).iter().map(|gpu| shown(q, "model", gpu.model.clone())).collect()
-}
-
-/// A report is only bytes until a verifier has appraised it, and a signer's word is no substitute.
-fn attested(q: &Inquiry<'_>) -> Option<bool> {
-    let why = "this version of poolproof cannot verify hardware attestation".to_owned();
-    q.lack(GpuAttestation::KIND, Lapse::Unusable(why));
-    None
 }

@@ -122,7 +122,7 @@ pub(super) fn current<'a>(q: &Inquiry<'a>) -> Option<Vec<Holding<'a>>> {
         match placed {
             Ok(held) => holdings.extend(held),
             Err(Unplaced::Because(why)) => q.incomplete::<Grants>(why),
-            Err(Unplaced::Lacking(kind)) => q.require(&kind),
+            Err(Unplaced::Lacking(kind)) => drop(q.document(&kind)),
         }
     }
     complete.then_some(holdings)

@@ -6,8 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Asker, Fact, Gap, PoolView, Situation, Value};
 use crate::config::{Config, Pool};
-use crate::evidence::{Body, EnrolledNode, Inventory, Kind, Registered, Scope, Tenant};
-use crate::verify::{Cause, Documents, Lapse, Verified};
+use crate::evidence::{
+    Basis, Body, EnrolledNode, Inventory, Kind, NodeName, Registered, Scope, Tenant,
+};
+use crate::verify::{Cause, Documents, EvidenceSet, Lapse, Verified};
 
 /// The derivation of one fact.
 pub(super) struct Inquiry<'a> {
@@ -17,6 +19,7 @@ pub(super) struct Inquiry<'a> {
     pub(super) asker: Asker<'a>,
     situation: &'a Situation<'a>,
     declared: &'a [Kind],
+    is_rooted: Cell<bool>,
     fact: RefCell<Fact>,
     shows_fault: Cell<bool>,
 }
@@ -24,14 +27,35 @@ pub(super) struct Inquiry<'a> {
 impl<'a> Inquiry<'a> {
     pub(super) fn new(situation: &'a Situation<'a>, declared: &'a [Kind]) -> Self {
         let PoolView { config, pool, at, .. } = *situation.view;
-        let (fact, shows_fault) = Default::default();
-        Self { config, pool, at, asker: situation.asker, situation, declared, fact, shows_fault }
+        let (is_rooted, fact, shows_fault) = Default::default();
+        let asker = situation.asker;
+        Self { config, pool, at, asker, situation, declared, is_rooted, fact, shows_fault }
     }
 
     /// A gap withholds the value, unless the part that was seen already shows a fault.
     pub(super) fn conclude(self, value: Option<Value>) -> Fact {
         let fact = self.fact.into_inner();
-        Fact { value: value.filter(|_| fact.gaps.is_empty() || self.shows_fault.get()), ..fact }
+        let is_proved = self.is_rooted.get() && fact.gaps.is_empty() && !self.shows_fault.get();
+        Fact {
+            value: value.filter(|_| fact.gaps.is_empty() || self.shows_fault.get()),
+            basis: if is_proved { Some(Basis::Hardware) } else { fact.basis },
+            ..fact
+        }
+    }
+
+    /// Says that a chip signed all that was observed, and that the other documents only say what
+    /// is expected. Unless the fact has a gap or a fault, its basis is then `hardware`.
+    pub(super) fn root_in_hardware(&self) {
+        self.is_rooted.set(true);
+    }
+
+    /// Everything that the site has, for what no pool or node owns.
+    pub(super) fn evidence(&self) -> &'a EvidenceSet {
+        self.situation.view.evidence
+    }
+
+    pub(super) fn node(&self) -> Option<&'a NodeName> {
+        self.situation.node.as_ref().map(|(node, _)| *node)
     }
 
     /// The tenant whom "other" is measured from. On a dedicated pool that is always its owner.
@@ -56,9 +80,9 @@ impl<'a> Inquiry<'a> {
             .ok()
     }
 
-    /// Makes the fact depend on a kind whose content it does not read yet.
-    pub(super) fn require(&self, kind: &Kind) {
-        self.document(kind);
+    /// Whether any document of a kind was ever given, good or not.
+    pub(super) fn was_given(&self, kind: &Kind) -> bool {
+        self.documents(kind).is_some_and(|all| !all.history(kind).is_empty())
     }
 
     pub(super) fn need<T: Registered>(&self) -> Option<&'a T> {
@@ -87,11 +111,7 @@ impl<'a> Inquiry<'a> {
     /// This node's entry in the inventory.
     pub(super) fn enrolment(&self) -> Option<&'a EnrolledNode> {
         self.need::<Inventory>()?;
-        let entry = self
-            .situation
-            .node
-            .as_ref()
-            .and_then(|(node, _)| self.situation.view.enrolled.get(node));
+        let entry = self.node().and_then(|node| self.situation.view.enrolled.get(node));
         self.stated::<Inventory, _>(entry.copied(), || "it does not list the node".to_owned())
     }
 
@@ -141,6 +161,11 @@ impl<'a> Inquiry<'a> {
 
     pub(super) fn detail(&self, detail: String) {
         self.fact.borrow_mut().details.push(detail);
+    }
+
+    /// Something that the verdict must say even if the rule passes.
+    pub(super) fn caveat(&self, caveat: String) {
+        self.fact.borrow_mut().caveats.insert(caveat);
     }
 
     /// Counts faults. One that was found stands even if other evidence is lacking.

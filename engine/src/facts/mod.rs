@@ -5,12 +5,14 @@
 //! have equal values.
 
 mod assignment;
+mod attestation;
 mod breaches;
 mod catalogue;
 mod clearing;
 mod driver;
 mod hardware;
 mod holdings;
+mod host_files;
 mod infrastructure;
 mod inquiry;
 mod isolation;
@@ -56,6 +58,8 @@ pub(crate) struct Fact {
     pub(crate) valid_until: Option<Timestamp>,
     /// What a person needs to know if a rule fails on this fact.
     pub(crate) details: Vec<String>,
+    /// What the verdict must say about it, whatever the outcome.
+    pub(crate) caveats: BTreeSet<String>,
     /// When the incident that it counts was last seen.
     pub(crate) incident_at: Option<Timestamp>,
 }

@@ -3,9 +3,7 @@
 use super::holdings::{label, may_be_sensitive, occupants};
 use super::inquiry::Inquiry;
 use super::{FactSpec, Holder};
-use crate::evidence::{
-    Artifact, ArtifactForm, Artifacts, Baseline, Body, Occupancy, Release, Workload,
-};
+use crate::evidence::{Artifact, ArtifactForm, Artifacts, Body, Occupancy, Release, Workload};
 use crate::syntax::Digest;
 use crate::syntax::wording::quoted;
 
@@ -14,12 +12,6 @@ const SLURM_ADVICE: &str = "under Slurm, put poolproof/tree=PATH@sha256:... or \
 
 pub(super) fn facts() -> Vec<FactSpec> {
     vec![
-        FactSpec::node(
-            "runtime.changed_files",
-            "Host files whose digest the baseline does not approve",
-            &[Baseline::KIND, Artifacts::KIND],
-            changed_files,
-        ),
         FactSpec::node(
             "runtime.unapproved_containers",
             "Running images, models and trees whose digest no release approves; those of general \
@@ -75,23 +67,6 @@ pub(super) fn admission_faults(q: &Inquiry<'_>, workload: &Workload) -> Vec<Stri
         });
     }
     faults
-}
-
-fn changed_files(q: &Inquiry<'_>) -> Option<usize> {
-    let (baseline, artifacts) = (q.need::<Baseline>(), q.need::<Artifacts>());
-    let approved = &baseline?.files;
-    if approved.is_empty() {
-        q.incomplete::<Baseline>("it approves no host `files`".to_owned());
-        return None;
-    }
-    let measured = &artifacts?.files;
-    for file in approved.iter().filter(|file| !measured.iter().any(|seen| seen.path == file.path)) {
-        q.incomplete::<Artifacts>(format!("it has no digest of {}", quoted(&file.path)));
-    }
-    let changed = measured.iter().filter(|seen| !approved.contains(seen));
-    q.count(changed.map(|seen| {
-        format!("{} is {}, which the baseline does not approve", quoted(&seen.path), seen.digest)
-    }))
 }
 
 fn unapproved_containers(q: &Inquiry<'_>) -> Option<usize> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::config::{Class, Config, Pool};
 use crate::evidence::{
-    Body, EnrolledNode, Inventory, NodeName, Occupancy, Owners, Processes, Tenant, Workload,
+    Body, EnrolledNode, NodeName, Occupancy, Owners, Processes, Tenant, Workload,
 };
 use crate::verify::{Documents, EvidenceSet, Verified};
 
@@ -38,10 +38,8 @@ impl<'a> PoolView<'a> {
         at: Timestamp,
     ) -> Self {
         let documents = evidence.about(&pool.name, None, at);
-        let inventory =
-            documents.newest(&Inventory::KIND).ok().and_then(Verified::body::<Inventory>);
-        let nodes = inventory.into_iter().flat_map(|inventory| &inventory.nodes);
-        let enrolled = nodes.map(|node| (&node.name, node)).collect();
+        let enrolled =
+            evidence.enrolled(&pool.name, at).iter().map(|node| (&node.name, node)).collect();
         Self { config, pool, evidence, at, documents, enrolled }
     }
 

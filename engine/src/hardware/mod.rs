@@ -5,7 +5,9 @@
 
 mod check;
 mod cursor;
+mod ids;
 pub mod nvidia;
 pub mod tpm;
 
 pub use check::{Check, Status};
+pub use ids::{ChipId, Nonce};

@@ -7,6 +7,7 @@ use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp, Var};
 use serde::{Serialize, Serializer};
 
 use super::Vocabulary;
+use crate::evidence::Basis;
 use crate::facts::{FactName, Value};
 
 /// What was observed and what is required.
@@ -23,6 +24,9 @@ pub struct Term {
     pub limit: Option<String>,
     /// Whether the comparison holds. `None` if that is not known.
     pub met: Option<bool>,
+    /// What its fact rests on, where a verdict shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
     /// Its place among [`super::Rule::tests`].
     #[serde(skip)]
     pub index: usize,
@@ -171,6 +175,7 @@ impl Comparison {
     ) -> Term {
         match self {
             Self::Written(text) => Term {
+                basis: None,
                 fact: text.clone(),
                 op: Operator::Equal,
                 observed: met.map(Value::Flag),
@@ -188,6 +193,7 @@ impl Comparison {
                     }
                 };
                 Term {
+                    basis: None,
                     fact: fact.to_string(),
                     op: *op,
                     observed: values.get(fact).cloned(),

@@ -2,7 +2,7 @@
 
 use super::{Decision, Need, Posture, Question, Verdict};
 use crate::config::{Class, Pool};
-use crate::evidence::{NodeName, Origin, Scope};
+use crate::evidence::{Kind, NodeName, Origin, Scope};
 use crate::facts::{Gap, PoolView};
 
 /// The commands that fill a gap on some nodes, and whose key they need.
@@ -29,7 +29,11 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
                  poolproof explain {kind}"
             )]
         }
-        Some(Origin::Unappraised) | None => Vec::new(),
+        Some(Origin::Issued) => vec![format!("poolproof challenge --pool {pool} {key} >> {file}")],
+        None if *kind == Kind::REFERENCES => {
+            vec!["poolproof references fetch  # on a machine that reaches NVIDIA".to_owned()]
+        }
+        None => Vec::new(),
     };
     Need {
         gap: gap.clone(),

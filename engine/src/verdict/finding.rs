@@ -88,6 +88,8 @@ pub(super) struct Shared<'a> {
     pub(super) rule: &'a str,
     pub(super) outcome: Outcome,
     pub(super) terms: &'a [Term],
+    /// The basis of each term's fact.
+    pub(super) bases: Vec<Option<Basis>>,
     pub(super) gaps: BTreeSet<&'a Gap>,
     pub(super) basis: Option<Basis>,
     pub(super) waiver: Option<AppliedWaiver>,
@@ -142,13 +144,14 @@ impl<'a> Gathering<'a> {
                 nodes: nodes.into_iter().cloned().collect(),
                 text: text.to_owned(),
             });
+            let terms = shared.terms.iter().zip(shared.bases);
             Finding {
                 rule: shared.rule.to_owned(),
                 title: shared.title.to_owned(),
                 outcome: shared.outcome,
                 level: shared.level,
                 nodes: members.nodes.into_iter().cloned().collect(),
-                terms: shared.terms.to_vec(),
+                terms: terms.map(|(term, basis)| Term { basis, ..term.clone() }).collect(),
                 basis: shared.basis,
                 remedy: if missing && !commands.is_empty() {
                     Vec::from_iter(commands).join("\n")

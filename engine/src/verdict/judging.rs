@@ -36,6 +36,7 @@ pub(super) struct Answer {
     pub(super) findings: Vec<Finding>,
     pub(super) valid_until: Option<Timestamp>,
     pub(super) errors: Vec<String>,
+    pub(super) caveats: BTreeSet<String>,
 }
 
 impl<'a> Judging<'a> {
@@ -83,7 +84,7 @@ impl<'a> Judging<'a> {
             distinct.into_par_iter().map(|inputs| (inputs, self.rules.judge(inputs))).collect();
 
         let mut gathering = Gathering::default();
-        let mut errors = BTreeSet::new();
+        let (mut errors, mut caveats) = (BTreeSet::new(), BTreeSet::new());
         let mut ends = Vec::new();
         let mut passes = Vec::new();
         for (subject, inputs) in self.subjects.iter().zip(&inputs) {
@@ -101,10 +102,11 @@ impl<'a> Judging<'a> {
                         .collect()
                 };
                 let (consulted, failed) = (find(&judgement.consulted), find(&judgement.failed));
-                let shared = self.result(rule, judgement, subject.node, &consulted);
+                let shared = self.result(rule, judgement, subject, &consulted);
                 passed &= !shared.denies();
                 if subject.judged {
                     ends.extend(consulted.iter().filter_map(|fact| fact.valid_until));
+                    caveats.extend(consulted.iter().flat_map(|fact| fact.caveats.clone()));
                     ends.extend(shared.waiver.as_ref().map(|waiver| waiver.until));
                     let evidence = consulted.iter().flat_map(|fact| fact.evidence.iter().copied());
                     gathering.add(
@@ -152,6 +154,7 @@ impl<'a> Judging<'a> {
             findings: gathering.into_findings(self.view),
             valid_until: ends.into_iter().chain(self.inventory_end()).min(),
             errors: errors.into_iter().collect(),
+            caveats,
         }
     }
 
@@ -176,7 +179,7 @@ impl<'a> Judging<'a> {
         &self,
         rule: &'r Rule,
         judgement: &'r Judgement,
-        node: Option<&NodeName>,
+        Subject { node, facts, .. }: &Subject<'_>,
         consulted: &[&'r Fact],
     ) -> Shared<'r> {
         let unmet = judgement.outcome.is_unmet();
@@ -185,9 +188,10 @@ impl<'a> Judging<'a> {
             rule: &rule.id,
             outcome: judgement.outcome,
             terms: &judgement.terms,
+            bases: judgement.terms.iter().map(|it| facts.get(it.fact.as_str())?.basis).collect(),
             gaps: consulted.iter().filter(|_| unmet).flat_map(|fact| &fact.gaps).collect(),
             basis: consulted.iter().filter_map(|fact| fact.basis).min(),
-            waiver: unmet.then(|| self.waivers.find(&rule.id, node, incident_at)).flatten(),
+            waiver: unmet.then(|| self.waivers.find(&rule.id, *node, incident_at)).flatten(),
             level: self.view.pool.levels.get(&rule.id).copied().unwrap_or(rule.level),
             title: &rule.title,
             remedy: &rule.remedy,
@@ -214,6 +218,7 @@ fn unjudged<'r>(
         rule,
         outcome: Outcome::Missing,
         terms: &[],
+        bases: Vec::new(),
         gaps: gap.into_iter().collect(),
         basis: None,
         waiver: None,

@@ -226,6 +226,7 @@ impl Engine {
             errors: answer.errors,
             notes: membership.notes(view),
         };
+        verdict.notes.extend(answer.caveats);
         verdict.notes.extend(judging.waivers.notes(&self.rules));
         verdict.notes.extend(advice::ways_out(&verdict, pool, question));
         verdict

@@ -120,6 +120,7 @@ fn releases(
     let release = Release { until, artifacts: endorsement.subjects().map(named).collect() };
     let observed_at = endorsement.signed_at.unwrap_or(Timestamp::UNIX_EPOCH);
     publisher.pools.iter().map(move |pool| Verified {
+        answers: None,
         id: endorsement.id,
         source: (file.to_owned(), line),
         kind: Release::KIND,

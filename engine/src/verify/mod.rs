@@ -1,5 +1,6 @@
 //! From bytes to evidence that facts may rest on. Only this module can make a [`Verified`].
 
+mod answers;
 mod approvals;
 mod attribution;
 mod set;
@@ -8,13 +9,16 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
 
+pub(crate) use self::answers::{Answers, Prover};
 use self::attribution::Attributor;
 pub use self::set::{Cause, EvidenceSet};
 pub(crate) use self::set::{Documents, Lapse};
 use crate::bounds::CLOCK_SKEW;
 use crate::config::Config;
 use crate::envelope::{self, Envelope, Signed, Statement};
-use crate::evidence::{Basis, Custom, Document, Evidence, Header, Kind, KindSpec, Registered};
+use crate::evidence::{
+    Basis, Body, Challenge, Custom, Document, Evidence, Header, Kind, KindSpec, Registered,
+};
 use crate::syntax::{Digest, text};
 
 /// A document with a good signature from a signer who may make it.
@@ -29,6 +33,8 @@ pub struct Verified {
     expires_at: Timestamp,
     /// The reason, if it is revoked or malformed. It still shadows older documents.
     content: Result<Evidence, String>,
+    /// For attestation that had not expired when it was verified.
+    answers: Option<Answers>,
 }
 
 impl Verified {
@@ -46,6 +52,10 @@ impl Verified {
             Ok(Evidence::Custom(custom)) => Some(custom),
             _ => None,
         }
+    }
+
+    pub(crate) fn answers(&self) -> Option<&Answers> {
+        self.answers.as_ref()
     }
 
     pub fn basis(&self) -> Basis {
@@ -154,6 +164,15 @@ impl<'a> Verifier<'a> {
                 header.observed_at
             ));
         }
+        if spec.kind == Challenge::KIND
+            && self.config.signers.speaks_for_nodes(voucher.signer, &header.pool)
+        {
+            return Err(format!(
+                "the signer `{}` may also sign attestation, and could choose a nonce that was \
+                 answered long ago: give `challenge` to another key",
+                voucher.signer.name
+            ));
+        }
 
         let id = envelope.id();
         let content = if self.config.revoked_documents.contains(&id) {
@@ -170,12 +189,18 @@ impl<'a> Verifier<'a> {
             Ok(Evidence::Waiver(waiver)) => waiver.until,
             _ => Timestamp::MAX,
         };
+        let expires_at = aged.min(stated).min(voucher.until);
         Ok(Verified {
             id,
+            answers: content
+                .as_ref()
+                .ok()
+                .filter(|_| expires_at >= self.at)
+                .and_then(Answers::read),
             source,
             kind: spec.kind.clone(),
             basis: voucher.signer.basis_for(spec),
-            expires_at: aged.min(stated).min(voucher.until),
+            expires_at,
             header,
             content,
         })

@@ -1,14 +1,17 @@
 //! Which of the verified documents counts.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Intake, Rejection, Verified};
+use super::{Answers, Intake, Prover, Rejection, Verified};
 use crate::bounds::CLOCK_SKEW;
-use crate::evidence::{Body, Kind, NodeName, PoolName, Waiver};
+use crate::evidence::{
+    Body, EnrolledNode, GpuAttestation, Header, Inventory, Kind, NodeName, PoolName, Waiver,
+};
+use crate::hardware::nvidia::{Presented, References};
 
 /// Why evidence is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -37,6 +40,9 @@ pub(crate) enum Lapse {
 #[derive(Debug, Default)]
 pub struct EvidenceSet {
     pools: BTreeMap<PoolName, PoolDocuments>,
+    references: References,
+    /// The nodes that present each chip's answers.
+    presenters: HashMap<Prover, BTreeSet<(PoolName, NodeName)>>,
     rejected: Vec<Rejection>,
 }
 
@@ -65,7 +71,12 @@ impl From<Intake> for EvidenceSet {
         });
         intake.verified.dedup_by(|one, other| one.id == other.id && one.header == other.header);
         let mut pools = BTreeMap::<_, PoolDocuments>::new();
+        let mut presenters = HashMap::<_, BTreeSet<_>>::new();
         for document in intake.verified {
+            let Header { pool, node, .. } = &document.header;
+            for prover in document.answers.iter().flat_map(Answers::provers) {
+                presenters.entry(prover).or_default().extend(Some(pool.clone()).zip(node.clone()));
+            }
             let pool = pools.entry(document.header.pool.clone()).or_default();
             let by_kind = match &document.header.node {
                 Some(node) => pool.nodes.entry(node.clone()).or_default(),
@@ -73,11 +84,43 @@ impl From<Intake> for EvidenceSet {
             };
             by_kind.entry(document.kind.clone()).or_default().push(document);
         }
-        Self { pools, rejected: intake.rejected }
+        Self { pools, references: References::default(), presenters, rejected: intake.rejected }
     }
 }
 
 impl EvidenceSet {
+    /// Adds NVIDIA's manifests and OCSP replies, and the files among them that were neither.
+    #[must_use]
+    pub fn with_references(mut self, references: References, rejected: Vec<Rejection>) -> Self {
+        self.rejected.extend(rejected);
+        self.rejected.sort();
+        Self { references, ..self }
+    }
+
+    pub(crate) fn references(&self) -> &References {
+        &self.references
+    }
+
+    pub(crate) fn presenters(&self, prover: Prover) -> impl Iterator<Item = &(PoolName, NodeName)> {
+        self.presenters.get(&prover).into_iter().flatten()
+    }
+
+    /// The last GPU reports of each node of a pool, however old.
+    pub fn gpu_reports(&self, pool: &PoolName) -> impl Iterator<Item = (&NodeName, &Presented)> {
+        let nodes = self.pools.get(pool).into_iter().flat_map(|pool| &pool.nodes);
+        nodes.flat_map(|(node, by_kind)| {
+            let last = by_kind.get(&GpuAttestation::KIND).and_then(|documents| documents.last());
+            let reports = last.and_then(Verified::body::<GpuAttestation>).into_iter();
+            reports.flat_map(|it| &it.devices).map(move |report| (node, report))
+        })
+    }
+
+    /// The nodes that the current inventory of a pool enrols.
+    pub fn enrolled(&self, pool: &PoolName, at: Timestamp) -> &[EnrolledNode] {
+        let inventory = self.about(pool, None, at).newest(&Inventory::KIND).ok();
+        inventory.and_then(Verified::body::<Inventory>).map_or(&[], |inventory| &inventory.nodes)
+    }
+
     pub fn rejected(&self) -> &[Rejection] {
         &self.rejected
     }

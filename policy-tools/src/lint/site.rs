@@ -43,8 +43,13 @@ pub(super) fn check(site: &SiteView<'_>, config: &Config, rules: &[Rule]) -> Vec
         for Relaxation { setting, value, default } in lowered.chain(pool.relaxations.clone()) {
             let (section, name) = setting.split_once('.').unwrap_or_default();
             let name = name.trim_matches('"');
-            let paths: [&[&str]; 3] =
-                [&["pools", pool.name.as_str(), section, name], &[section, name], &[section]];
+            let own = ["pools", pool.name.as_str()];
+            let paths: [&[&str]; 4] = [
+                &[own, [section, name]].concat(),
+                &[&own[..], &[&setting]].concat(),
+                &[section, name],
+                &[section],
+            ];
             let hint =
                 "if it is meant, say why above it: # poolproof: allow(loosened-setting) REASON";
             report(

@@ -1,12 +1,116 @@
-use clap::Subcommand;
+use std::path::{Path, PathBuf};
 
+use clap::Subcommand;
+use jiff::SignedDuration;
+use poolproof_engine::hardware::nvidia::{
+    Appraisal, Device, Identity, Mode, References, Roots, Terms,
+};
+use poolproof_engine::hardware::{Nonce, Status};
+use serde::Serialize;
+
+use crate::arguments::{self, Moment};
 use crate::commands::Outcome;
+use crate::output::{self, Output, Page, Tone, write_checks};
 
 #[derive(Subcommand)]
-pub(crate) enum Verify {}
+pub(crate) enum Verify {
+    /// Check reports from NVIDIA GPUs and switches. What is not asked for is not checked
+    Gpu {
+        /// A JSON list of reports, as nvattest writes; or one report in binary or hex
+        file: PathBuf,
+        /// The certificates of a single report
+        #[arg(long, value_name = "PEM")]
+        chain: Option<PathBuf>,
+        /// The nonce that you sent. The one in the file is not trusted
+        #[arg(long, value_name = "HEX")]
+        nonce: Nonce,
+        /// Compare the measurements with the manifests in this folder
+        #[arg(long, value_name = "DIR")]
+        rims: Option<PathBuf>,
+        /// Check revocation with the OCSP replies in this folder
+        #[arg(long, value_name = "DIR")]
+        ocsp: Option<PathBuf>,
+        /// Accept a reply for this long after its end
+        #[arg(long, value_name = "DAYS", default_value_t = 0, requires = "ocsp")]
+        ocsp_grace_days: u16,
+        /// Judge certificates and replies as of this time (RFC 3339)
+        #[arg(long, value_name = "TIME", default_value = "now")]
+        at: Moment,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Serialize)]
+struct Checked {
+    /// The worst result of the steps that were asked for.
+    result: Status,
+    /// Whether every step was taken and passed.
+    complete: bool,
+    #[serde(flatten)]
+    appraisal: Appraisal,
+}
 
 impl Verify {
     pub(super) fn run(self) -> Outcome {
-        match self {}
+        let Self::Gpu { file, chain, nonce, rims, ocsp, ocsp_grace_days, at, output } = self;
+        let devices: Vec<_> =
+            arguments::read_reports(&file, chain.as_deref())?.iter().map(Device::read).collect();
+        let mut references = References::default();
+        for folder in rims.iter().chain(ocsp.iter().filter(|it| rims.as_ref() != Some(it))) {
+            if !folder.exists() {
+                return Err(format!("there is no folder {}", folder.display()).into());
+            }
+            for rejection in poolproof_site::read_references(folder, Path::new(""), &mut references)
+            {
+                output::note(&format!("{} is left out: {}", rejection.source, rejection.reason));
+            }
+        }
+        let terms = Terms {
+            at: at.resolve(),
+            roots: &Roots::default(),
+            references: &references,
+            nonce: Some(nonce),
+            compares_measurements: rims.is_some(),
+            ocsp_grace: ocsp.map(|_| SignedDuration::from_hours(24 * i64::from(ocsp_grace_days))),
+        };
+        let appraisal = Appraisal::new(&devices, &terms);
+        let worst = appraisal.status();
+        let result = if worst == Status::NotChecked { Status::Ok } else { worst };
+        let checked = Checked { result, complete: worst == Status::Ok, appraisal };
+        output.show(&checked, |page| checked.write(page))?;
+        Ok((result == Status::Ok).into())
     }
+}
+
+impl Checked {
+    fn write(&self, page: &mut Page) {
+        for (place, device) in self.appraisal.devices.iter().enumerate() {
+            let heading = device.identity.as_ref().map(describe);
+            page.styled(Tone::Strong, &heading.unwrap_or(format!("Report {}", place + 1))).line("");
+            write_checks(page, &device.checks);
+        }
+        if !self.appraisal.checks.is_empty() {
+            page.styled(Tone::Strong, "All together").line("");
+            write_checks(page, &self.appraisal.checks);
+        }
+        match self.result {
+            Status::Ok if self.complete => page.styled(Tone::Good, "verified"),
+            Status::Ok => page.styled(Tone::Warn, "verified in part").text(": see `not checked`"),
+            status => page.styled(Tone::Bad, "not verified").text(&format!(": {status}")),
+        }
+        .line("");
+    }
+}
+
+fn describe(identity: &Identity) -> String {
+    let Identity { kind, chip_id, hwmodel, vbios, driver, mode, .. } = identity;
+    let driver = driver.as_ref().map(|driver| format!(", driver {driver}")).unwrap_or_default();
+    let mode = match mode {
+        Some(Mode::SingleGpu) => ", single-GPU mode",
+        Some(Mode::MultiGpu) => ", multi-GPU mode",
+        Some(Mode::ProtectedPcie) => ", protected PCIe",
+        None => "",
+    };
+    format!("{kind} with chip id {chip_id}: {hwmodel}, VBIOS {vbios}{driver}{mode}")
 }

@@ -99,7 +99,7 @@ fn write_run(section: &mut Section<'_>, run: &[&Lack<'_>]) {
     }
     if commands.is_empty() {
         rules.values().for_each(|finding| section.field("fix", &finding.remedy));
-    } else if first.need.signer.is_none() {
+    } else if first.need.signer.is_none() && commands.iter().any(|it| it.contains("--key")) {
         section.field(
             "first",
             "let a key sign this kind, under [[signers]] in poolproof.toml: none may now",

@@ -11,3 +11,5 @@ files:                            # binaries, driver libraries and configuration
   - path: /usr/bin/nvidia-container-runtime
     digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
 # egress_bytes_per_second: 5000000   # a node's usual outbound traffic
+# pcrs:                           # one entry for each approved boot, from `poolproof verify tpm`
+#   - sha256: { "0": "...", "4": "...", "7": "..." }

@@ -8,3 +8,6 @@ nodes:
     gpus:                # every GPU, as `nvidia-smi -L` lists them
       - uuid: GPU-00000000-0000-0000-0000-000000000000
         model: NVIDIA H100 80GB HBM3
+        # chip_id: "0123456789abcdef"   # for attestation, from `poolproof verify gpu`
+    # switches: ["0123456789abcde0"]    # the chip ids of NVSwitches that attest
+    # tpm_key: sha256:...               # from `poolproof verify tpm`

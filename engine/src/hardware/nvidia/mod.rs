@@ -1,1 +1,26 @@
-//! NVIDIA GPUs and NVSwitches.
+//! Reports from NVIDIA's GPUs and NVSwitches.
+//!
+//! A [`Presented`] report is read into a [`Device`] once. Whether it holds also depends on the time
+//! and on the [`References`] at hand, so an [`Appraisal`] is made each time.
+
+mod appraisal;
+mod canonical;
+mod certificate;
+mod containers;
+#[cfg(test)]
+mod corpus;
+mod der;
+mod device;
+mod manifest;
+mod ocsp;
+mod references;
+mod report;
+mod topology;
+mod trust;
+
+pub use appraisal::{Appraisal, DeviceAppraisal, Terms};
+pub use containers::Presented;
+pub use device::{Device, DeviceKind, Identity, Mode};
+pub use ocsp::{Question, Standing};
+pub use references::{Reference, References};
+pub use trust::Roots;

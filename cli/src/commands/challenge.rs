@@ -1,0 +1,97 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use clap::Args;
+use poolproof_engine::envelope::Subject;
+use poolproof_engine::evidence::{self, Document, Header, NodeName, PoolName};
+use poolproof_engine::hardware::Nonce;
+use poolproof_engine::syntax::Digest;
+use poolproof_engine::verify::Verifier;
+use poolproof_site::Site;
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::{Moment, Nodes, SiteFolder};
+use crate::output::{self, Page};
+use crate::signer::SigningOptions;
+
+#[derive(Args)]
+pub(crate) struct Challenge {
+    /// The pool whose nodes are to attest
+    #[arg(long)]
+    pool: PoolName,
+    /// Only these nodes, as a host list [default: every node of the pool]
+    #[arg(long)]
+    node: Option<Nodes>,
+    /// The private key of a signer who may sign `challenge`, and no attestation
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    #[command(flatten)]
+    signing: SigningOptions,
+    /// Write each node and its nonce to this file, one a line [default: standard error]
+    #[arg(long, value_name = "FILE")]
+    nonces: Option<PathBuf>,
+    /// Date the challenge as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    site: SiteFolder,
+    /// The result is always JSON, one document a line
+    #[arg(long, value_parser = ["json"])]
+    format: Option<String>,
+}
+
+impl Challenge {
+    pub(super) fn run(self) -> Outcome {
+        let (signer, at) = (self.signing.signer(&self.key)?, self.at.resolve());
+        Moment::refuse_future(at).map_err(|why| format!("the challenge would be {why}"))?;
+        let site = Site::open(&self.site.path)?;
+        let config = site.engine().config();
+        let pool = config.pool(&self.pool)?;
+        let nodes: BTreeSet<NodeName> = match self.node {
+            Some(Nodes(nodes)) => nodes.into_iter().collect(),
+            None if !pool.nodes.has_globs() => pool.nodes.listed().cloned().collect(),
+            None => {
+                let evidence = site.evidence(at);
+                let enrolled = evidence.enrolled(&pool.name, at).iter().map(|node| &node.name);
+                let members = enrolled.filter(|node| pool.nodes.contains(node));
+                members.chain(pool.nodes.listed()).cloned().collect()
+            }
+        };
+        if let Some(stranger) = nodes.iter().find(|node| !pool.nodes.contains(node)) {
+            return Err(format!("the pool `{}` has no node `{stranger}`", pool.name).into());
+        } else if nodes.is_empty() {
+            let why = "no inventory lists the pool's nodes: sign one, or name them with --node";
+            return Err(why.to_owned().into());
+        }
+
+        let nonces = nodes.into_iter().map(|node| Ok((node, Nonce::random()?)));
+        let nonces = nonces.collect::<Result<BTreeMap<_, _>, String>>()?;
+        let table: String =
+            nonces.iter().map(|(node, nonce)| format!("{node} {nonce}\n")).collect();
+        let header = Header { pool: self.pool, node: None, observed_at: at, boot_id: None };
+        let document =
+            Document::new(header, evidence::Challenge { nonces }.into(), config.kinds())?;
+        let source = Subject::new("nonces", Digest::of(table.as_bytes()));
+        let line = signer.sign(&document.to_statement(vec![source])?)?;
+        // Otherwise a whole fleet would attest before anybody learnt that it was in vain.
+        let intake = Verifier::new(config, at).file("challenge", line.as_bytes());
+        if let Some(rejection) = intake.rejected.first() {
+            return Err(
+                format!("the site would reject this challenge: {}", rejection.reason).into()
+            );
+        }
+
+        let mut aside = Page::default();
+        match &self.nonces {
+            Some(path) => poolproof_site::write_whole(path, table.as_bytes())?,
+            None => aside.lines("", &table),
+        }
+        output::print_json_lines(&line)?;
+        for challenge in &intake.verified {
+            aside.line(&format!("signed a challenge that counts until {}", challenge.expires_at()));
+        }
+        aside.print_aside();
+        Ok(Answer::Yes)
+    }
+}

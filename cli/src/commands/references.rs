@@ -1,0 +1,128 @@
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use poolproof_collect::fetch::{self, Fetched, Service};
+use poolproof_engine::hardware::nvidia::{self, Device, Presented, Roots};
+use poolproof_engine::syntax::wording::counted;
+use poolproof_site::Site;
+use serde::Serialize;
+
+use super::Outcome;
+use crate::arguments::{self, Moment, SiteFolder};
+use crate::output::{Output, Page, Tone};
+
+/// Holds NVIDIA's service key. An argument would show in the list of processes.
+const KEY_VARIABLE: &str = "POOLPROOF_NVIDIA_KEY";
+
+#[derive(Subcommand)]
+pub(crate) enum References {
+    /// Fetch the manifests and OCSP replies that GPU reports need. Only this uses the network
+    Fetch {
+        /// Lists of reports, as nvattest writes [default: the last reports in the site's evidence]
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// The folder to fill [default: references, in the site]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// The service that has the manifests
+        #[arg(long, value_name = "URL", default_value = fetch::MANIFEST_URL)]
+        rim_url: String,
+        /// The OCSP responder
+        #[arg(long, value_name = "URL", default_value = fetch::OCSP_URL)]
+        ocsp_url: String,
+        #[command(flatten)]
+        site: SiteFolder,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    folder: PathBuf,
+    written: Vec<String>,
+    problems: Vec<Trouble>,
+}
+
+#[derive(Serialize)]
+struct Trouble {
+    about: String,
+    reason: String,
+}
+
+impl References {
+    pub(super) fn run(self) -> Outcome {
+        let Self::Fetch { files, out, rim_url, ocsp_url, site, output } = self;
+        let folder = out.unwrap_or_else(|| site.path.join(poolproof_site::REFERENCES_FOLDER));
+        let (at, pinned) = (Moment::Now.resolve(), Roots::default());
+        let site = files.is_empty().then(|| Site::open(&site.path)).transpose()?;
+        let mut reports: Vec<(String, Presented, &Roots)> = Vec::new();
+        for file in &files {
+            let listed = arguments::read_reports(file, None)?.into_iter();
+            reports.extend(listed.map(|report| (file.display().to_string(), report, &pinned)));
+        }
+        if let Some(site) = &site {
+            let evidence = site.evidence(at);
+            for pool in site.engine().config().pools() {
+                let last = evidence.gpu_reports(&pool.name);
+                reports.extend(last.map(|(node, it)| (node.to_string(), it.clone(), &pool.roots)));
+            }
+        }
+        if reports.is_empty() {
+            let why = "the site has no GPU reports: import some, or name nvattest's files";
+            return Err(why.to_owned().into());
+        }
+
+        let mut at_hand = nvidia::References::default();
+        poolproof_site::read_references(&folder, Path::new(""), &mut at_hand);
+        let mut summary = Summary { folder, ..Summary::default() };
+        let mut devices = Vec::new();
+        // What a forged report names is never asked for.
+        for (source, report, roots) in reports {
+            let device = Device::read(&report).map_err(|check| check.detail);
+            match device.and_then(|it| at_hand.check_genuine(&it, roots).map(|()| it)) {
+                Ok(device) => devices.push((device, roots)),
+                Err(reason) => summary.note(format!("a report from {source}"), reason),
+            }
+        }
+        let key = std::env::var(KEY_VARIABLE).ok().filter(|key| !key.is_empty());
+        let services = [&rim_url, &ocsp_url].map(|url| Service::new(url, key.clone()));
+        for Fetched { about, file, objection } in
+            fetch::fetch(&devices, &mut at_hand, services.each_ref(), at)?
+        {
+            match file {
+                Ok(file) => {
+                    poolproof_site::write_whole(&summary.folder.join(&file.path), &file.bytes)?;
+                    summary.written.push(file.path);
+                    objection.into_iter().for_each(|it| summary.note(about.clone(), it.into()));
+                }
+                Err(reason) => summary.note(about, reason),
+            }
+        }
+        if let Some(outage) = services.iter().find_map(Service::outage) {
+            let kept = counted(summary.written.len(), "file");
+            return Err(format!("{outage}; {kept} came, and no earlier one is lost").into());
+        }
+        output.show(&summary, |page| summary.write(page))?;
+        Ok(summary.problems.is_empty().into())
+    }
+}
+
+impl Summary {
+    fn note(&mut self, about: String, reason: String) {
+        self.problems.push(Trouble { about, reason });
+    }
+
+    fn write(&self, page: &mut Page) {
+        for Trouble { about, reason } in &self.problems {
+            page.styled(Tone::Bad, "problem  ").line(&format!("{about}: {reason}"));
+        }
+        let manifests = self.written.iter().filter(|path| path.ends_with(".xml")).count();
+        page.line(&format!(
+            "wrote {} and {} to {}",
+            counted(manifests, "manifest"),
+            counted(self.written.len() - manifests, "OCSP answer"),
+            self.folder.display()
+        ));
+    }
+}

@@ -1,1 +1,0 @@
-//! NVIDIA's reports, and what binds a chip to a node.

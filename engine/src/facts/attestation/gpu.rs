@@ -1,0 +1,106 @@
+//! The reports of a node's GPUs, held against its enrolment and the baseline.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+
+use super::{GRACE, binding, fault_in};
+use crate::evidence::{Baseline, EnrolledNode, GpuAttestation, Inventory, Kind, Version};
+use crate::facts::inquiry::Inquiry;
+use crate::hardware::nvidia::{Appraisal, DeviceAppraisal, DeviceKind, Identity, Terms};
+use crate::hardware::{Check, Status};
+use crate::syntax::wording::counted;
+use crate::verify::Prover;
+
+/// What the reports show to be wrong. Whatever they leave unproved is a gap.
+pub(super) fn faults(q: &Inquiry<'_>) -> Vec<String> {
+    let (enrolment, baseline) = (q.enrolment(), q.need::<Baseline>());
+    let Some((document, answers)) = binding::answer::<GpuAttestation>(q) else {
+        return Vec::new();
+    };
+    let grace_days = q.limit(GRACE).unwrap_or_default();
+    let terms = Terms {
+        at: q.at,
+        roots: &q.pool.roots,
+        references: q.evidence().references(),
+        nonce: None,
+        compares_measurements: true,
+        ocsp_grace: Some(SignedDuration::from_hours(24 * grace_days)),
+    };
+    let appraisal = Appraisal::new(answers.devices(), &terms);
+    let mut faults: Vec<String> = appraisal.checks.iter().filter_map(|it| step(q, it)).collect();
+    for (place, device) in appraisal.devices.iter().enumerate() {
+        let DeviceAppraisal { identity, checks, ocsp_until, valid_until, .. } = device;
+        q.changes_at(*valid_until);
+        if ocsp_until.is_some_and(|until| until < q.at) {
+            q.caveat(format!(
+                "Attestation rests on OCSP replies that have ended, within the grace of \
+                 {grace_days} d (limit {GRACE}). `poolproof references fetch` gets new ones."
+            ));
+        }
+        let mut found: Vec<String> = checks.iter().filter_map(|check| step(q, check)).collect();
+        let mut name = format!("report {}", place + 1);
+        if let Some(identity) = identity {
+            name = format!("{} {}", identity.kind, identity.chip_id);
+            found.extend(binding::double_answer(q, Prover::Chip(identity.chip_id)));
+            found.extend(baseline.into_iter().flat_map(|baseline| deviations(identity, baseline)));
+        }
+        faults.extend(found.into_iter().map(|fault| format!("{name}: {fault}")));
+    }
+
+    let identities: Vec<_> = appraisal.devices.iter().flat_map(|it| &it.identity).collect();
+    let nonces: BTreeSet<_> = identities.iter().map(|identity| identity.nonce).collect();
+    let stale = nonces.iter().filter_map(|nonce| binding::nonce_fault(q, document, &nonce.0));
+    faults.extend(stale.map(|fault| format!("a GPU report: {fault}")));
+    faults.extend(enrolment.into_iter().flat_map(|node| strangers(q, node, &identities)));
+    faults
+}
+
+fn step(q: &Inquiry<'_>, check: &Check) -> Option<String> {
+    if !matches!(check.status, Status::NotFound | Status::Stale) {
+        return fault_in::<GpuAttestation>(q, check);
+    }
+    // Each chip has its own reply, and naming it would give each node a finding of its own.
+    let detail = match (check.name, check.status) {
+        ("ocsp", Status::Stale) => "an OCSP reply is out of date, beyond any grace",
+        ("ocsp", _) => "no OCSP reply vouches for one of the certificates",
+        _ => &check.detail,
+    };
+    q.incomplete_in(Kind::REFERENCES, detail.to_owned());
+    None
+}
+
+/// NVIDIA signs manifests for its old, vulnerable versions too.
+fn deviations(identity: &Identity, baseline: &Baseline) -> Vec<String> {
+    let Some(driver) = &identity.driver else { return Vec::new() };
+    let versions = [
+        (driver.parse::<Version>().is_ok_and(|it| baseline.has_driver(&it)), "driver", driver),
+        (baseline.has_vbios(&identity.vbios), "firmware", &identity.vbios),
+    ];
+    let unapproved = versions.into_iter().filter(|(is_approved, ..)| !is_approved);
+    unapproved
+        .map(|(_, what, version)| {
+            format!("it attests {what} {version}, which is not in the baseline")
+        })
+        .collect()
+}
+
+/// The chips that answered and are not the node's. One that did not answer is a gap.
+fn strangers(q: &Inquiry<'_>, node: &EnrolledNode, answered: &[&Identity]) -> Vec<String> {
+    if node.gpus.is_empty() || node.gpus.iter().any(|gpu| gpu.chip_id.is_none()) {
+        let advice = "it lacks the `chip_id` of a GPU; `poolproof verify gpu` prints them";
+        q.incomplete::<Inventory>(advice.to_owned());
+        return Vec::new();
+    }
+    let silent = node.chips().filter(|chip| !answered.iter().any(|it| it.chip_id == *chip)).count();
+    if silent > 0 {
+        let silent = counted(silent, "enrolled chip");
+        q.incomplete::<GpuAttestation>(format!("it has no report from {silent}"));
+    }
+    let is_enrolled = |identity: &Identity| match identity.kind {
+        DeviceKind::Gpu => node.gpus.iter().any(|gpu| gpu.chip_id == Some(identity.chip_id)),
+        DeviceKind::Switch => node.switches.contains(&identity.chip_id),
+    };
+    let strange = answered.iter().filter(|identity| !is_enrolled(identity));
+    strange.map(|it| format!("{} {} is not enrolled for this node", it.kind, it.chip_id)).collect()
+}

@@ -1,0 +1,68 @@
+//! A node's TPM quote, held against its enrolment and the baseline.
+
+use super::{binding, fault_in};
+use crate::evidence::{Baseline, Inventory, TpmAttestation};
+use crate::facts::inquiry::Inquiry;
+use crate::hardware::Status;
+use crate::hardware::tpm::{Attested, PcrMatch};
+use crate::verify::{Answers, Prover};
+
+#[derive(Default)]
+pub(in crate::facts) struct Judged<'a> {
+    /// What it shows to be wrong. Whatever it leaves unproved is a gap.
+    pub(in crate::facts) faults: Vec<String>,
+    /// What its key vouched for, if it shows no fault.
+    pub(in crate::facts) quote: Option<&'a Attested>,
+}
+
+pub(in crate::facts) fn judge<'a>(q: &Inquiry<'a>) -> Judged<'a> {
+    let (enrolment, baseline) = (q.enrolment(), q.need::<Baseline>());
+    let Some((document, Answers::Tpm(appraisal))) = binding::answer::<TpmAttestation>(q) else {
+        return Judged::default();
+    };
+    let mut faults = Vec::new();
+    match &appraisal.attested {
+        None => {
+            let unmet = appraisal.checks.iter().filter(|check| check.status > Status::NotChecked);
+            faults.extend(unmet.filter_map(|check| fault_in::<TpmAttestation>(q, check)));
+            if faults.is_empty() {
+                q.incomplete::<TpmAttestation>("the quote is not verified".to_owned());
+            }
+        }
+        Some(quote) => {
+            let enrolled = enrolment.and_then(|node| {
+                q.stated::<Inventory, _>(node.tpm_key, || {
+                    "it has no `tpm_key` for the node; `poolproof verify tpm` prints it".to_owned()
+                })
+            });
+            if enrolled.is_some_and(|key| key != quote.key) {
+                faults.push(format!("its key, {}, is not enrolled for this node", quote.key));
+            }
+            faults.extend(binding::nonce_fault(q, document, &quote.nonce));
+            faults.extend(binding::double_answer(q, Prover::Tpm(quote.key)));
+            faults.extend(baseline.and_then(|baseline| boot_fault(q, quote, baseline)));
+        }
+    }
+    Judged {
+        quote: appraisal.attested.as_ref().filter(|_| faults.is_empty()),
+        faults: faults.into_iter().map(|fault| format!("the TPM's quote: {fault}")).collect(),
+    }
+}
+
+fn boot_fault(q: &Inquiry<'_>, quote: &Attested, baseline: &Baseline) -> Option<String> {
+    if quote.sha1_only {
+        let advice =
+            "only SHA-1 is behind part of it: quote the sha256 bank, on Linux 5.8 or later";
+        q.incomplete::<TpmAttestation>(advice.to_owned());
+    }
+    let found = quote.pcrs.compare(&baseline.pcrs);
+    match &found {
+        PcrMatch::Approved => {}
+        PcrMatch::NothingApproved => q.incomplete::<Baseline>("it approves no `pcrs`".to_owned()),
+        PcrMatch::Differs { differing, .. } if differing.is_empty() => {
+            q.incomplete::<TpmAttestation>(format!("it has {found}"));
+        }
+        PcrMatch::Differs { .. } => return Some(format!("it has {found}")),
+    }
+    None
+}

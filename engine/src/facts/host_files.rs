@@ -1,0 +1,95 @@
+//! Whether the host's files are the approved ones, by the collector's word and by the TPM's.
+
+use std::collections::BTreeSet;
+
+use super::FactSpec;
+use super::attestation::tpm;
+use super::inquiry::Inquiry;
+use crate::evidence::{
+    Artifacts, Baseline, Body, Challenge, FileDigest, Inventory, TpmAttestation,
+};
+use crate::hardware::tpm::{FileHash, MeasuredFiles};
+use crate::syntax::wording::quoted;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let quoted = [Baseline::KIND, Inventory::KIND, Challenge::KIND, TpmAttestation::KIND];
+    vec![
+        FactSpec::node(
+            "runtime.changed_files",
+            "Host files whose digest the baseline does not approve, now or in the IMA log",
+            &[&quoted[..], &[Artifacts::KIND]].concat(),
+            changed_files,
+        ),
+        FactSpec::node(
+            "runtime.unattested_files",
+            "The baseline's files that no quoted IMA log has measured",
+            &quoted,
+            unattested_files,
+        ),
+    ]
+}
+
+fn approved<'a>(q: &Inquiry<'a>) -> Option<(&'a [FileDigest], BTreeSet<&'a String>)> {
+    let files = &q.need::<Baseline>()?.files;
+    q.stated::<Baseline, _>(files.first(), || "it approves no host `files`".to_owned())?;
+    Some((files, files.iter().map(|file| &file.path).collect()))
+}
+
+/// The log of a quote that holds in full. Under another boot the kernel could have made it up.
+fn ima_log<'a>(q: &Inquiry<'a>) -> Option<&'a MeasuredFiles> {
+    let tpm::Judged { faults, quote } = tpm::judge(q);
+    faults.into_iter().for_each(|fault| q.incomplete::<TpmAttestation>(fault));
+    q.stated::<TpmAttestation, _>(quote?.ima.as_ref(), || "it has no IMA log".to_owned())
+}
+
+fn changed_files(q: &Inquiry<'_>) -> Option<usize> {
+    let collected = q.need::<Artifacts>().map(|artifacts| &artifacts.files);
+    // A node that has once given a log must go on giving it, or it could drop one that tells.
+    let has_log = q.history::<TpmAttestation>().iter().any(|(_, it)| it.ima_log.is_some());
+    let log = has_log.then(|| ima_log(q)).flatten();
+    let (approved, paths) = approved(q)?;
+
+    let changed = collected.into_iter().flatten().filter(|seen| !approved.contains(seen));
+    let mut faults: Vec<String> = changed
+        .map(|FileDigest { path, digest }| {
+            format!("{} is {digest}, which the baseline does not approve", quoted(path))
+        })
+        .collect();
+    let mut is_all_logged = true;
+    for path in paths {
+        let hashes = log.and_then(|log| log.files.get(path));
+        is_all_logged &= hashes.is_some();
+        for hash in hashes.into_iter().flatten() {
+            let FileHash::Sha256(digest) = *hash else {
+                let advice = "its IMA log does not hash with SHA-256: boot with ima_hash=sha256";
+                q.incomplete::<TpmAttestation>(advice.to_owned());
+                continue;
+            };
+            if !approved.iter().any(|file| file.path == *path && file.digest == digest) {
+                faults.push(format!(
+                    "{} was used as {digest} since the boot, which the baseline does not approve",
+                    quoted(path)
+                ));
+            }
+        }
+        if log.is_some_and(|log| log.violations.contains(path)) {
+            faults.push(format!("{} was open for writing while it was used", quoted(path)));
+        }
+        if hashes.is_none() && collected.is_some_and(|all| all.iter().all(|it| it.path != *path)) {
+            q.incomplete::<Artifacts>(format!("it has no digest of {}", quoted(path)));
+        }
+    }
+    // Nothing vouches for a violation's path, so it could be about any of these files.
+    if is_all_logged && log.is_some_and(|log| log.violations.is_empty()) {
+        q.root_in_hardware();
+    }
+    q.count(faults)
+}
+
+fn unattested_files(q: &Inquiry<'_>) -> Option<usize> {
+    let (log, approved) = (ima_log(q), approved(q));
+    let (log, (_, paths)) = (log?, approved?);
+    q.root_in_hardware();
+    let unlogged = paths.into_iter().filter(|path| !log.files.contains_key(*path));
+    q.count(unlogged.map(|path| format!("IMA has not measured {}", quoted(path))))
+}

@@ -1,0 +1,262 @@
+//! Judging the reports of one host at one moment.
+
+use std::cmp::Reverse;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::certificate::Certificate;
+use super::device::{Device, Identity, Wanted};
+use super::manifest::{Manifest, measurement};
+use super::ocsp::{Question, Standing};
+use super::references::{References, device_questions};
+use super::topology;
+use super::trust::{Role, Roots, links};
+use crate::bounds::CLOCK_SKEW;
+use crate::hardware::{Check, Nonce, Status};
+use crate::syntax::Digest;
+
+/// What reports are held against.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub at: Timestamp,
+    pub roots: &'a Roots,
+    pub references: &'a References,
+    /// `None` leaves it to the caller, who knows which challenges were issued.
+    pub nonce: Option<Nonce>,
+    pub compares_measurements: bool,
+    /// How long an OCSP reply counts after its end. `None` leaves revocation unchecked.
+    pub ocsp_grace: Option<SignedDuration>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Appraisal {
+    pub devices: Vec<DeviceAppraisal>,
+    /// Those of all the devices together.
+    pub checks: Vec<Check>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DeviceAppraisal {
+    /// `None` if the report or its chain cannot be read.
+    #[serde(flatten)]
+    pub identity: Option<Identity>,
+    pub checks: Vec<Check>,
+    /// The editions that decided.
+    pub manifests: Vec<Digest>,
+    /// When the first OCSP reply behind it ends, without any grace.
+    pub ocsp_until: Option<Timestamp>,
+    /// When the first certificate or grace behind it ends.
+    #[serde(skip)]
+    pub valid_until: Timestamp,
+}
+
+impl Appraisal {
+    pub fn new(devices: &[Result<Device, Check>], terms: &Terms<'_>) -> Self {
+        let appraise = |device: &Result<Device, Check>| match device {
+            Ok(device) => terms.appraise(device),
+            Err(check) => DeviceAppraisal {
+                identity: None,
+                checks: vec![check.clone()],
+                manifests: Vec::new(),
+                ocsp_until: None,
+                valid_until: Timestamp::MAX,
+            },
+        };
+        Self {
+            devices: devices.iter().map(appraise).collect(),
+            checks: topology::checks(&devices.iter().flatten().collect::<Vec<_>>()),
+        }
+    }
+
+    /// The worst result of any step.
+    pub fn status(&self) -> Status {
+        let checks = self.devices.iter().flat_map(|device| &device.checks).chain(&self.checks);
+        checks.map(|check| check.status).max().unwrap_or(Status::NotChecked)
+    }
+}
+
+/// A step that did not come out well.
+type Trouble = (Status, String);
+
+fn check(name: &'static str, outcome: Result<String, Trouble>) -> Check {
+    let (status, detail) = outcome.map_or_else(|trouble| trouble, |detail| (Status::Ok, detail));
+    Check::new(name, status, detail)
+}
+
+fn invalid(why: String) -> Trouble {
+    (Status::Invalid, why)
+}
+
+fn not_asked() -> Trouble {
+    (Status::NotChecked, "not asked for".to_owned())
+}
+
+/// The worst trouble among some outcomes, or else the earliest of their ends.
+fn worst(
+    outcomes: impl IntoIterator<Item = Result<Timestamp, Trouble>>,
+) -> Result<Timestamp, Trouble> {
+    let rank = |outcome: &Result<Timestamp, Trouble>| {
+        outcome.as_ref().map(|until| Reverse(*until)).map_err(|(status, _)| *status)
+    };
+    outcomes.into_iter().max_by_key(rank).unwrap_or(Ok(Timestamp::MAX))
+}
+
+/// One edition of a manifest, held against a report.
+struct Comparison<'a> {
+    manifest: &'a Manifest,
+    outcome: Result<String, Trouble>,
+    revocation: Result<Timestamp, Trouble>,
+}
+
+impl Comparison<'_> {
+    fn rank(&self) -> impl Ord + use<> {
+        let status = self.outcome.as_ref().err().map(|(status, _)| *status);
+        let revocation = self.revocation.as_ref().map_err(|(status, _)| *status);
+        (status, revocation.map(|until| Reverse(*until)))
+    }
+}
+
+impl Terms<'_> {
+    fn appraise(&self, device: &Device) -> DeviceAppraisal {
+        let signature = if device.is_signed {
+            Ok("ECDSA P-384 by the leaf certificate".to_owned())
+        } else {
+            Err(invalid("the leaf certificate's key did not sign this report".to_owned()))
+        };
+        let chain = self.roots.vouch_for(&device.chain, Role::Device, &self.references.seen);
+        let chain = chain.and_then(|root| self.in_force(&device.chain).map(|()| root));
+        let mut checks = vec![
+            check("signature", signature),
+            check("chain", chain.map(|root| format!("leads to {root}")).map_err(invalid)),
+        ];
+        checks.extend(device.fwid());
+        checks.extend(self.nonce.map(|nonce| match device.identity.nonce {
+            answered if answered == nonce => check("nonce", Ok(nonce.to_string())),
+            other => Check::new("nonce", Status::Mismatch, format!("the report answers {other}")),
+        }));
+
+        let mut revocations = vec![self.revocation(device_questions(device))];
+        let mut manifests = Vec::new();
+        for wanted in &device.wanted {
+            let outcome = self.best_edition(device, wanted).and_then(|best| {
+                if best.outcome.is_ok() {
+                    revocations.push(best.revocation);
+                }
+                manifests.push(best.manifest);
+                best.outcome
+            });
+            checks.push(check(wanted.check, outcome));
+        }
+        if let [driver, vbios] = manifests.as_slice()
+            && let Some(index) = driver.active.keys().find(|it| vbios.active.contains_key(it))
+        {
+            let why = format!("index {index} is active in both manifests");
+            checks.push(Check::new("manifests", Status::Invalid, why));
+        }
+
+        let revocation = worst(revocations);
+        let ocsp_until = revocation.as_ref().ok().copied();
+        let described = revocation.map(|until| {
+            if until < self.at {
+                format!("nothing is revoked, by replies that ended at {until} and are in grace")
+            } else {
+                format!("nothing is revoked, by replies that last until {until}")
+            }
+        });
+        checks.push(check("ocsp", described));
+        let certificates = manifests.iter().flat_map(|it| &it.chain).chain(&device.chain);
+        let ends = certificates.map(|it| it.end).chain(ocsp_until.map(|it| self.with_grace(it)));
+        DeviceAppraisal {
+            identity: Some(device.identity.clone()),
+            checks,
+            valid_until: ends.min().unwrap_or(Timestamp::MAX),
+            manifests: manifests.iter().map(|manifest| manifest.id).collect(),
+            ocsp_until,
+        }
+    }
+
+    fn in_force(&self, chain: &[Certificate]) -> Result<(), String> {
+        chain.iter().try_for_each(|certificate| certificate.in_force(self.at))
+    }
+
+    fn with_grace(&self, end: Timestamp) -> Timestamp {
+        end.checked_add(self.ocsp_grace.unwrap_or_default()).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Authentic editions can disagree. One of them must match by itself: values are not pooled.
+    fn best_edition(&self, device: &Device, wanted: &Wanted) -> Result<Comparison<'_>, Trouble> {
+        if !self.compares_measurements {
+            return Err(not_asked());
+        }
+        let compared = self.references.editions(device, wanted).map(|manifest| {
+            let outcome = self.compare(manifest, device, wanted);
+            let revocation = match outcome {
+                Ok(_) => self.revocation(links(&manifest.chain).map(Question::new)),
+                Err(_) => Err(not_asked()),
+            };
+            Comparison { manifest, outcome, revocation }
+        });
+        compared
+            .min_by_key(Comparison::rank)
+            .ok_or_else(|| (Status::NotFound, format!("there is no manifest {}", wanted.name)))
+    }
+
+    fn compare(
+        &self,
+        manifest: &Manifest,
+        device: &Device,
+        wanted: &Wanted,
+    ) -> Result<String, Trouble> {
+        let name = format!("{} (edition {:.12})", wanted.name, manifest.id.hex());
+        let about = |why| format!("{name}: {why}");
+        manifest.authenticate(self.roots, &self.references.seen).map_err(about).map_err(invalid)?;
+        self.in_force(&manifest.chain).map_err(|why| (Status::Stale, about(why)))?;
+        let mismatches = manifest.mismatches(device);
+        if mismatches.is_empty() {
+            return Ok(format!("every measurement matches {name}"));
+        }
+        let short = |value: &Vec<u8>| format!("{:.16}", hex::encode(value));
+        let differences = mismatches.iter().map(|index| {
+            let approved = manifest.active.get(index).into_iter().flatten().map(short);
+            format!(
+                "index {index} is {}, not {}",
+                measurement(device, *index).map_or("missing".to_owned(), short),
+                approved.collect::<Vec<_>>().join(" or ")
+            )
+        });
+        Err((Status::Mismatch, about(differences.collect::<Vec<_>>().join("; "))))
+    }
+
+    fn revocation<'q>(
+        &self,
+        questions: impl Iterator<Item = Question<'q>>,
+    ) -> Result<Timestamp, Trouble> {
+        self.ocsp_grace.ok_or_else(not_asked)?;
+        worst(questions.map(|question| {
+            let outcome = self.standing(&question);
+            outcome.map_err(|(status, why)| (status, format!("{}: {why}", question.about())))
+        }))
+    }
+
+    /// The newest reply decides, except that no later reply undoes a revocation.
+    fn standing(&self, question: &Question<'_>) -> Result<Timestamp, Trouble> {
+        let answers = self.references.answers(question);
+        let answers = answers.ok_or_else(|| (Status::NotFound, "there is no reply".to_owned()))?;
+        let first = answers.iter().map(|answer| answer.made_at).min();
+        let first = first.ok_or_else(|| invalid("its issuer did not sign the reply".to_owned()))?;
+        let known = answers.iter().filter(|it| it.made_at.duration_since(self.at) <= CLOCK_SKEW);
+        let deciding = known
+            .max_by_key(|it| (it.standing == Standing::Revoked, it.made_at, it.standing, it.until))
+            .ok_or_else(|| (Status::Stale, format!("the reply is dated {first}, in the future")))?;
+        match deciding.standing {
+            Standing::Revoked => Err(invalid("it is revoked".to_owned())),
+            Standing::OnHold => Err(invalid("it is on hold".to_owned())),
+            Standing::Unknown => Err((Status::NotFound, "its issuer does not know it".to_owned())),
+            Standing::Good if self.with_grace(deciding.until) < self.at => {
+                Err((Status::Stale, format!("the reply ended at {}", deciding.until)))
+            }
+            Standing::Good => Ok(deciding.until),
+        }
+    }
+}

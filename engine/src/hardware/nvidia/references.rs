@@ -1,0 +1,183 @@
+//! The manifests and OCSP replies that are at hand. They are signed, so anybody may carry them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::containers::decode;
+use super::der::SEQUENCE;
+use super::device::{Device, Wanted};
+use super::manifest::Manifest;
+use super::ocsp::{CertId, Question, Reply, Standing};
+use super::trust::{Role, Roots, Signatures, links};
+use crate::syntax::{Digest, json, text};
+
+/// One manifest or OCSP reply. Nobody has vouched for it yet.
+#[derive(Debug)]
+pub struct Reference(Content);
+
+#[derive(Debug)]
+enum Content {
+    Manifest(Manifest),
+    Reply(Reply),
+}
+
+/// How NVIDIA's service wraps a manifest.
+#[derive(Deserialize)]
+struct Served {
+    rim: String,
+}
+
+impl Reference {
+    /// Reads a manifest, bare or as NVIDIA's service gives it, or a reply in DER or base64.
+    pub fn read(bytes: &[u8]) -> Result<Self, String> {
+        let reply = |der: &[u8]| {
+            Reply::parse(der).map(Content::Reply).map_err(|why| format!("bad OCSP reply: {why}"))
+        };
+        if bytes.first() == Some(&SEQUENCE) {
+            return reply(bytes).map(Self);
+        }
+        let text = text::decode(bytes);
+        match text.trim_start().chars().next() {
+            Some('<' | '{') => Manifest::parse(&Self::bare_manifest(&text)?)
+                .map(Content::Manifest)
+                .map_err(|why| format!("bad manifest: {why}")),
+            Some('M') => reply(&decode(&text, "the OCSP reply")?),
+            _ => Err("it is neither a manifest nor an OCSP reply".to_owned()),
+        }
+        .map(Self)
+    }
+
+    /// A manifest's XML, out of the JSON that NVIDIA's service wraps it in, if it is in that.
+    pub fn bare_manifest(text: &str) -> Result<String, String> {
+        if !text.trim_start().starts_with('{') {
+            return Ok(text.to_owned());
+        }
+        let value = json::parse(text.as_bytes()).map_err(|error| format!("bad JSON: {error}"))?;
+        Ok(text::decode(&decode(&json::typed::<Served>(&value)?.rim, "`rim`")?).to_string())
+    }
+}
+
+/// An authentic answer about a certificate.
+#[derive(Clone, Copy)]
+pub(super) struct Attested {
+    pub(super) standing: Standing,
+    pub(super) made_at: Timestamp,
+    pub(super) until: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct References {
+    /// By version in upper case, then by id, so that the order of files changes nothing.
+    manifests: BTreeMap<String, BTreeMap<Digest, Manifest>>,
+    replies: HashMap<CertId, Vec<Arc<Reply>>>,
+    pub(super) seen: Signatures,
+}
+
+impl References {
+    pub fn add(&mut self, reference: Reference) {
+        match reference.0 {
+            Content::Manifest(manifest) => {
+                let editions = self.manifests.entry(manifest.version.to_ascii_uppercase());
+                editions.or_default().insert(manifest.id, manifest);
+            }
+            Content::Reply(reply) => {
+                let reply = Arc::new(reply);
+                for answer in &reply.answers {
+                    self.replies.entry(answer.id.clone()).or_default().push(reply.clone());
+                }
+            }
+        }
+    }
+
+    /// Checks that a report comes from a chip that a root vouches for.
+    pub fn check_genuine(&self, device: &Device, roots: &Roots) -> Result<(), String> {
+        roots.vouch_for(&device.chain, Role::Device, &self.seen)?;
+        if device.is_signed { Ok(()) } else { Err("the report's signature is wrong".to_owned()) }
+    }
+
+    /// Checks that a reference is an authentic manifest, and the one that `device` calls `name`.
+    pub fn check_manifest(
+        &self,
+        reference: &Reference,
+        device: &Device,
+        name: &str,
+        roots: &Roots,
+    ) -> Result<(), String> {
+        let Content::Manifest(manifest) = &reference.0 else {
+            return Err("it is not a manifest".to_owned());
+        };
+        let wanted = device.wanted.iter().find(|wanted| wanted.name == name);
+        if !wanted.is_some_and(|wanted| serves(manifest, device, wanted)) {
+            return Err("it is for another product or version".to_owned());
+        }
+        manifest.authenticate(roots, &self.seen)
+    }
+
+    /// What a reference says to a question and when it was made, if it is an authentic reply.
+    pub fn check_reply(
+        &self,
+        reference: &Reference,
+        question: &Question<'_>,
+    ) -> Result<(Standing, Timestamp), String> {
+        let Content::Reply(reply) = &reference.0 else {
+            return Err("it is not an OCSP reply".to_owned());
+        };
+        let answer = self.attested_by(reply, question).max_by_key(|answer| answer.standing);
+        let answer = answer.ok_or("it is about another certificate, or its signature is wrong")?;
+        Ok((answer.standing, answer.made_at))
+    }
+
+    /// The certificates behind a report, and behind the manifests at hand that it could match.
+    pub fn questions<'a>(
+        &'a self,
+        device: &'a Device,
+        roots: &Roots,
+        at: Timestamp,
+    ) -> Vec<Question<'a>> {
+        let editions = device.wanted.iter().flat_map(|wanted| self.editions(device, wanted));
+        let usable = editions.filter(|manifest| {
+            manifest.authenticate(roots, &self.seen).is_ok()
+                && manifest.chain.iter().all(|certificate| certificate.end >= at)
+        });
+        let signers = usable.flat_map(|manifest| links(&manifest.chain).map(Question::new));
+        device_questions(device).chain(signers).collect()
+    }
+
+    pub(super) fn editions<'a>(
+        &'a self,
+        device: &Device,
+        wanted: &Wanted,
+    ) -> impl Iterator<Item = &'a Manifest> {
+        let editions = self.manifests.get(&wanted.version.to_ascii_uppercase()).into_iter();
+        editions.flat_map(BTreeMap::values).filter(|manifest| serves(manifest, device, wanted))
+    }
+
+    /// Every authentic answer to a question. `None` if no reply even claims to be one.
+    pub(super) fn answers(&self, question: &Question<'_>) -> Option<Vec<Attested>> {
+        let replies = self.replies.get(&question.id)?;
+        Some(replies.iter().flat_map(|reply| self.attested_by(reply, question)).collect())
+    }
+
+    fn attested_by(
+        &self,
+        reply: &Reply,
+        question: &Question<'_>,
+    ) -> impl Iterator<Item = Attested> {
+        reply.answers.iter().filter(|answer| answer.id == question.id).filter_map(|answer| {
+            let until = reply.vouches_until(answer, question.issuer, &self.seen)?;
+            Some(Attested { standing: answer.standing, made_at: answer.made_at, until })
+        })
+    }
+}
+
+fn serves(manifest: &Manifest, device: &Device, wanted: &Wanted) -> bool {
+    manifest.version.eq_ignore_ascii_case(&wanted.version) && device.is_a(&manifest.product)
+}
+
+/// The chip makes its own leaf, so NVIDIA answers only for the certificates above it.
+pub(super) fn device_questions(device: &Device) -> impl Iterator<Item = Question<'_>> {
+    links(&device.chain).skip(1).map(Question::new)
+}

@@ -1,0 +1,50 @@
+//! What the chips in a document answered. It is read once, since that costs signatures.
+
+use crate::evidence::Evidence;
+use crate::hardware::nvidia::Device;
+use crate::hardware::{Check, ChipId, tpm};
+use crate::syntax::Digest;
+
+#[derive(Debug)]
+pub(crate) enum Answers {
+    Gpus(Vec<Result<Device, Check>>),
+    Tpm(Box<tpm::Appraisal>),
+}
+
+/// Something that signs for one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Prover {
+    Chip(ChipId),
+    Tpm(Digest),
+}
+
+impl Answers {
+    pub(super) fn read(evidence: &Evidence) -> Option<Self> {
+        match evidence {
+            Evidence::GpuAttestation(reports) => {
+                Some(Self::Gpus(reports.devices.iter().map(Device::read).collect()))
+            }
+            Evidence::TpmAttestation(quote) => Some(Self::Tpm(Box::new(quote.appraise()))),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn devices(&self) -> &[Result<Device, Check>] {
+        match self {
+            Self::Gpus(devices) => devices,
+            Self::Tpm(_) => &[],
+        }
+    }
+
+    pub(crate) fn quote(&self) -> Option<&tpm::Attested> {
+        match self {
+            Self::Gpus(_) => None,
+            Self::Tpm(appraisal) => appraisal.attested.as_ref(),
+        }
+    }
+
+    pub(super) fn provers(&self) -> impl Iterator<Item = Prover> {
+        let chips = self.devices().iter().flatten().map(|it| Prover::Chip(it.identity().chip_id));
+        chips.chain(self.quote().map(|quote| Prover::Tpm(quote.key)))
+    }
+}
