@@ -13,6 +13,7 @@ use crate::files;
 
 /// Small enough to stay in a core's cache between the read and the hash.
 const BLOCK_BYTES: usize = 256 * 1024;
+const PAGE_BYTES: usize = 4096;
 
 /// Hears how a long job is going.
 pub trait Progress: Sync {
@@ -31,16 +32,24 @@ pub(crate) fn changed(
     // Each core takes the largest piece left, so that none is left alone with one at the end.
     pieces.sort_by_key(|piece| Reverse(length(piece)));
     let outcomes = pieces.into_iter().par_bridge().map_init(
-        || vec![0; BLOCK_BYTES],
+        || vec![0; BLOCK_BYTES + PAGE_BYTES],
         |block, piece| {
             let path = locate(&piece.path);
             let digest = File::open(&path)
-                .and_then(|file| hash(file, &piece, hasher.clone(), block, progress))
+                .and_then(|file| hash(file, &piece, hasher.clone(), aligned(block), progress))
                 .map_err(|error| files::problem(&path, &error))?;
             Ok((digest != piece.digest).then_some(piece.path))
         },
     );
     outcomes.filter_map(Result::transpose).collect()
+}
+
+/// Some AMD processors copy from the page cache several times slower to just past a page's start,
+/// which is where an allocator puts a large block.
+fn aligned(buffer: &mut [u8]) -> &mut [u8] {
+    let start = buffer.as_ptr().align_offset(PAGE_BYTES).min(PAGE_BYTES);
+    let (_, rest) = buffer.split_at_mut(start);
+    rest.split_at_mut(BLOCK_BYTES).0
 }
 
 fn length(piece: &Piece) -> u64 {
