@@ -33,8 +33,8 @@ MANIFESTS = {path.stem: path.read_text() for path in (CORPUS / "nvidia-rim").glo
 class RecordedGpu:
     """Stands in for the object that the verifier fills from the driver."""
 
-    def get_gpu_architecture(self) -> str:
-        return "HOPPER"
+    def get_gpu_architecture(self) -> int:
+        return 9  # Hopper, as NVML numbers it
 
     def get_uuid(self) -> str:
         return "GPU-recorded"

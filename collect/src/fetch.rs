@@ -34,7 +34,7 @@ pub struct Fetched {
     pub about: String,
     /// Its file, which has been verified, or the reason that there is none.
     pub file: Result<ReferenceFile, String>,
-    /// What NVIDIA says against a certificate.
+    /// Why a file, though it is genuine, lets no chip pass.
     pub objection: Option<&'static str>,
 }
 
@@ -107,7 +107,7 @@ pub fn fetch(
         let file = manifests.ask(Request::get(url), &[]).and_then(|served| {
             let xml = Reference::bare_manifest(&text::decode(&served))?;
             let manifest = Reference::read(xml.as_bytes())?;
-            at_hand.check_manifest(&manifest, device, name, roots)?;
+            at_hand.check_manifest(&manifest, device, name, roots, at)?;
             at_hand.add(manifest);
             // Editions of one name can disagree, so none replaces another.
             let path = format!("rims/{name}.{:.12}.xml", Digest::of(xml.trim().as_bytes()).hex());
@@ -120,7 +120,8 @@ pub fn fetch(
     let questions: BTreeMap<_, _> = questions.map(|it| (it.request(), it)).collect();
     let threads = rayon::ThreadPoolBuilder::new().num_threads(CONNECTIONS).build();
     threads.map_err(|error| format!("cannot start threads: {error}"))?.install(|| {
-        let replies = questions.par_iter().map(|(it, about)| reply(responder, it, about, at_hand));
+        let replies =
+            questions.par_iter().map(|(it, about)| reply(responder, it, about, at_hand, at));
         fetched.par_extend(replies);
     });
     Ok(fetched)
@@ -131,21 +132,21 @@ fn reply(
     request: &[u8],
     question: &Question<'_>,
     at_hand: &References,
+    at: Timestamp,
 ) -> Fetched {
     let post = Request::post(&responder.url).header("Content-Type", "application/ocsp-request");
-    let answered = responder.ask(post, request).and_then(|bytes| {
-        let (standing, _) = at_hand.check_reply(&Reference::read(&bytes)?, question)?;
-        Ok((standing, bytes))
-    });
-    let objection = answered.as_ref().ok().and_then(|(standing, _)| match standing {
-        Standing::Good => None,
+    let answered = responder
+        .ask(post, request)
+        .and_then(|bytes| Ok((at_hand.check_reply(&Reference::read(&bytes)?, question)?, bytes)));
+    let objection = answered.as_ref().ok().and_then(|(answer, _)| match answer.standing {
+        Standing::Good => (answer.until < at).then_some("the reply has already ended"),
         Standing::Unknown => Some("its issuer does not know it"),
         Standing::OnHold => Some("it is on hold"),
         Standing::Revoked => Some("it is revoked"),
     });
-    let file = answered.map(|(standing, bytes)| {
+    let file = answered.map(|(answer, bytes)| {
         // The next reply takes this one's place, and must not take a revocation's.
-        let folder = if standing == Standing::Revoked { "ocsp/revoked" } else { "ocsp" };
+        let folder = if answer.standing == Standing::Revoked { "ocsp/revoked" } else { "ocsp" };
         ReferenceFile { path: format!("{folder}/{:.32}.der", Digest::of(request).hex()), bytes }
     });
     Fetched { about: format!("OCSP reply on {}", question.about()), file, objection }

@@ -30,6 +30,9 @@ pub(crate) enum References {
         /// The OCSP responder
         #[arg(long, value_name = "URL", default_value = fetch::OCSP_URL)]
         ocsp_url: String,
+        /// Judge what comes as of this time (RFC 3339)
+        #[arg(long, value_name = "TIME", default_value = "now")]
+        at: Moment,
         #[command(flatten)]
         site: SiteFolder,
         #[command(flatten)]
@@ -52,9 +55,9 @@ struct Trouble {
 
 impl References {
     pub(super) fn run(self) -> Outcome {
-        let Self::Fetch { files, out, rim_url, ocsp_url, site, output } = self;
+        let Self::Fetch { files, out, rim_url, ocsp_url, at, site, output } = self;
         let folder = out.unwrap_or_else(|| site.path.join(poolproof_site::REFERENCES_FOLDER));
-        let (at, pinned) = (Moment::Now.resolve(), Roots::default());
+        let (at, pinned) = (at.resolve(), Roots::default());
         let site = files.is_empty().then(|| Site::open(&site.path)).transpose()?;
         let mut reports: Vec<(String, Presented, &Roots)> = Vec::new();
         for file in &files {

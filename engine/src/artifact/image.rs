@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Signature;
 use super::cosign::{Annotations, Form, parse};
 use crate::bounds;
+use crate::syntax::wording::quoted;
 use crate::syntax::{Digest, text};
 
 /// Gives the bytes that a layout keeps under a digest, or `None` if it lacks them.
@@ -38,6 +40,8 @@ struct Descriptor {
     digest: Digest,
     size: u64,
     annotations: Option<Annotations>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 /// A manifest or an index.
@@ -48,7 +52,15 @@ struct Listing {
     config: Option<Descriptor>,
     layers: Option<Vec<Descriptor>>,
     subject: Option<Descriptor>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
+
+/// The keys that are read, in upper case.
+const KEYS: [&str; 8] =
+    ["MANIFESTS", "CONFIG", "LAYERS", "SUBJECT", "MEDIATYPE", "DIGEST", "SIZE", "ANNOTATIONS"];
+const IMAGE_CONFIGS: [&str; 2] =
+    ["application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json"];
 
 impl Descriptor {
     fn note(&self, name: &str) -> Option<&str> {
@@ -61,6 +73,21 @@ impl Descriptor {
 }
 
 impl Listing {
+    /// Go matches keys in any case, so to a container runtime `Manifests` would replace `manifests`.
+    fn parse(what: &str, bytes: &[u8]) -> Result<Self, String> {
+        let listing: Self = parse(what, bytes)?;
+        let entries = listing.children().iter().chain(listing.layers());
+        let entries = entries.chain(&listing.config).chain(&listing.subject);
+        let own = listing.others.keys().filter(|key| *key != "mediaType" && *key != "annotations");
+        let mut others = entries.flat_map(|entry| entry.others.keys()).chain(own);
+        match others.find(|key| KEYS.contains(&key.to_uppercase().as_str())) {
+            Some(key) => {
+                Err(format!("{what}: other tools would take {} for another key", quoted(key)))
+            }
+            None => Ok(listing),
+        }
+    }
+
     fn children(&self) -> &[Descriptor] {
         self.manifests.as_deref().unwrap_or_default()
     }
@@ -79,7 +106,7 @@ impl Listing {
 
 impl Layout {
     pub fn read(index: &[u8], blobs: Blobs<'_>) -> Result<Self, String> {
-        let index: Listing = parse("index.json", text::decode(index).as_bytes())?;
+        let index = Listing::parse("index.json", text::decode(index).as_bytes())?;
         let mut reader = Reader { blobs, bytes_left: bounds::LAYOUT_BYTES };
         let listings = reader.listings(&index)?;
 
@@ -140,7 +167,13 @@ fn is_attachment(
         && !listing.children().is_empty()
         && listing.children().iter().all(signs);
     let is_tagged = entry.note("org.opencontainers.image.ref.name").is_some();
-    listing.holds_only_signatures() || lists_signatures || (listing.subject.is_some() && !is_tagged)
+    let could_run = !listing.children().is_empty()
+        || listing
+            .config
+            .as_ref()
+            .is_some_and(|it| IMAGE_CONFIGS.contains(&it.media_type.as_str()));
+    let only_refers = listing.subject.is_some() && !is_tagged && !could_run;
+    listing.holds_only_signatures() || lists_signatures || only_refers
 }
 
 fn check_count(so_far: usize, what: &str) -> Result<(), String> {
@@ -166,7 +199,7 @@ impl Reader<'_> {
             if seen.insert(entry.digest)
                 && let Some(bytes) = self.blob(&entry)?
             {
-                let listing: Listing = parse(&format!("the manifest {}", entry.digest), &bytes)?;
+                let listing = Listing::parse(&format!("the manifest {}", entry.digest), &bytes)?;
                 waiting.extend_from_slice(listing.children());
                 listings.insert(entry.digest, listing);
             }

@@ -150,7 +150,7 @@ impl Report {
 /// One approved set, in YAML.
 fn write_baseline(page: &mut Page, pcrs: &PcrValues) {
     let mut bank = None;
-    for (pcr, value) in pcrs.iter().filter(|(pcr, _)| !pcr.is_ima()) {
+    for (pcr, value) in pcrs.iter().filter(|(pcr, _)| !pcr.is_ima() && !pcr.is_resettable()) {
         if bank.is_none() {
             page.styled(Tone::Faint, "# For the baseline:").line("").line("pcrs:");
         }

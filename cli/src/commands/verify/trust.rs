@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
-use poolproof_engine::artifact::{Endorsement, Identity, Signatory, Signature, Target, Trust};
+use poolproof_engine::artifact::{
+    Claim, Endorsement, Identity, Signatory, Signature, Target, Trust,
+};
 use poolproof_engine::envelope::Refusal;
 
 use crate::arguments::Moment;
@@ -82,6 +84,9 @@ impl Demand {
         let endorsement = self.trust.verify(signature, target, self.at, &|_| false)?;
         if let Some(wanted) = &self.predicate_type {
             endorsement.check_predicate_type(wanted)?;
+        }
+        if matches!(endorsement.claim, Claim::VerificationSummary { .. }) {
+            endorsement.claim.check_approves()?;
         }
         Ok(endorsement)
     }

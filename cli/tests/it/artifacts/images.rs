@@ -1,7 +1,7 @@
 //! `verify image`.
 
 use poolproof_engine::syntax::Digest;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::studio::{SCAN, SIGNED, Saved, Signer, provenance, statement};
 use crate::shell::Shell;
@@ -86,4 +86,37 @@ fn a_damaged_layout_is_named_and_an_absent_layer_is_not_checked() {
     }
     after(&format!("rm {layer}")).exits(0).prints("Not checked: 1 blob of the image");
     after("rm saved/oci-layout").refuses("oras cp");
+}
+
+#[test]
+fn nothing_that_another_tool_would_load_hides_in_the_index() {
+    let shell = Shell::new();
+    let (signer, mut saved) = (Signer::new(&shell, "ci"), Saved::new(&shell, "saved"));
+    let image = saved.image("layer");
+    saved.sign(&signer, image);
+    let index: Value = serde_json::from_str(&shell.read("saved/index.json")).unwrap();
+    let rider = json!({
+        "config": saved.blob("application/vnd.oci.image.config.v1+json", "{}"),
+        "layers": [saved.blob("application/vnd.oci.image.layer.v1.tar", "other")],
+        "subject": index["manifests"][0],
+    });
+    let rider = saved.blob("application/vnd.oci.image.manifest.v1+json", &rider.to_string());
+    let [mut referring, mut respelt] = [index.clone(), index];
+    referring["manifests"].as_array_mut().unwrap().push(rider.clone());
+    respelt["Manifests"] = json!([rider]);
+    for (index, words) in [(referring, "is not signed"), (respelt, "`Manifests` for another key")] {
+        shell.write("saved/index.json", index.to_string());
+        shell.run(VERIFY).exits(1).prints(words);
+    }
+}
+
+#[test]
+fn a_summary_that_failed_is_not_verified_even_when_it_is_asked_for() {
+    const SUMMARY: &str = "https://slsa.dev/verification_summary/v1";
+    let shell = Shell::new();
+    let mut saved = Saved::new(&shell, "saved");
+    let failed =
+        statement(saved.image("layer"), SUMMARY, json!({ "verificationResult": "FAILED" }));
+    saved.attest(&Signer::new(&shell, "ci"), &failed);
+    shell.run(&format!("{VERIFY} --predicate-type {SUMMARY}")).exits(1).prints("did not pass");
 }

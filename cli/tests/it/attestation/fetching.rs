@@ -79,7 +79,7 @@ impl Mock {
         let url = format!("{scheme}://127.0.0.1:{}", self.port);
         self.rig.fleet.shell.run(&format!(
             "NO_PROXY='*' no_proxy='*' POOLPROOF_NVIDIA_KEY=secret poolproof references fetch \
-             {files} --rim-url {url}/v1/rim --ocsp-url {url}"
+             {files} --at $AT --rim-url {url}/v1/rim --ocsp-url {url}"
         ))
     }
 
@@ -150,4 +150,17 @@ fn openssl_reads_the_request() {
     mock.rig.fleet.shell.write("request.der", &mock.stock.lock().unwrap().last_request);
     let ran = mock.rig.fleet.shell.run("openssl ocsp -reqin request.der -req_text");
     ran.exits(0).prints("Hash Algorithm: sha384").prints("Serial Number: ");
+}
+
+#[test]
+fn a_mirrors_old_replies_are_a_problem_and_replace_no_newer_ones() {
+    let mock = Mock::new();
+    let serve = |minute| mock.stock.lock().unwrap().replies = mock.rig.replies(minute);
+    serve(-30 * 24 * 60);
+    mock.fetch().exits(1).prints("the reply has already ended");
+    serve(0);
+    mock.fetch().exits(0);
+    serve(-30 * 24 * 60);
+    mock.fetch().exits(1).prints("older than the one at hand");
+    mock.check().exits(0);
 }

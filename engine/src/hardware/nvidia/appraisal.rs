@@ -211,9 +211,9 @@ impl Terms<'_> {
         let name = format!("{} (edition {:.12})", wanted.name, manifest.id.hex());
         let about = |why| format!("{name}: {why}");
         manifest.authenticate(self.roots, &self.references.seen).map_err(about).map_err(invalid)?;
-        self.in_force(&manifest.chain).map_err(|why| (Status::Stale, about(why)))?;
         let mismatches = manifest.mismatches(device);
         if mismatches.is_empty() {
+            self.in_force(&manifest.chain).map_err(|why| (Status::Stale, about(why)))?;
             return Ok(format!("every measurement matches {name}"));
         }
         let short = |value: &Vec<u8>| format!("{:.16}", hex::encode(value));

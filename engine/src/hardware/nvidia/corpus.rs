@@ -168,7 +168,7 @@ fn describe_reply(file: &str, inputs: &str) -> String {
         .collect();
     let [(place, question, answer)] = answered.as_slice() else { panic!("{file}") };
     assert!(inputs.contains(&format!("chain[{place}]")));
-    assert_eq!(*answer, (Standing::Good, start(inputs)));
+    assert_eq!((answer.standing, answer.made_at), (Standing::Good, start(inputs)));
     // The request must name the certificate exactly as NVIDIA's reply does.
     let (request, reply) = (question.request(), decode(&text(file), "").unwrap());
     let id = &request[request.len() - 110..];

@@ -33,6 +33,8 @@ const PROFILE: [(&str, Option<&str>); 9] = [
 const MOST_NODES: u32 = 640;
 /// The parser compares each attribute of an element with every other.
 const MOST_ATTRIBUTES: usize = 8192;
+/// Canonicalising compares those in scope with one another, at each element.
+const MOST_NAMESPACES: usize = 128;
 /// The measurement of the video decoder, which means nothing while that is off.
 const VIDEO_DECODER: u8 = 35;
 
@@ -127,6 +129,9 @@ fn plain_document(xml: &str) -> Result<Document<'_>, String> {
     if xml.len() as u64 > bounds::POLICY_FILE_BYTES || xml.matches('=').count() > MOST_ATTRIBUTES {
         return Err("it is too large for a manifest".to_owned());
     }
+    if xml.matches("xmlns").count() > MOST_NAMESPACES {
+        return Err(format!("it declares more than {MOST_NAMESPACES} namespaces"));
+    }
     if xml.contains("<!") {
         return Err("it has a DTD, a comment or CDATA, and no manifest does".to_owned());
     }
@@ -199,6 +204,7 @@ mod tests {
             ("<a>".repeat(200_000), "bad XML"),
             ("<a>".repeat(20) + &"</a>".repeat(20), "too deeply"),
             (format!("<a {}/>", "b='' ".repeat(10_000)), "too large"),
+            (format!("<a {}/>", "xmlns:b='c' ".repeat(200)), "namespaces"),
             ("<a/>".to_owned(), "SoftwareIdentity"),
         ] {
             let error = Manifest::parse(&xml).unwrap_err();

@@ -22,5 +22,5 @@ pub use appraisal::{Appraisal, DeviceAppraisal, Terms};
 pub use containers::Presented;
 pub use device::{Device, DeviceKind, Identity, Mode};
 pub use ocsp::{Question, Standing};
-pub use references::{Reference, References};
+pub use references::{Attested, Reference, References};
 pub use trust::Roots;

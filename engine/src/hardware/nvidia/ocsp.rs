@@ -8,6 +8,7 @@ use yasna::models::ObjectIdentifier;
 use super::certificate::Certificate;
 use super::der::{BIT_STRING, Der, ENUMERATED, INTEGER, OCTET_STRING, OID, SEQUENCE, context};
 use super::trust::{Encoding, Signatures};
+use crate::bounds;
 
 const SHA384_OID: [u64; 9] = [2, 16, 840, 1, 101, 3, 4, 2, 2];
 const BASIC_RESPONSE: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x30\x01\x01";
@@ -127,6 +128,9 @@ impl Reply {
         let (mut list, mut answers) = (data.inside(SEQUENCE, "responses")?, Vec::new());
         while !list.is_empty() {
             answers.push(answer(list.inside(SEQUENCE, "SingleResponse")?)?);
+        }
+        if answers.len() > bounds::CERTIFICATES {
+            return Err(format!("it has more than {} answers", bounds::CERTIFICATES));
         }
         Ok(Self {
             answers,

@@ -62,10 +62,10 @@ impl Reference {
 
 /// An authentic answer about a certificate.
 #[derive(Clone, Copy)]
-pub(super) struct Attested {
-    pub(super) standing: Standing,
-    pub(super) made_at: Timestamp,
-    pub(super) until: Timestamp,
+pub struct Attested {
+    pub standing: Standing,
+    pub made_at: Timestamp,
+    pub until: Timestamp,
 }
 
 #[derive(Debug, Default)]
@@ -98,13 +98,14 @@ impl References {
         if device.is_signed { Ok(()) } else { Err("the report's signature is wrong".to_owned()) }
     }
 
-    /// Checks that a reference is an authentic manifest, and the one that `device` calls `name`.
+    /// Checks that a reference is an authentic manifest that is in force, and the one that `device` calls `name`.
     pub fn check_manifest(
         &self,
         reference: &Reference,
         device: &Device,
         name: &str,
         roots: &Roots,
+        at: Timestamp,
     ) -> Result<(), String> {
         let Content::Manifest(manifest) = &reference.0 else {
             return Err("it is not a manifest".to_owned());
@@ -113,21 +114,27 @@ impl References {
         if !wanted.is_some_and(|wanted| serves(manifest, device, wanted)) {
             return Err("it is for another product or version".to_owned());
         }
-        manifest.authenticate(roots, &self.seen)
+        manifest.authenticate(roots, &self.seen)?;
+        manifest.chain.iter().try_for_each(|certificate| certificate.in_force(at))
     }
 
-    /// What a reference says to a question and when it was made, if it is an authentic reply.
+    /// What a reference says to a question, if it is an authentic reply. An older one than those at
+    /// hand counts only if it revokes.
     pub fn check_reply(
         &self,
         reference: &Reference,
         question: &Question<'_>,
-    ) -> Result<(Standing, Timestamp), String> {
+    ) -> Result<Attested, String> {
         let Content::Reply(reply) = &reference.0 else {
             return Err("it is not an OCSP reply".to_owned());
         };
         let answer = self.attested_by(reply, question).max_by_key(|answer| answer.standing);
         let answer = answer.ok_or("it is about another certificate, or its signature is wrong")?;
-        Ok((answer.standing, answer.made_at))
+        let mut known = self.answers(question).into_iter().flatten();
+        if answer.standing != Standing::Revoked && known.any(|it| it.made_at > answer.made_at) {
+            return Err("it is older than the one at hand".to_owned());
+        }
+        Ok(answer)
     }
 
     /// The certificates behind a report, and behind the manifests at hand that it could match.

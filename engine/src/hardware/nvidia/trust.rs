@@ -1,6 +1,6 @@
 //! Which roots count, and whether a chain leads to one.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::RwLock;
 
 use ring::signature::{
@@ -61,7 +61,7 @@ impl Roots {
         if signer.may_issue.is_some() || signer.signs_ocsp {
             return Err(format!("{} is not for signing this", signer.label()));
         }
-        // From the root down, so that only what a root vouches for is remembered.
+        // From the root down, so that a forged chain costs one signature.
         for (below, (subject, issuer)) in links(chain).enumerate().rev() {
             if issuer.may_issue.is_none_or(|most| (most as usize) < below) {
                 return Err(format!("{} may not issue {}", issuer.label(), subject.label()));
@@ -98,9 +98,9 @@ impl Encoding {
     }
 }
 
-/// The signatures that have verified. A fleet shares nearly all of them.
+/// The signatures that have been checked. A fleet shares nearly all of them.
 #[derive(Debug, Default)]
-pub(super) struct Signatures(RwLock<HashSet<[Digest; 3]>>);
+pub(super) struct Signatures(RwLock<HashMap<[Digest; 3], bool>>);
 
 impl Signatures {
     pub(super) fn issued(&self, issuer: &Certificate, subject: &Certificate) -> bool {
@@ -116,12 +116,12 @@ impl Signatures {
         signature: &[u8],
     ) -> bool {
         let key = [signer.digest, Digest::of(message), Digest::of(signature)];
-        if self.0.read().is_ok_and(|seen| seen.contains(&key)) {
-            return true;
+        if let Some(known) = self.0.read().ok().and_then(|seen| seen.get(&key).copied()) {
+            return known;
         }
         let good = encoding.verifies(signer, message, signature);
-        if good && let Ok(mut seen) = self.0.write() {
-            seen.insert(key);
+        if let Ok(mut seen) = self.0.write() {
+            seen.insert(key, good);
         }
         good
     }

@@ -32,6 +32,11 @@ impl Pcr {
         (0..).zip(bits).filter(|(_, set)| *set).map(|(index, _)| Self::new(bank, index)).collect()
     }
 
+    /// Whether software can set it back to zero, so that its value proves nothing.
+    pub fn is_resettable(self) -> bool {
+        matches!(self.index, 16 | 23)
+    }
+
     /// Whether the kernel extends it for each file that it measures, so that no value lasts.
     pub fn is_ima(self) -> bool {
         self.index == Self::IMA
