@@ -54,3 +54,21 @@ unless
   context has workload.unapproved &&
   context.workload.unapproved == 0
 };
+
+@id("invariant.restricted-work-is-alone")
+@title("Restricted work is allowed only on a dedicated pool whose switches and storage serve nobody else")
+@remedy("Keep tenancy.dedicated, network.dedicated and storage.dedicated at the level deny")
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Pool
+)
+when { principal.restricted }
+unless
+{
+  resource.dedicated &&
+  resource has network.foreign_hosts &&
+  resource.network.foreign_hosts == 0 &&
+  resource has storage.shared_parts &&
+  resource.storage.shared_parts == 0
+};

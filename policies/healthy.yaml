@@ -7,6 +7,8 @@ dedicated: true
 max_level: 2
 may_hold_sensitive: true
 has_fabric: true
+roce: true
+infiniband: true
 
 inventory.in_service: true
 inventory.mismatched_gpus: 0
@@ -61,6 +63,44 @@ pentest.age_days: 30
 pentest.covers_network: true
 pentest.open_cross_tenant: 0
 pentest.third_party: true
+
+tenancy.virtualized_gpus: 0
+storage.shared_parts: 0
+storage.unlisted_volumes: 0
+network.overlay: false
+network.foreign_hosts: 0
+network.subscription_percent: 100
+network.pfc_by_dscp: true
+network.ecn_before_pause: true
+network.keys_set: true
+preflight.bandwidth_percent: 92
+preflight.wrong_results: 0
+preflight.drops: 0
+preflight.paused_ppm: 0
+preflight.silent_nodes: 0
+soak.network_tail_percent: 4
+soak.wrong_results: 0
+soak.network_floor_percent: 95
+soak.recurring_dips: 0
+soak.storage_rise_percent: 2
+soak.storage_spikes: 0
+soak.storage_floor_percent: 94
+soak.queue_growth_percent: 0
+soak.daily_spikes: 0
+recovery.spares: 1
+recovery.stray_spares: 0
+recovery.shared_spares: false
+recovery.unmounted_spares: 0
+recovery.drill_age_days: 30
+recovery.drill_faults: 0
+maintenance.undocumented: 0
+maintenance.faults: 0
+watch.probe_percent: 98
+watch.retransmit_ppm: 0
+watch.congestion_percent: 100
+watch.read_latency_percent: 105
+watch.foreign_transfers: 0
+watch.management_transfers: 0
 
 workload.escapes: []
 workload.unapproved: 0

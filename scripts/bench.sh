@@ -9,7 +9,7 @@ need_debian cvc5
 need_conda cosign 3.0.4
 
 cargo build --release --locked
-PATH=$PWD/target/release:$PATH
+PATH=$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -23,12 +23,12 @@ echo '{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}'
 cosign="cosign verify-blob-attestation --key keys/operator.pub --insecure-ignore-tlog --trusted-root root.json"
 cosign+=" --type urn:poolproof:evidence:architecture:v1 --bundle one.json one.yaml"
 
-# One pool is denied, so check exits 1, and hyperfine must be told to ignore that. Make sure
+# Two pools are denied, so check exits 1, and hyperfine must be told to ignore that. Make sure
 # first that it gives the right verdicts and that the peer succeeds.
-[[ $(poolproof check --at $at | cut -c1-5 | head -2 | xargs || true) == "ALLOW DENY" ]]
+[[ $(poolproof check --at $at | cut -c1-5 | head -5 | xargs || true) == "ALLOW DENY ALLOW ALLOW DENY" ]]
 $cosign
 hyperfine --shell=none --ignore-failure --warmup 3 --runs 30 \
-  --command-name "poolproof check, 64 nodes" "poolproof check --at $at" \
+  --command-name "poolproof check, 70 nodes" "poolproof check --at $at" \
   --command-name "cosign, one document" "$cosign" \
   --command-name "sha256sum of the same files" "sha256sum $(echo evidence/*/*)"
 

@@ -122,12 +122,11 @@ impl Capture {
 
 pub(crate) fn read_input(path: &Path) -> Result<Input, Failure> {
     let bytes = poolproof_site::read_limited(path, bounds::TOOL_OUTPUT_BYTES)?;
-    let name = if path.as_os_str() == "-" {
-        "standard input".to_owned()
-    } else {
-        path.display().to_string()
-    };
-    Ok(Input { name, bytes })
+    Ok(Input { name: input_name(path), bytes })
+}
+
+pub(crate) fn input_name(path: &Path) -> String {
+    if path.as_os_str() == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 /// A list of GPU reports, or a single one if its `chain` is given.
@@ -137,6 +136,7 @@ pub(crate) fn read_reports(file: &Path, chain: Option<&Path>) -> Result<Vec<Pres
     let reports = match (text.trim_start().starts_with(['[', '{']), chain) {
         (true, None) => Presented::list(&text),
         (true, Some(_)) => Err("a list holds its own certificates: leave out --chain".to_owned()),
+        _ if text.trim().is_empty() => Err("it is empty".to_owned()),
         (false, None) => Err("it is not a JSON list; for a single report, give --chain".to_owned()),
         (false, Some(chain)) => {
             let chain = poolproof_site::read_source(chain, bounds::POLICY_FILE_BYTES)?;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use poolproof_engine::syntax::wording;
 
 use crate::reader::{ReadError, Reader};
-use crate::{gpu, scheduler, tpm};
+use crate::{Meaning, Stream, gpu, pool, scheduler, tpm};
 
 const AUTO: &str = "auto";
 
@@ -28,7 +28,32 @@ impl Format {
             [AUTO].into_iter().chain(readers().map(|reader| reader.format)).collect();
         names.dedup();
         names.push(tpm::FORMAT);
+        for name in pool::READERS.iter().flat_map(|reader| reader.formats) {
+            if !names.contains(name) {
+                names.push(name);
+            }
+        }
         names
+    }
+
+    /// The reader, if the file is about a whole pool.
+    pub(crate) fn pool_reader_for(
+        self,
+        stream: &Stream<'_>,
+        meaning: &Meaning,
+    ) -> Option<&'static pool::Reader> {
+        let head = stream.head();
+        let is_named = |format: &str| self == Self::AUTO || format == self.0;
+        let mut for_nodes = readers().filter(|reader| is_named(reader.format)).peekable();
+        let has_rivals = for_nodes.peek().is_some() || self == Self::TPM;
+        if meaning.selections.is_empty() && for_nodes.any(|reader| (reader.recognises)(&head)) {
+            return None;
+        }
+        let mut own = pool::READERS.iter().filter(|it| it.formats.iter().any(|it| is_named(it)));
+        let recognising = own.clone().find(|reader| (reader.recognises)(&head));
+        // A format's reader can say best what is wrong, and any table may be a series.
+        let is_table = self == Self::AUTO && !meaning.selections.is_empty();
+        recognising.or_else(|| own.next().filter(|_| is_table || !has_rivals))
     }
 
     pub(crate) fn reader_for(self, text: &str) -> Result<&'static Reader, ReadError> {

@@ -13,7 +13,7 @@ use poolproof_engine::evidence::{
 use poolproof_engine::syntax::{Digest, Problem, hostlist, text};
 
 use crate::reader::{About, Context, ReadError, Reading};
-use crate::{Format, merge, tpm};
+use crate::{Format, Meaning, Stream, merge, pool, tpm};
 
 /// One tool's output, as it was saved.
 pub struct Input {
@@ -23,10 +23,13 @@ pub struct Input {
 
 impl Input {
     fn subject(&self) -> Subject {
-        // The folder that a file lay in is nobody else's business.
-        let name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
-        Subject::new(name, Digest::of(&self.bytes))
+        Subject::new(file_name(&self.name), Digest::of(&self.bytes))
     }
+}
+
+/// The folder that a file lay in is nobody else's business.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or_default()
 }
 
 /// What the operator says about some files.
@@ -48,6 +51,8 @@ pub struct Imported {
     pub documents: Vec<Written>,
     /// What the operator should know about the files.
     pub notes: Vec<String>,
+    /// What was found in a pool's files, for a person to check against them.
+    pub summary: Vec<String>,
     /// Whether any time depended on [`Import::timezone`].
     pub used_timezone: bool,
 }
@@ -62,7 +67,32 @@ struct Gathered<'a> {
 type Gathering<'a> = BTreeMap<(NodeName, Kind, Option<Timestamp>), Gathered<'a>>;
 
 impl Import {
-    /// Reads every file, or none: one bad file must not leave half an import behind.
+    /// Reads every file, or none: one bad file must not leave half an import behind. Those about a
+    /// whole pool are read as they come, and never held.
+    pub fn read_streams<'a>(
+        &self,
+        streams: impl IntoIterator<Item = Result<Stream<'a>, Problem>>,
+        meaning: &Meaning,
+    ) -> Result<Imported, Problem> {
+        let (mut pooled, mut inputs) = (pool::Gathering::new(self, meaning), Vec::new());
+        for stream in streams {
+            let stream = stream?;
+            match self.format.pool_reader_for(&stream, meaning) {
+                Some(reader) => pooled.read(stream, reader)?,
+                None if stream.node.is_some() || !meaning.selections.is_empty() => {
+                    let why =
+                        "`--as` and `NODE=` are for a pool's tests and series, and this is neither";
+                    return Err(Problem::new(stream.name, why));
+                }
+                None => inputs.push(stream.into_input()?),
+            }
+        }
+        let mut imported = self.read(&inputs)?;
+        pooled.finish(&mut imported)?;
+        Ok(imported)
+    }
+
+    /// Reads files that are about single nodes.
     pub fn read(&self, inputs: &[Input]) -> Result<Imported, Problem> {
         let mut imported = Imported::default();
         let mut gathering = Gathering::new();

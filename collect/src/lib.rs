@@ -5,9 +5,13 @@ pub mod fetch;
 mod format;
 mod gpu;
 mod import;
+mod lines;
 mod merge;
+mod pool;
+mod prometheus;
 mod reader;
 mod scheduler;
+mod stream;
 #[cfg(test)]
 mod testing;
 pub mod tpm;
@@ -18,6 +22,8 @@ use poolproof_engine::syntax::{Problem, text};
 pub use draft::Draft;
 pub use format::Format;
 pub use import::{Import, Imported, Input};
+pub use pool::{Meaning, Selection, Unit};
+pub use stream::Stream;
 
 /// Reads a pod, a controller's template, a Slurm job or poolproof's own description of a workload.
 pub fn read_workload(input: &Input) -> Result<Workload, Problem> {

@@ -28,5 +28,7 @@ pub const LAYOUT_ENTRIES: usize = 1024;
 pub const LAYOUT_BYTES: u64 = 256 * MIB;
 /// Names that one host list may stand for.
 pub const HOSTS: usize = 1_000_000;
+/// Windows in one series.
+pub const WINDOWS: usize = 100_000;
 /// How far a signer's clock may run ahead of ours.
 pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(60);

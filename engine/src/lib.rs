@@ -9,6 +9,7 @@
 pub mod artifact;
 pub mod bounds;
 pub mod config;
+mod detect;
 pub mod envelope;
 pub mod evidence;
 pub mod facts;

@@ -2,6 +2,7 @@
 @title("The node is in service, with exactly the enrolled GPUs")
 @reason("Evidence about a GPU that nobody enrolled says nothing about the pool that was approved.")
 @remedy("If the change is intended, sign a new inventory; otherwise find out who changed the hardware")
+@stage("preflight")
 @nist("CM-8 CM-8(3)")
 @ccm("DCS-06")
 @cis("1.1 1.2")

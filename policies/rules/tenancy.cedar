@@ -2,6 +2,7 @@
 @title("A dedicated pool admits only its tenant")
 @reason("Every other proof about a dedicated pool assumes that nobody else is on it.")
 @remedy("Send the work to another pool, or list its namespace or account under the owner in [tenants]")
+@stage("preflight")
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")

@@ -16,6 +16,10 @@ pub const RULES: &[(&str, &str)] = embedded![
     "rules/memory.cedar",
     "rules/telemetry.cedar",
     "rules/infrastructure.cedar",
+    "rules/solo.cedar",
+    "rules/acceptance.cedar",
+    "rules/upkeep.cedar",
+    "rules/watch.cedar",
 ];
 
 /// The cases that test those rules: each file's path and text.
@@ -28,6 +32,10 @@ pub const CASES: &[(&str, &str)] = embedded![
     "cases/memory.yaml",
     "cases/telemetry.yaml",
     "cases/infrastructure.yaml",
+    "cases/solo.yaml",
+    "cases/acceptance.yaml",
+    "cases/upkeep.yaml",
+    "cases/watch.yaml",
 ];
 
 /// What all allowed work must be proved to meet.

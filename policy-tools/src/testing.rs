@@ -245,7 +245,7 @@ mod tests {
             ),
             "[]"
         );
-        assert_eq!(run.coverage.len(), 32);
+        assert_eq!(run.coverage.len(), 61);
     }
 
     #[test]

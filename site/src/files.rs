@@ -4,11 +4,11 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use poolproof_engine::bounds::{CONFIG_BYTES, TOOL_OUTPUT_BYTES};
 use poolproof_engine::syntax::{Problem, SourceFile, text};
 
 /// Reads a file, or standard input for `-`. More than `limit` bytes is an error.
 pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
-    let too_large = || io::Error::other(format!("it is larger than {} MiB", limit >> 20));
     let read = || {
         let mut bytes = Vec::new();
         if path == Path::new("-") {
@@ -17,14 +17,34 @@ pub fn read_limited(path: &Path, limit: u64) -> Result<Vec<u8>, Problem> {
             let file = File::open(path)?;
             let size = file.metadata()?.len();
             if size > limit {
-                return Err(too_large());
+                return Err(too_large(limit));
             }
             bytes.reserve(usize::try_from(size).unwrap_or(0));
             file.take(limit + 1).read_to_end(&mut bytes)?;
         }
-        if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+        if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(bytes) }
     };
     read().map_err(|error| problem(path, &error))
+}
+
+/// Opens a file, or standard input for `-`.
+pub fn open(path: &Path) -> Result<Box<dyn Read>, Problem> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    let open = || {
+        let file = File::open(path)?;
+        match file.metadata()? {
+            it if it.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            it if it.len() > TOOL_OUTPUT_BYTES => Err(too_large(TOOL_OUTPUT_BYTES)),
+            _ => Ok(file),
+        }
+    };
+    Ok(Box::new(open().map_err(|error| problem(path, &error))?))
+}
+
+fn too_large(limit: u64) -> io::Error {
+    io::Error::other(format!("it is larger than {} MiB", limit >> 20))
 }
 
 /// Reads and decodes a file that a person wrote.
@@ -35,7 +55,7 @@ pub fn read_source(path: &Path, limit: u64) -> Result<SourceFile, Problem> {
 /// Replaces a file that was read as `was`. It is then whole and old, or whole and new.
 pub fn replace_text(was: &SourceFile, text: &str) -> Result<(), Problem> {
     let path = Path::new(&was.name);
-    let saved = read_limited(path, poolproof_engine::bounds::CONFIG_BYTES)?;
+    let saved = read_limited(path, CONFIG_BYTES)?;
     if text::decode(&saved) != was.text {
         return Err(Problem::new(&was.name, "it changed while it was being read"));
     }

@@ -12,7 +12,7 @@ mod scaffold;
 mod walk;
 
 pub use evidence::{REFERENCES_FOLDER, read_references};
-pub use files::{NewFiles, read_limited, read_source, replace_text, write_whole};
+pub use files::{NewFiles, open, read_limited, read_source, replace_text, write_whole};
 pub use folder::{CONFIG_FILE, Site, SiteFiles};
 pub use hashing::Progress;
 pub use image::{Parts, check_parts, is_layout, read_layout};

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use jiff::Timestamp;
 use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
+use poolproof_engine::policy::Stage;
 use poolproof_engine::verdict::Question;
 use poolproof_site::Site;
 
@@ -27,6 +28,9 @@ pub(crate) struct Check {
     /// A pod, a controller with a pod template, or a Slurm job
     #[arg(long, value_name = "FILE")]
     workload: Option<PathBuf>,
+    /// Ask only what a pool can meet before production: preflight or soak. This admits nothing
+    #[arg(long, conflicts_with = "workload")]
+    stage: Option<Stage>,
     /// Judge as of this time (RFC 3339)
     #[arg(long, value_name = "TIME", default_value = "now")]
     at: Moment,
@@ -46,6 +50,7 @@ impl Check {
             class: self.class,
             tenant: self.tenant,
             workload,
+            stage: self.stage,
         };
         check(&self.site.path, &question, self.at.resolve(), &self.output)
     }

@@ -36,7 +36,7 @@ impl Demo {
         };
         let at = self.at.resolve();
         demo::site(folder, self.gpus, at)?.create()?;
-        // One pool is meant to be denied, so the verdict is not the demo's exit status.
+        // Two pools are meant to be denied, so the verdict is not the demo's exit status.
         check::check(folder, &Question::default(), at, &self.output)?;
         output::note(&match self.out {
             Some(_) => format!(

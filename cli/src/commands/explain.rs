@@ -1,7 +1,7 @@
 use clap::Args;
 use poolproof_engine::config::{Level, LimitSpec};
-use poolproof_engine::evidence::{Kind, KindSpec, Kinds, Origin, Scope};
-use poolproof_engine::policy::{Controls, Rule, Rules, Sources};
+use poolproof_engine::evidence::{Kind, KindSpec, Kinds, Scope};
+use poolproof_engine::policy::{Controls, Rule, Rules, Sources, Stage};
 use poolproof_engine::syntax::wording;
 use poolproof_policy_tools::lint::Lint;
 use poolproof_site::Site;
@@ -13,9 +13,11 @@ use crate::Answer;
 use crate::arguments::SiteFolder;
 use crate::output::{Failure, Output, Page, Tone};
 
+const QUESTIONS: &str = include_str!("provider.txt");
+
 #[derive(Args)]
 pub(crate) struct Explain {
-    /// A rule's id, a kind of evidence, or a lint's code [default: list the rules and kinds]
+    /// A rule's id, a kind of evidence, a lint's code, or `provider` for what to ask one [default: list the rules and kinds]
     #[arg(value_name = "RULE|KIND")]
     name: Option<String>,
     #[command(flatten)]
@@ -35,6 +37,7 @@ struct RuleEntry<'a> {
     rule: &'a str,
     title: &'a str,
     level: Level,
+    stage: Option<Stage>,
     scope: Scope,
     reason: Option<&'a str>,
     remedy: &'a str,
@@ -73,7 +76,10 @@ impl Explain {
             self.output.show(&entry, |page| page.lines("", lint.page()))?;
             return Ok(Answer::Yes);
         }
-        if self.site.is_absent() {
+        if self.name.as_deref() == Some("provider") {
+            self.output
+                .show(&json!({ "questions": QUESTIONS }), |page| page.lines("", QUESTIONS))?;
+        } else if self.site.is_absent() {
             self.explain(&Sources::built_in().load()?, &Kinds::built_in())?;
         } else {
             let site = Site::open(&self.site.path)?;
@@ -131,6 +137,7 @@ impl<'a> RuleEntry<'a> {
             rule: &rule.id,
             title: &rule.title,
             level: rule.level,
+            stage: rule.stage,
             scope: rule.scope,
             reason: rule.reason.as_deref(),
             remedy: &rule.remedy,
@@ -151,6 +158,7 @@ impl<'a> RuleEntry<'a> {
             ("why", self.reason.unwrap_or_default().to_owned()),
             ("fix", self.remedy.to_owned()),
             ("level", self.level.to_string()),
+            ("stage", self.stage.map(|stage| stage.to_string()).unwrap_or_default()),
         ];
         let support = [
             ("evidence", wording::first_of(&self.evidence, usize::MAX)),
@@ -175,11 +183,6 @@ impl<'a> KindEntry<'a> {
             .as_ref()
             .and_then(|schema| schema.get("description")?.as_str())
             .unwrap_or_default();
-        let (commands, template) = match &spec.origin {
-            Origin::Imported(commands) => (*commands, None),
-            Origin::Written(template) => (&[][..], Some(&**template)),
-            Origin::Issued => (&["poolproof challenge"][..], None),
-        };
         Self {
             kind: &spec.kind,
             summary: summary.replace('\n', " "),
@@ -187,8 +190,8 @@ impl<'a> KindEntry<'a> {
             accumulates: spec.accumulates,
             default_life: (spec.life < jiff::SignedDuration::MAX)
                 .then(|| wording::duration(spec.life)),
-            commands,
-            template,
+            commands: spec.origin.commands(),
+            template: spec.origin.template(),
             schema,
         }
     }
@@ -201,9 +204,10 @@ impl<'a> KindEntry<'a> {
         page.styled(Tone::Strong, self.kind.as_str()).line(&format!(": {}", self.summary)).line("");
         page.styled(Tone::Faint, "  life      ")
             .line(self.default_life.as_deref().unwrap_or_default());
+        let place = if self.scope == Scope::Node { " --node NODE --observed-at now" } else { "" };
         for command in self.commands {
             page.styled(Tone::Faint, "  run       ")
-                .line(&format!("{command} --pool POOL --node NODE --observed-at now --key KEY"));
+                .line(&format!("{command} --pool POOL{place} --key KEY"));
         }
         page.styled(Tone::Faint, "  fields    ")
             .line(&format!("poolproof explain {} --format json", self.kind));

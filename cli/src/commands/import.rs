@@ -1,16 +1,17 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use poolproof_collect::Format;
-use poolproof_engine::evidence::{PoolName, Written};
+use poolproof_collect::{Format, Imported, Meaning, Selection, Stream, Unit};
+use poolproof_engine::evidence::{Header, NodeName, PoolName, Written};
 use poolproof_engine::syntax::hostlist;
+use poolproof_site::Progress;
 
 use super::Outcome;
 use crate::Answer;
 use crate::arguments::{self, Capture, Moment, Nodes};
-use crate::output::{self, Page};
+use crate::output::{self, Bar, Page};
 use crate::signer::SigningOptions;
 
 #[derive(Args)]
@@ -18,7 +19,7 @@ pub(crate) struct Import {
     /// The tool that wrote the files, or `auto` to tell by content
     #[arg(value_name = "FORMAT", value_parser = PossibleValuesParser::new(Format::names()).try_map(|name| name.parse::<Format>()))]
     tool: Format,
-    /// The tool's output; `-` is standard input
+    /// The tool's output; `-` is standard input. Among a pool's files, NODE=FILE names a file's host
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The pool that the evidence is about
@@ -27,6 +28,12 @@ pub(crate) struct Import {
     /// The node that the tool ran on; for a whole cluster's listing, a host list of the pool's nodes
     #[arg(long)]
     node: Option<Nodes>,
+    /// What a series measures, for the columns, metrics or files that NAME matches
+    #[arg(long = "as", value_name = "MEASURE[=NAME]")]
+    selections: Vec<Selection>,
+    /// The unit of series that state none, such as ms or MB/s
+    #[arg(long = "unit", value_name = "UNIT")]
+    units: Vec<Unit>,
     #[command(flatten)]
     capture: Capture,
     /// The node's /proc/sys/kernel/random/boot_id, so that evidence from before a reboot stops counting
@@ -45,12 +52,17 @@ pub(crate) struct Import {
 impl Import {
     pub(super) fn run(self) -> Outcome {
         let signer = self.key.as_deref().map(|key| self.signing.signer(key)).transpose()?;
-        let inputs = self
-            .files
-            .iter()
-            .map(|path| arguments::read_input(path))
-            .collect::<Result<Vec<_>, _>>()?;
-        // The clock is read after the input: a sampler may have been writing to the pipe for minutes.
+        let files = self.files.iter().map(|path| named_file(path)).collect::<Vec<_>>();
+        let bar = Bar::new("reading");
+        bar.start(
+            files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|it| it.len()).sum(),
+        );
+        let mut streams = files.into_iter().map(|(node, path)| {
+            let reader = Box::new(bar.follow(poolproof_site::open(path)?));
+            Stream::open(arguments::input_name(path), node, reader)
+        });
+        // The clock is read after the input has come: a sampler may write to the pipe for minutes.
+        let first = streams.next();
         let import = poolproof_collect::Import {
             format: self.tool,
             pool: self.pool,
@@ -59,7 +71,9 @@ impl Import {
             timezone: self.capture.timezone(),
             boot_id: self.boot_id,
         };
-        let imported = import.read(&inputs)?;
+        let meaning = Meaning { selections: self.selections, units: self.units };
+        let imported = import.read_streams(first.into_iter().chain(streams), &meaning)?;
+        drop(bar);
         for Written { document, .. } in &imported.documents {
             Moment::refuse_future(document.header().observed_at).map_err(|why| {
                 format!("the evidence would be {why}: check --timezone and the clocks")
@@ -79,19 +93,28 @@ impl Import {
         if imported.used_timezone {
             self.capture.mention_assumed_zone();
         }
-        summarise(&imported.documents, signer.is_some());
+        summarise(&imported, signer.is_some());
         Ok(Answer::Yes)
     }
 }
 
-fn summarise(documents: &[Written], signed: bool) {
+/// Splits `NODE=FILE`, unless a file has that whole name.
+fn named_file(path: &Path) -> (Option<NodeName>, &Path) {
+    let parts = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
+    let named = parts.and_then(|(node, file)| Some((node.parse().ok()?, Path::new(file))));
+    named.map_or((None, path), |(node, file)| (Some(node), file))
+}
+
+fn summarise(Imported { documents, summary, .. }: &Imported, signed: bool) {
     let mut groups = BTreeMap::<_, (BTreeSet<String>, BTreeSet<&str>)>::new();
     for Written { document, .. } in documents {
         let (kinds, nodes) = groups.entry(document.header().observed_at).or_default();
         kinds.insert(document.evidence().kind().to_string());
-        nodes.extend(document.header().node.as_ref().map(|node| node.as_str()));
+        let Header { pool, node, .. } = document.header();
+        nodes.insert(node.as_ref().map_or(pool.as_str(), NodeName::as_str));
     }
     let mut page = Page::default();
+    page.lines("", &summary.join("\n"));
     for (time, (kinds, nodes)) in groups {
         let verb = if signed { "signed" } else { "read, and did not sign," };
         page.line(&format!(

@@ -1,5 +1,6 @@
 //! One file a command.
 
+mod alerts;
 mod challenge;
 mod check;
 mod demo;
@@ -39,6 +40,8 @@ pub(crate) enum Command {
     References(references::References),
     /// Say whether pools may host a class of work, and if not, what to fix
     Check(check::Check),
+    /// Print Prometheus alert rules with the limits of the watch rules
+    Alerts(alerts::Alerts),
     /// List the rules and kinds of evidence, explain a rule or a lint, or print a kind's template
     Explain(explain::Explain),
     /// Lint, format, test, compare and prove rules
@@ -60,6 +63,7 @@ impl Command {
             Self::Challenge(command) => command.run(),
             Self::References(command) => command.run(),
             Self::Check(command) => command.run(),
+            Self::Alerts(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Policy(command) => command.run(),
             Self::Verify(command) => command.run(),

@@ -48,9 +48,9 @@ impl Node {
     fn pods(&self) -> [Pod; 2] {
         let pod = |namespace, gpu, pid| Pod { namespace, gpu, pid };
         match self.pool {
-            Pool::Clinical => [pod("radiology", 0, 4101), pod("pathology", 1, 4102)],
             Pool::Research => [pod("vision", 0, 4101), pod("speech", 0, 4102)],
             Pool::Serving => [pod("vision", 0, 4101), pod("speech", 1, 4102)],
+            _ => [pod("radiology", 0, 4101), pod("pathology", 1, 4102)],
         }
     }
 
@@ -132,10 +132,10 @@ impl Node {
             json!({ "uuid": uuid, "used_mib": self.used_mib(gpu), "processes": processes })
         });
         let mechanisms = match self.pool {
-            Pool::Clinical | Pool::Serving => json!([]),
             Pool::Research => {
                 json!([{ "method": "time-slicing", "resource": "nvidia.com/gpu", "replicas": 4 }])
             }
+            _ => json!([]),
         };
         vec![
             ("occupancy", json!({ "scheduler": "kubernetes", "occupants": occupants })),

@@ -5,7 +5,7 @@ use poolproof_engine::syntax::Digest;
 use serde_json::{Value, json};
 
 use super::node::{self, Node};
-use super::{DAY, Draft, Pool, shifted};
+use super::{DAY, Draft, Pool, shifted, solo};
 
 pub(super) const TRAINER: &str = "registry.example.com/trainer";
 
@@ -23,12 +23,23 @@ pub(super) fn host_files() -> Value {
 }
 
 pub(super) fn documents(pool: Pool, nodes: &[Node], at: Timestamp) -> Vec<Draft> {
-    let enrolled = nodes.iter().filter(|node| node.pool == pool).map(|node| {
+    let enrol = |node: &Node, status| {
         let gpus = node.each_gpu(|gpu, uuid| json!({ "uuid": uuid, "chip_id": node.chip_id(gpu) }));
-        json!({ "name": node.name(), "status": "in-service", "gpus": gpus })
-    });
+        json!({ "name": node.name(), "status": status, "gpus": gpus })
+    };
+    let serving = nodes.iter().filter(|node| node.pool == pool).map(|it| enrol(it, "in-service"));
+    let spare = pool.is_solo().then(|| enrol(&Node { number: 3, pool, at }, "spare"));
+    let is_solo = pool.is_solo();
     vec![
-        ("inventory", json!({ "nodes": enrolled.collect::<Value>() })),
+        (
+            "inventory",
+            json!({
+                "nodes": serving.chain(spare).collect::<Value>(),
+                "nics": { "per_node": solo::NICS, "gbps": 400 },
+                "other_hosts": [solo::store(pool)],
+                "volumes": [{ "source": format!("{}:/data", solo::store(pool)), "checkpoints": true }],
+            }),
+        ),
         (
             "baseline",
             json!({
@@ -37,13 +48,28 @@ pub(super) fn documents(pool: Pool, nodes: &[Node], at: Timestamp) -> Vec<Draft>
                 "parameters": { "RmProfilingAdminOnly": 1 },
                 "files": host_files(),
                 "egress_bytes_per_second": 5_000_000,
+                "management_flows": ["* ntp"],
             }),
         ),
         (
             "architecture",
             json!({
-                "storage": { "separation": "logical", "encrypted_at_rest": true, "other_tenants_denied": true },
-                "network": { "separation": "partition-key" },
+                "storage": {
+                    "separation": if is_solo { "physical" } else { "logical" },
+                    "encrypted_at_rest": true,
+                    "other_tenants_denied": true,
+                    "dedicated_controllers": is_solo,
+                    "dedicated_front_ends": is_solo,
+                    "dedicated_data_path": is_solo,
+                },
+                "network": { "separation": "partition-key", "overlay": false },
+                "recovery": { "spares_from_shared_pool": !is_solo },
+                "maintenance": {
+                    "isolated_management_network": is_solo,
+                    "isolated_provisioning": is_solo,
+                    "dedicated_storage_failover": is_solo,
+                    "advance_notice": true,
+                },
                 "management": {
                     "tenants_reach_bmcs": false,
                     "tenants_reach_management_plane": false,

@@ -3,6 +3,7 @@
 mod checks;
 mod failure;
 mod page;
+mod progress;
 pub(crate) mod verdict;
 
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use serde::Serialize;
 pub(crate) use checks::write_checks;
 pub(crate) use failure::{Failure, write_problem};
 pub(crate) use page::{Page, Tone};
+pub(crate) use progress::Bar;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {

@@ -228,7 +228,7 @@ fn every_template_signs_once_it_is_filled_in_and_not_before() {
     let written =
         index["kinds"].as_array().unwrap().iter().filter(|entry| entry["template"].is_string());
     let kinds: Vec<&str> = written.map(|entry| entry["kind"].as_str().unwrap()).collect();
-    assert_eq!(kinds.len(), 9);
+    assert_eq!(kinds.len(), 13);
     for kind in kinds {
         shell
             .run(&format!("poolproof explain {kind} > t.yaml; poolproof sign t.yaml --key k.key"))

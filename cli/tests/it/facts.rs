@@ -72,12 +72,7 @@ fn neither_restricted_work_nor_attestation_passes_on_anybodys_word() {
     let report = Doc::new("attestation.gpu", SHARED, json!({ "nonce": "00", "reports": ["AA=="] }));
     fleet.plus(report).lacks(SHARED, "attestation.hardware", "attestation.gpu", Unusable);
 
-    let waiver = Doc::new(
-        "waiver",
-        "clinical",
-        json!({ "rule": "solo.capacity", "nodes": ["*"], "reason": "r", "until": at(60) }),
-    );
-    let lenient = fleet.configured("[levels]\n\"tenancy.class-ceiling\" = \"off\"").plus(waiver);
+    let lenient = fleet.configured("[levels]\n\"tenancy.class-ceiling\" = \"off\"");
     let verdict = lenient.asked(|question| question.class = Some("phi".into())).verdict(OWN);
     assert_eq!((verdict.decision, verdict.eligible_nodes.len()), (Decision::Deny, 0));
     assert!(verdict.notes.iter().any(|note| note.contains("set `phi = \"sensitive\"`")));

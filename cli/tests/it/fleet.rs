@@ -59,6 +59,12 @@ impl Doc {
         Self { kind: kind.to_owned(), fields }
     }
 
+    pub(crate) fn of_statement(json: &[u8]) -> Self {
+        let mut statement: Value = serde_json::from_slice(json).unwrap();
+        let kind = statement["predicateType"].as_str().unwrap().split(':').nth(3).unwrap();
+        Self { kind: kind.to_owned(), fields: statement["predicate"].take() }
+    }
+
     pub(crate) fn about(&self) -> &str {
         self.fields.get("node").unwrap_or(&self.fields["pool"]).as_str().unwrap()
     }
@@ -112,23 +118,11 @@ impl Fleet {
 
     /// Some of the demo's pools.
     pub(crate) fn of(pools: &[&str]) -> Self {
-        let shell = Shell::new();
-        let folders = pools.iter().map(|pool| format!(" evidence/{pool}/*")).collect::<String>();
-        let script = format!("poolproof demo --out . --gpus 16 --at $AT >/dev/null; cat{folders}");
-        let lines = shell.run(&script).exits(0).out;
-        let is_kept = |table: &&str| {
-            let name = table.strip_prefix("[pools.").and_then(|rest| rest.split_once(']'));
-            name.is_none_or(|(name, _)| pools.contains(&name))
-        };
-        let config = shell.read("poolproof.toml");
-        let tables: Vec<_> = config.split("\n\n").filter(is_kept).collect();
-        shell.write("poolproof.toml", tables.join("\n\n"));
+        let shell = Shell::with_small_demo(pools);
+        let lines = shell.run("cat evidence/*/*").exits(0).out;
         let docs = lines.lines().map(|line| {
             let envelope: Value = serde_json::from_str(line).unwrap();
-            let payload = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
-            let statement: Value = serde_json::from_slice(&payload).unwrap();
-            let kind = statement["predicateType"].as_str().unwrap().split(':').nth(3).unwrap();
-            Doc { kind: kind.to_owned(), fields: statement["predicate"].clone() }
+            Doc::of_statement(&STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap())
         });
         let site = Arc::new(Site::open(&shell.path("")).unwrap());
         Self {

@@ -8,7 +8,7 @@ use poolproof_engine::policy::{Sources, Vocabulary};
 use poolproof_engine::syntax::wording;
 use serde_json::Value;
 
-use crate::shell::checkout;
+use crate::shell::{Shell, checkout};
 
 const NOTICE: &str = "<!-- Generated from the code: see cli/tests/it/generated.rs. -->";
 
@@ -50,7 +50,7 @@ fn rule_reference() {
         "# Rules\n\n{NOTICE}\n\n`poolproof explain RULE` also prints a rule's Cedar. Controls are \
          those of NIST SP 800-53 r5, CSA CCM 4.0\nand CIS v8 that a rule supports; the mapping is \
          model-labelled, and meeting a rule does not satisfy a control.\n\n## Limits\n\nThe \
-         defaults are poolproof's own choice.\n\n| Limit | Default | Range | Stricter | Meaning \
+         defaults for bandwidth, latency, retransmits and the soaks' lengths are published acceptance figures\nfor private GPU clouds. The others are poolproof's own choice.\n\n| Limit | Default | Range | Stricter | Meaning \
          |\n|---|---|---|---|---|\n"
     );
     for (name, spec) in rules.vocabulary().limits.iter() {
@@ -84,6 +84,7 @@ fn rule_reference() {
         let controls = &rule.controls;
         for (label, value) in [
             ("Applies", format!("to {subject} when `{when}`, at the level {}", rule.level)),
+            ("Stage", rule.stage.map(|stage| stage.to_string()).unwrap_or_default()),
             ("Evidence", code(rules.evidence_for(rule))),
             ("Limits", code(rules.limits_for(rule).map(|(name, _)| name))),
             ("Fix", rule.remedy.clone()),
@@ -202,6 +203,9 @@ fn evidence_reference() {
         let schema = kinds.json_schema(spec).unwrap();
         let scope = if spec.scope == Scope::Pool { "a pool" } else { "a node" };
         let life = match spec.accumulates {
+            true if matches!(spec.origin, Origin::Issued) => {
+                format!("Each counts for {}", wording::duration(spec.life))
+            }
             true => "Each counts until its `until`".to_owned(),
             false => format!("It lives {}", wording::duration(spec.life)),
         };
@@ -210,6 +214,11 @@ fn evidence_reference() {
                 format!(" Import it with {}.", code(*commands).replace("`, `", "` or `"))
             }
             Origin::Written(_) => format!(" Write it from `poolproof explain {}`.", spec.kind),
+            Origin::Either(commands, _) => format!(
+                " Import it with {}, or write it from `poolproof explain {}`.",
+                code(*commands),
+                spec.kind
+            ),
             Origin::Issued => " `poolproof challenge` makes it.".to_owned(),
         };
         let summary = schema["description"].as_str().unwrap().replace('\n', " ");
@@ -239,4 +248,9 @@ fn lint_reference() {
         );
     }
     is_current("docs/lints.md", &text);
+}
+
+#[test]
+fn alert_rules() {
+    is_current("deploy/prometheus/alerts.yaml", &Shell::new().run("poolproof alerts").exits(0).out);
 }

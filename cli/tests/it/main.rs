@@ -21,5 +21,6 @@ mod peers;
 mod policy_tools;
 mod promises;
 mod shell;
+mod solo;
 mod tpm;
 mod verification;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use poolproof_engine::envelope::Chain;
-use poolproof_engine::evidence::Kinds;
+use poolproof_engine::evidence::{Body, Kinds, Topology};
 use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{Decision, Report};
 use proptest::prelude::*;
@@ -28,7 +28,7 @@ fn holds<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     outcome.unwrap();
 }
 
-/// One allowed pool and one denied, each with one document of every kind.
+/// One allowed pool and one denied, each with one document of every kind but those of solo capacity.
 fn complete_fleet() -> Fleet {
     let mut fleet = Fleet::new();
     for (node, pool) in [(OWN, "clinical"), (SHARED, "research")] {
@@ -58,7 +58,11 @@ fn complete_fleet() -> Fleet {
             ),
         ]);
     }
-    assert_eq!(fleet.docs.len(), 2 * Kinds::built_in().iter().count());
+    let kinds = Kinds::built_in();
+    assert_eq!(
+        fleet.docs.len(),
+        2 * kinds.iter().take_while(|it| it.kind != Topology::KIND).count()
+    );
     let report = fleet.report();
     assert_eq!(report.rejected, []);
     assert_eq!(

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -26,15 +27,47 @@ pub(crate) struct Ran {
     pub(crate) err: String,
 }
 
+/// Making the demo takes seconds in a debug build, so the tests share it.
+fn demo_archive(gpus: u32) -> Vec<u8> {
+    let shell = Shell::new();
+    shell
+        .run(&format!(
+            "poolproof demo --out site --gpus {gpus} --at $AT; tar cf demo.tar -C site ."
+        ))
+        .exits(0);
+    std::fs::read(shell.path("demo.tar")).unwrap()
+}
+
 impl Shell {
     pub(crate) fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
 
-    /// A folder that holds the demo: three nodes in `clinical`, and `gpu-004` in `research`.
+    /// A folder that holds two of the demo's pools: three nodes in `clinical`, and `gpu-004` in
+    /// `research`.
     pub(crate) fn with_demo() -> Self {
+        static DEMO: LazyLock<Vec<u8>> = LazyLock::new(|| demo_archive(32));
+        Self::unpacked(&DEMO, &["clinical", "research"])
+    }
+
+    /// Some pools of a demo in which `clinical` and `research` have one node each.
+    pub(crate) fn with_small_demo(pools: &[&str]) -> Self {
+        static DEMO: LazyLock<Vec<u8>> = LazyLock::new(|| demo_archive(16));
+        Self::unpacked(&DEMO, pools)
+    }
+
+    fn unpacked(archive: &[u8], pools: &[&str]) -> Self {
         let shell = Self::new();
-        shell.run("poolproof demo --out . --gpus 32 --at $AT").exits(0);
+        shell.write("demo.tar", archive);
+        shell.run("tar xf demo.tar; rm demo.tar").exits(0);
+        let config = shell.read("poolproof.toml");
+        let tables = config.split("\n\n").filter(|table| {
+            let name = table.strip_prefix("[pools.").and_then(|rest| rest.split_once(']'));
+            let unwanted = name.map(|(name, _)| name).filter(|name| !pools.contains(name));
+            let folder = unwanted.map(|name| shell.path(&format!("evidence/{name}")));
+            folder.map(|folder| std::fs::remove_dir_all(folder).unwrap()).is_none()
+        });
+        shell.write("poolproof.toml", tables.collect::<Vec<_>>().join("\n\n"));
         shell
     }
 

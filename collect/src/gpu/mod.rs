@@ -8,7 +8,6 @@ mod conf_compute;
 mod corpus;
 mod dcgm;
 mod driver;
-mod lines;
 mod ps;
 mod rocm;
 mod smi;
@@ -20,6 +19,7 @@ mod xid;
 use jiff::Timestamp;
 use poolproof_engine::evidence::Evidence;
 
+use crate::lines;
 use crate::reader::{About, Reader, Reading};
 
 pub(crate) const READERS: &[Reader] = &[

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kind::each_once;
-use super::{Basis, Body, Kind, KindSpec, NodeName, Origin, Scope};
+use super::{Basis, Body, Kind, KindSpec, NodeName, Origin};
 use crate::hardware::Nonce;
 use crate::hardware::nvidia::Presented;
 
@@ -24,10 +24,9 @@ impl Body for Challenge {
 
     fn spec() -> KindSpec {
         KindSpec {
-            scope: Scope::Pool,
             accumulates: true,
             basis: Basis::Declared,
-            ..KindSpec::measured::<Self>(60, Origin::Issued)
+            ..KindSpec::of_pool::<Self>(60, Origin::Issued)
         }
     }
 

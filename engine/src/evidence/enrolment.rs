@@ -1,6 +1,7 @@
 //! What a pool is meant to be: its hardware and its approved state.
 
 use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -10,13 +11,39 @@ use super::kind::each_once;
 use super::{Body, GpuId, Kind, KindSpec, ModuleFlavor, NodeName, ParameterValue, Version};
 use crate::hardware::ChipId;
 use crate::hardware::tpm::PcrValues;
-use crate::syntax::Digest;
+use crate::syntax::{Digest, hostlist};
 
 /// The pool's nodes and the GPUs that belong in each.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Inventory {
     pub nodes: Vec<EnrolledNode>,
+    /// The NICs that each node uses for collectives.
+    pub nics: Option<Nics>,
+    /// The tenant's storage, login and manager hosts, as host lists or adapters' GUIDs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_hosts: Vec<String>,
+    /// The tenant's own storage that is not inside the nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Nics {
+    pub per_node: NonZeroU16,
+    /// The rate of each.
+    pub gbps: NonZeroU16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Volume {
+    /// A mount's source as `findmnt` shows it, or a remote disk's model. `*` matches anything.
+    pub source: String,
+    /// Whether checkpoints go there, so that every spare must have it mounted.
+    #[serde(default)]
+    pub checkpoints: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +94,7 @@ impl Body for Inventory {
 
     fn validate(&self, _: Timestamp) -> Result<(), String> {
         each_once("node", self.nodes.iter().map(|node| &node.name))?;
+        hostlist::expand(&self.other_hosts.join(","))?;
         each_once("chip", self.nodes.iter().flat_map(EnrolledNode::chips))?;
         each_once("TPM key", self.nodes.iter().filter_map(|node| node.tpm_key))?;
         each_once("GPU", self.nodes.iter().flat_map(|node| &node.gpus).map(|gpu| &gpu.uuid))
@@ -94,6 +122,27 @@ pub struct Baseline {
     pub pcrs: Vec<PcrValues>,
     /// A node's usual outbound traffic.
     pub egress_bytes_per_second: Option<u64>,
+    /// The probe's usual bus bandwidth. Left out, the accepted soak's counts.
+    pub probe_bytes_per_second: Option<NonZeroU64>,
+    /// The usual P99 of reads. Left out, the accepted soak's counts.
+    pub read_p99_microseconds: Option<NonZeroU64>,
+    /// The usual level of each congestion signal. Left out, the accepted counters' rates count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub congestion: Vec<UsualSignal>,
+    /// The management flows that are expected at any time. `*` matches anything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub management_flows: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UsualSignal {
+    /// The names of its series. `*` matches anything.
+    pub series: String,
+    pub usual: NonZeroU64,
+    /// Whether congestion lowers it, as it does a window's size.
+    #[serde(default)]
+    pub falls: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

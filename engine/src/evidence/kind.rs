@@ -74,8 +74,27 @@ pub enum Origin {
     Imported(&'static [&'static str]),
     /// A person or a site's own script fills in this template and signs it.
     Written(Cow<'static, str>),
+    /// Imported by whoever can run the tool, and written from this template by whoever cannot.
+    Either(&'static [&'static str], &'static str),
     /// `poolproof challenge` makes it.
     Issued,
+}
+
+impl Origin {
+    pub fn commands(&self) -> &'static [&'static str] {
+        match self {
+            Self::Imported(commands) | Self::Either(commands, _) => commands,
+            Self::Written(_) | Self::Issued => &[],
+        }
+    }
+
+    pub fn template(&self) -> Option<&str> {
+        match self {
+            Self::Written(template) => Some(template),
+            Self::Either(_, template) => Some(template),
+            Self::Imported(_) | Self::Issued => None,
+        }
+    }
 }
 
 /// The description of a kind.
@@ -108,6 +127,11 @@ impl KindSpec {
             basis: Basis::Measured,
             origin,
         }
+    }
+
+    /// A kind that a collector reads of a whole pool.
+    pub(super) fn of_pool<T: Body>(life_minutes: i64, origin: Origin) -> Self {
+        Self { scope: Scope::Pool, ..Self::measured::<T>(life_minutes, origin) }
     }
 
     /// A kind that a person states about a pool.

@@ -10,13 +10,15 @@ use super::kind::none_after;
 use super::names::Time;
 use super::{Body, Kind, KindSpec};
 
-/// The provider's statements on storage, network and management. A part left out is unanswered.
+/// The provider's statements on storage, network, management and upkeep. A part left out is unanswered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Architecture {
     pub storage: Option<StorageDesign>,
     pub network: Option<NetworkDesign>,
     pub management: Option<ManagementDesign>,
+    pub recovery: Option<RecoveryDesign>,
+    pub maintenance: Option<MaintenanceDesign>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +28,12 @@ pub struct StorageDesign {
     pub encrypted_at_rest: Option<bool>,
     /// Whether the storage system refuses other tenants' access to the tenant's volumes.
     pub other_tenants_denied: Option<bool>,
+    /// Whether the controllers serve this tenant alone. `separation` says that of the devices.
+    pub dedicated_controllers: Option<bool>,
+    /// The same, of gateways and of metadata and file servers.
+    pub dedicated_front_ends: Option<bool>,
+    /// The same, of the network between the nodes and the storage.
+    pub dedicated_data_path: Option<bool>,
 }
 
 #[derive(
@@ -46,6 +54,8 @@ pub enum StorageSeparation {
 pub struct NetworkDesign {
     /// How east-west traffic is kept apart.
     pub separation: Option<NetworkSeparation>,
+    /// Whether the tenant's network is virtual, such as VXLAN, on top of another.
+    pub overlay: Option<bool>,
 }
 
 #[derive(
@@ -68,6 +78,24 @@ pub struct ManagementDesign {
     pub tenants_reach_management_plane: Option<bool>,
     /// Whether every administrator logs in with a second factor.
     pub multi_factor_login: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RecoveryDesign {
+    /// Whether a failed node may be replaced from a pool that other tenants use.
+    pub spares_from_shared_pool: Option<bool>,
+}
+
+/// Whether a written protocol promises each of these.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MaintenanceDesign {
+    pub isolated_management_network: Option<bool>,
+    pub isolated_provisioning: Option<bool>,
+    /// That storage never fails over to a shared controller.
+    pub dedicated_storage_failover: Option<bool>,
+    pub advance_notice: Option<bool>,
 }
 
 impl Body for Architecture {

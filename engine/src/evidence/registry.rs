@@ -6,10 +6,13 @@ use serde_json::Value;
 
 use super::custom;
 use super::{
-    Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential, Custom, DevTools,
-    DevicePlugin, Devices, Faults, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing,
-    MemoryPressure, Module, Occupancy, Owners, Parameters, Pentest, Processes, Release, Runtime,
-    Samples, Sharing, SlurmConfig, Toolkit, TpmAttestation, Traffic, Waiver,
+    Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential, Congestion,
+    Counters, Custom, DevTools, DevicePlugin, Devices, Drill, FabricConfig, FabricSoak, Faults,
+    ForeignPath, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing, Maintenance,
+    ManagementTraffic, MemoryPressure, Module, Occupancy, Owners, Parameters, Partitions, Pentest,
+    Probe, Processes, Qos, ReadLatency, Release, Retransmits, Runtime, Samples, Sharing,
+    SlurmConfig, StorageLayout, StorageSoak, Sweep, Toolkit, Topology, TpmAttestation, Traffic,
+    Waiver,
 };
 use crate::syntax::{Defect, Problem, SourceFile, json, wording};
 
@@ -116,6 +119,23 @@ registry![
     Clearing,
     GpuAttestation,
     TpmAttestation,
+    Topology,
+    FabricConfig,
+    Qos,
+    Partitions,
+    Sweep,
+    Counters,
+    FabricSoak,
+    StorageLayout,
+    StorageSoak,
+    Drill,
+    Maintenance,
+    Probe,
+    Retransmits,
+    Congestion,
+    ReadLatency,
+    ForeignPath,
+    ManagementTraffic,
 ];
 
 /// The kinds of evidence that a site knows.

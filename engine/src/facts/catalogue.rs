@@ -4,7 +4,7 @@ use super::inquiry::Inquiry;
 use super::value::Measure;
 use super::{
     FactName, Facts, Shape, Situation, Value, assignment, attestation, clearing, driver, hardware,
-    host_files, infrastructure, isolation, memory, request, runtime, telemetry, tenancy,
+    host_files, infrastructure, isolation, memory, request, runtime, solo, telemetry, tenancy,
 };
 use crate::evidence::{Field, FieldForm, Kind, KindSpec, Kinds, Scope};
 
@@ -38,8 +38,8 @@ pub struct FactSpec {
     pub optional: bool,
     /// The kinds of evidence that it may need.
     pub reads: Vec<Kind>,
-    /// A limit that goes into its derivation, such as the length of a window.
-    pub limit: Option<&'static str>,
+    /// The limits that go into its derivation, such as the length of a window.
+    pub limits: Vec<&'static str>,
     /// Whether a number can be below zero. No count or size that poolproof derives can.
     pub signed: bool,
     derive: Derivation,
@@ -63,7 +63,7 @@ impl FactSpec {
             choices: Vec::new(),
             optional: true,
             reads: reads.to_vec(),
-            limit: None,
+            limits: Vec::new(),
             signed: false,
             derive: Box::new(move |inquiry| derive(inquiry).map(T::into_value)),
         }
@@ -76,6 +76,15 @@ impl FactSpec {
         derive: fn(&Inquiry<'_>) -> Option<T>,
     ) -> Self {
         Self::measured(Holder::Node, name, meaning, reads, derive)
+    }
+
+    pub(super) fn pool<T: Measure + 'static>(
+        name: &str,
+        meaning: &str,
+        reads: &[Kind],
+        derive: fn(&Inquiry<'_>) -> Option<T>,
+    ) -> Self {
+        Self::measured(Holder::Pool, name, meaning, reads, derive)
     }
 
     /// A fact that comes from the request or the configuration, and so is always there.
@@ -106,7 +115,7 @@ impl FactSpec {
             choices: field.choices.clone(),
             optional: true,
             reads: vec![kind.clone()],
-            limit: None,
+            limits: Vec::new(),
             signed: true,
             derive: Box::new(move |q| {
                 let value = q.document(&kind)?.custom()?.fields.get(&name);
@@ -123,7 +132,12 @@ impl FactSpec {
     }
 
     pub(super) fn under_limit(self, name: &'static str) -> Self {
-        Self { limit: Some(name), ..self }
+        self.under_limits(&[name])
+    }
+
+    pub(super) fn under_limits(mut self, names: &[&'static str]) -> Self {
+        self.limits.extend(names);
+        self
     }
 
     pub(super) fn among<T: ToString>(self, choices: impl IntoIterator<Item = T>) -> Self {
@@ -171,6 +185,7 @@ impl Catalogue {
             clearing::facts(),
             telemetry::facts(),
             infrastructure::facts(),
+            solo::facts(),
         ];
         let own = kinds
             .iter()

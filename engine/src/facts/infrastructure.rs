@@ -1,19 +1,21 @@
 //! What is stated of the storage, network and management plane around the pool.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
+use super::FactSpec;
 use super::inquiry::Inquiry;
-use super::{FactSpec, Holder};
 use crate::config::Fabric;
 use crate::evidence::{
-    Architecture, Basis, Body, NetworkSeparation, Pentest, StorageSeparation, TestedSurface,
+    Architecture, Basis, Body, NetworkSeparation, Partitions, Pentest, StorageSeparation,
+    TestedSurface,
 };
+use crate::syntax::wording::quoted;
 
 const DAY: i64 = 86_400;
 
 pub(super) fn facts() -> Vec<FactSpec> {
     let stated = |name, meaning, derive| {
-        FactSpec::measured::<bool>(Holder::Pool, name, meaning, &[Architecture::KIND], derive)
+        FactSpec::pool::<bool>(name, meaning, &[Architecture::KIND], derive)
     };
     let test = [Pentest::KIND];
     vec![
@@ -29,15 +31,11 @@ pub(super) fn facts() -> Vec<FactSpec> {
         stated("storage.others_denied", "Other tenants' access to the volumes is denied", |q| {
             answer(q, "storage.other_tenants_denied", |a| a.storage.as_ref()?.other_tenants_denied)
         }),
-        stated(
+        FactSpec::pool(
             "network.segmented",
             "Each tenant has a VLAN, a partition key or a fabric of its own",
-            |q| {
-                Some(
-                    answer(q, "network.separation", |a| a.network.as_ref()?.separation)?
-                        != NetworkSeparation::None,
-                )
-            },
+            &[Architecture::KIND, Partitions::KIND],
+            segmented,
         ),
         stated("management.bmcs_reachable", "Tenants can reach BMCs", |q| {
             answer(q, "management.tenants_reach_bmcs", |a| {
@@ -54,23 +52,20 @@ pub(super) fn facts() -> Vec<FactSpec> {
                 a.management.as_ref()?.multi_factor_login
             })
         }),
-        FactSpec::measured(
-            Holder::Pool,
+        FactSpec::pool(
             "pentest.age_days",
             "Whole days since the penetration test ended",
             &test,
-            age_days,
+            |q| age_days(q, q.need::<Pentest>()?.tested_at),
         )
         .in_unit("d"),
-        FactSpec::measured(
-            Holder::Pool,
+        FactSpec::pool(
             "pentest.covers_network",
             "The test covered the fabric, or east-west traffic where the pool has no fabric",
             &test,
             covers_network,
         ),
-        FactSpec::measured(
-            Holder::Pool,
+        FactSpec::pool(
             "pentest.open_cross_tenant",
             "Cross-tenant findings that are still open",
             &test,
@@ -83,8 +78,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
                 q.count(open.map(|finding| format!("open: {}", finding.title)))
             },
         ),
-        FactSpec::measured(
-            Holder::Pool,
+        FactSpec::pool(
             "pentest.third_party",
             "The test's signer has the basis `audited`",
             &test,
@@ -99,12 +93,28 @@ pub(super) fn facts() -> Vec<FactSpec> {
     ]
 }
 
-fn answer<T>(q: &Inquiry<'_>, field: &str, pick: fn(&Architecture) -> Option<T>) -> Option<T> {
+pub(super) fn answer<T>(
+    q: &Inquiry<'_>,
+    field: &str,
+    pick: fn(&Architecture) -> Option<T>,
+) -> Option<T> {
     q.stated::<Architecture, _>(pick(q.need()?), || format!("it does not state `{field}`"))
 }
 
-fn age_days(q: &Inquiry<'_>) -> Option<i64> {
-    let tested_at = q.need::<Pentest>()?.tested_at;
+/// The subnet manager's own file, where a site has it, can contradict the provider.
+fn segmented(q: &Inquiry<'_>) -> Option<bool> {
+    let separation = answer(q, "network.separation", |a| a.network.as_ref()?.separation)?;
+    if separation != NetworkSeparation::PartitionKey {
+        return Some(separation != NetworkSeparation::None);
+    }
+    let partitions = q.if_given::<Partitions>().into_iter().flat_map(|all| &all.partitions);
+    let open = partitions.filter(|partition| partition.open_to_all);
+    q.any(open.map(|it| format!("every adapter is a full member of {}", quoted(&it.name))))
+        .map(|is_open| !is_open)
+}
+
+/// Whole days since a test.
+pub(super) fn age_days(q: &Inquiry<'_>, tested_at: Timestamp) -> Option<i64> {
     let days = q.at.duration_since(tested_at).as_secs().max(0) / DAY;
     // The count rises each day, and any rule may be comparing it.
     q.changes_at(tested_at.checked_add(SignedDuration::from_secs((days + 1) * DAY - 1)).ok()?);

@@ -80,6 +80,11 @@ impl<'a> Inquiry<'a> {
             .ok()
     }
 
+    /// Like [`Self::need`], for a kind that a site may do without. Once given, it must stay good.
+    pub(super) fn if_given<T: Registered>(&self) -> Option<&'a T> {
+        self.was_given(&T::KIND).then(|| self.need()).flatten()
+    }
+
     /// Whether any document of a kind was ever given, good or not.
     pub(super) fn was_given(&self, kind: &Kind) -> bool {
         self.documents(kind).is_some_and(|all| !all.history(kind).is_empty())
@@ -172,9 +177,14 @@ impl<'a> Inquiry<'a> {
     pub(super) fn count(&self, faults: impl IntoIterator<Item = String>) -> Option<usize> {
         let faults: Vec<String> = faults.into_iter().collect();
         let count = faults.len();
-        self.shows_fault.set(count > 0);
-        self.fact.borrow_mut().details.extend(faults);
+        faults.into_iter().for_each(|fault| self.show_fault(fault));
         Some(count)
+    }
+
+    /// Says that the part that was seen shows a fault, so that the value stands despite any gap.
+    pub(super) fn show_fault(&self, detail: String) {
+        self.shows_fault.set(true);
+        self.detail(detail);
     }
 
     /// Like [`Self::count`], for a fact that only says whether there are any.

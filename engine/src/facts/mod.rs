@@ -22,6 +22,7 @@ mod placement;
 mod request;
 mod runtime;
 mod situation;
+mod solo;
 mod telemetry;
 mod tenancy;
 mod value;

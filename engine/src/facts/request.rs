@@ -59,6 +59,15 @@ pub(super) fn facts() -> Vec<FactSpec> {
         given(Setting, "has_fabric", "The pool's `fabric` is not `none`", |q| {
             Some(q.pool.fabric != Some(Fabric::None))
         }),
+        given(Setting, "roce", "The pool's `fabric` is `roce`, or is not stated", |q| {
+            Some(q.pool.fabric.is_none_or(|fabric| fabric == Fabric::Roce))
+        }),
+        given(
+            Setting,
+            "infiniband",
+            "The pool's `fabric` is `infiniband`, or is not stated",
+            |q| Some(q.pool.fabric.is_none_or(|fabric| fabric == Fabric::Infiniband)),
+        ),
         FactSpec::given(
             Workload,
             "workload.escapes",

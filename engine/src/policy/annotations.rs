@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use cedar_policy::Policy;
 
+use super::Stage;
 use super::condition::{Flaw, flaw};
 use crate::syntax::Defect;
 use crate::syntax::wording::{self, quoted};
 
-const KNOWN: [&str; 8] = ["id", "title", "reason", "remedy", "level", "nist", "ccm", "cis"];
+const KNOWN: [&str; 9] =
+    ["id", "title", "reason", "remedy", "level", "stage", "nist", "ccm", "cis"];
 const REQUIRED: [(&str, &str); 3] =
     [("id", "site.my-rule"), ("title", "What is required"), ("remedy", "What to do if it fails")];
 
@@ -46,6 +48,9 @@ pub(super) fn flaws(policy: &Policy, taken: &BTreeMap<String, String>) -> Vec<Fl
                     "choose from deny, warn",
                 ));
             }
+            ("stage", _) => flaws.extend(value.parse::<Stage>().err().map(|hint| {
+                flaw(Defect::BadAnnotation, near, format!("unknown stage {}", quoted(value)), hint)
+            })),
             _ if !KNOWN.contains(&name) => {
                 let unused = wording::nearest(name, KNOWN)
                     .filter(|known| policy.annotation(known).is_none());

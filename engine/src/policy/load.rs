@@ -272,6 +272,7 @@ impl Loader<'_> {
             reason: policy.annotation("reason").map(str::to_owned),
             remedy: text("remedy"),
             level: if text("level") == "warn" { Level::Warn } else { Level::Deny },
+            stage: text("stage").parse().ok(),
             controls: Controls { nist: list("nist"), ccm: list("ccm"), cis: list("cis") },
             scope,
             actions: actions_of(&body.action, scope),

@@ -20,7 +20,7 @@ use cedar_policy::{PolicySet, Schema};
 pub use judge::Outcome;
 pub(crate) use judge::{Inputs, Judgement};
 pub use load::KnownNames;
-pub use rule::{Actions, Controls, Rule};
+pub use rule::{Actions, Controls, Rule, Stage};
 pub use schema::{LIMIT_PREFIX, Vocabulary};
 pub use sources::{Declarations, Sources};
 pub use statement::Statement;
@@ -72,7 +72,7 @@ impl Rules {
     ) -> impl Iterator<Item = (&'a str, &'a LimitSpec)> {
         let bears_on = |limit: &str, name: &FactName| {
             name.strip_prefix(schema::LIMIT_PREFIX) == Some(limit)
-                || self.vocabulary.facts.get(name).is_some_and(|spec| spec.limit == Some(limit))
+                || self.vocabulary.facts.get(name).is_some_and(|spec| spec.limits.contains(&limit))
         };
         self.vocabulary
             .limits

@@ -1,5 +1,7 @@
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 
 use cedar_policy::{Expression, Policy};
 use serde::Serialize;
@@ -18,6 +20,8 @@ pub struct Rule {
     pub remedy: String,
     /// Its level unless the site changes it.
     pub level: Level,
+    /// The first acceptance stage that asks it. `None` if only production does.
+    pub stage: Option<Stage>,
     pub controls: Controls,
     /// Whether it is asked once for the pool, or for each node.
     pub scope: Scope,
@@ -50,6 +54,32 @@ impl Rule {
     /// The rule as Cedar holds it.
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+}
+
+/// A test before go-live. The later one asks all that the earlier does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Preflight,
+    Soak,
+}
+
+impl FromStr for Stage {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "preflight" => Ok(Self::Preflight),
+            "soak" => Ok(Self::Soak),
+            _ => Err("choose from preflight, soak".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Preflight { "preflight" } else { "soak" })
     }
 }
 

@@ -16,25 +16,21 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
         view.config.signers.authorised(kind, pool, nodes.first().copied().filter(|_| of_node));
     let certified = signers.first().is_some_and(|signer| signer.authority.is_some());
     let key = if certified { "--key KEY --cert CERTIFICATE" } else { "--key KEY" };
-    let commands = match spec.map(|spec| &spec.origin) {
-        Some(Origin::Imported(commands)) => {
-            let complete = |command| {
-                format!("{command} --pool {pool} --node NODE --observed-at now {key} >> {file}")
-            };
-            commands.iter().map(complete).collect()
-        }
-        Some(Origin::Written(_)) => {
-            vec![format!(
-                "poolproof sign {kind}.yaml --observed-at now {key} >> {file}  # template: \
-                 poolproof explain {kind}"
-            )]
-        }
-        Some(Origin::Issued) => vec![format!("poolproof challenge --pool {pool} {key} >> {file}")],
+    let place = if of_node { " --node NODE --observed-at now" } else { "" };
+    let imports = spec.iter().flat_map(|spec| spec.origin.commands());
+    let mut commands: Vec<String> =
+        imports.map(|command| format!("{command} --pool {pool}{place} {key} >> {file}")).collect();
+    commands.extend(match spec.map(|spec| &spec.origin) {
+        Some(Origin::Written(_) | Origin::Either(..)) => Some(format!(
+            "poolproof sign {kind}.yaml --observed-at now {key} >> {file}  # template: poolproof \
+             explain {kind}"
+        )),
+        Some(Origin::Issued) => Some(format!("poolproof challenge --pool {pool} {key} >> {file}")),
         None if *kind == Kind::REFERENCES => {
-            vec!["poolproof references fetch  # on a machine that reaches NVIDIA".to_owned()]
+            Some("poolproof references fetch  # on a machine that reaches NVIDIA".to_owned())
         }
-        None => Vec::new(),
-    };
+        Some(Origin::Imported(_)) | None => None,
+    });
     Need {
         gap: gap.clone(),
         scope,
@@ -46,7 +42,7 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
 /// Choices that would change a deny, beyond meeting the rules.
 pub(super) fn ways_out(verdict: &Verdict, pool: &Pool, question: &Question) -> Vec<String> {
     let mut notes = Vec::new();
-    if verdict.decision == Decision::Allow {
+    if verdict.decision == Decision::Allow || verdict.partial {
         return notes;
     }
     let unproved = verdict.class >= Class::Sensitive && verdict.posture == Posture::SharedRisk;

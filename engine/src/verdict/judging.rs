@@ -9,10 +9,10 @@ use super::Finding;
 use super::finding::{Gathering, Shared};
 use super::membership::Membership;
 use super::waivers::Waivers;
-use crate::config::{Class, Level};
+use crate::config::Level;
 use crate::evidence::{Body, Inventory, NodeName, Scope};
 use crate::facts::{Asker, Fact, FactName, Facts, Gap, Holder, PoolView, Situation};
-use crate::policy::{Inputs, Judgement, Outcome, Rule, Rules};
+use crate::policy::{Inputs, Judgement, Outcome, Rule, Rules, Stage};
 
 /// The facts of the pool as a whole, or of one node.
 struct Subject<'a> {
@@ -69,9 +69,9 @@ impl<'a> Judging<'a> {
         }
     }
 
-    /// Asks every rule. The class may differ from the one given to [`Self::new`], since no
+    /// Asks every rule, or those of a stage. The class may differ from the one given to [`Self::new`], since no
     /// measurement depends on it.
-    pub(super) fn ask(&self, asker: Asker<'_>) -> Answer {
+    pub(super) fn ask(&self, asker: Asker<'_>, stage: Option<Stage>) -> Answer {
         let given = self
             .rules
             .vocabulary()
@@ -94,7 +94,9 @@ impl<'a> Judging<'a> {
                 continue;
             };
             let mut passed = true;
-            for (rule, judgement) in judgements {
+            let is_asked =
+                |rule: &Rule| stage.is_none() || rule.stage.is_some() && rule.stage <= stage;
+            for (rule, judgement) in judgements.iter().filter(|(rule, _)| is_asked(rule)) {
                 let find = |names: &BTreeSet<FactName>| -> Vec<&Fact> {
                     names
                         .iter()
@@ -120,25 +122,10 @@ impl<'a> Judging<'a> {
             passes.push((subject, passed));
         }
 
-        let beyond_rules = asker.class == Class::Restricted;
-        if beyond_rules {
-            gathering.add(unjudged("solo.capacity", SOLO_TITLE, SOLO_REMEDY, None), None, [], []);
-        }
         if let Some(gap) = &self.membership.unknown {
-            gathering.add(
-                unjudged(
-                    "inventory.enrolled",
-                    "The pool has nodes in service",
-                    "Sign an inventory",
-                    Some(gap),
-                ),
-                None,
-                [],
-                [],
-            );
+            gathering.add(no_members(gap), None, [], []);
         }
-        let pool_passes = !beyond_rules
-            && passes.iter().all(|(subject, passed)| *passed || subject.node.is_some());
+        let pool_passes = passes.iter().all(|(subject, passed)| *passed || subject.node.is_some());
         Answer {
             allowed: pool_passes
                 && errors.is_empty()
@@ -203,27 +190,18 @@ impl<'a> Judging<'a> {
     }
 }
 
-const SOLO_TITLE: &str = "The pool is single-tenant in GPU, storage and network, and stays so";
-const SOLO_REMEDY: &str = "This version of poolproof has no rules that prove solo capacity, so it \
-                           allows no restricted work. Ask for the class `sensitive`";
-
 /// A deny that comes from the engine and not from a rule, so that no level or waiver lifts it.
-fn unjudged<'r>(
-    rule: &'r str,
-    title: &'r str,
-    remedy: &'r str,
-    gap: Option<&'r Gap>,
-) -> Shared<'r> {
+fn no_members(gap: &Gap) -> Shared<'_> {
     Shared {
-        rule,
+        rule: "inventory.enrolled",
         outcome: Outcome::Missing,
         terms: &[],
         bases: Vec::new(),
-        gaps: gap.into_iter().collect(),
+        gaps: [gap].into(),
         basis: None,
         waiver: None,
         level: Level::Deny,
-        title,
-        remedy,
+        title: "The pool has nodes in service",
+        remedy: "Sign an inventory",
     }
 }

@@ -20,7 +20,7 @@ use self::membership::Membership;
 use crate::config::{Class, Config, Pool, Relaxation};
 use crate::evidence::{NodeName, PoolName, Tenant, Workload};
 use crate::facts::{Asker, Catalogue, PoolView};
-use crate::policy::{KnownNames, Rules, Sources, Vocabulary};
+use crate::policy::{KnownNames, Rules, Sources, Stage, Vocabulary};
 use crate::syntax::Problems;
 use crate::verify::{EvidenceSet, Rejection};
 
@@ -42,6 +42,8 @@ pub struct Question {
     /// Left out: the workload's tenant, or else the pool's owner.
     pub tenant: Option<Tenant>,
     pub workload: Option<Workload>,
+    /// Asks only what a pool can meet before production, for restricted work unless a class is given.
+    pub stage: Option<Stage>,
 }
 
 /// The answer to a [`Question`].
@@ -62,6 +64,10 @@ pub struct Verdict {
     pub tenant: Option<Tenant>,
     /// The workload's name. Without one the verdict is about the pool alone.
     pub workload: Option<String>,
+    /// The acceptance stage that was asked about, if one was.
+    pub stage: Option<Stage>,
+    /// Whether only a stage's rules were asked. Such a verdict admits nothing, even if it allows.
+    pub partial: bool,
     pub decision: Decision,
     pub posture: Posture,
     /// When the first thing behind it ends. `None` if it rests on no evidence.
@@ -143,7 +149,9 @@ impl Engine {
         let (class, tenant) = (self.class_of(question)?, self.tenant_of(question)?);
         let verdicts = self.pools_of(question)?.into_iter().map(|pool| {
             let asker = Asker {
-                class: class.unwrap_or(pool.max_class),
+                class: class
+                    .or(question.stage.map(|_| Class::Restricted))
+                    .unwrap_or(pool.max_class),
                 tenant: tenant.as_ref().or(pool.dedicated_to.as_ref()),
                 workload: question.workload.as_ref(),
             };
@@ -196,17 +204,23 @@ impl Engine {
         let pool = view.pool;
         let membership = Membership::of(view, question.node.as_ref());
         let judging = Judging::new(&self.rules, view, &membership, asker);
-        let answer = judging.ask(asker);
+        let answer = judging.ask(asker, question.stage);
 
-        let standing = Asker {
-            class: Class::Sensitive,
-            tenant: pool.dedicated_to.as_ref().or(asker.tenant),
-            workload: None,
+        let tenant = pool.dedicated_to.as_ref().or(asker.tenant);
+        let proves = |class| match question.stage {
+            Some(_) => false,
+            None if (asker.class, asker.tenant, asker.workload) == (class, tenant, None) => {
+                answer.allowed
+            }
+            None => judging.ask(Asker { class, tenant, workload: None }, None).allowed,
         };
-        let asked_the_same =
-            (asker.class, asker.tenant, asker.workload) == (standing.class, standing.tenant, None);
-        let controlled =
-            if asked_the_same { answer.allowed } else { judging.ask(standing).allowed };
+        let posture = if pool.max_class == Class::Restricted && proves(Class::Restricted) {
+            Posture::Solo
+        } else if proves(Class::Sensitive) {
+            Posture::Controlled
+        } else {
+            Posture::SharedRisk
+        };
 
         let lowered = self.rules.iter().filter_map(|rule| pool.lowered(&rule.id, rule.level));
         let mut verdict = Verdict {
@@ -216,10 +230,12 @@ impl Engine {
             tenant: asker.tenant.cloned(),
             workload: asker.workload.map(|workload| workload.name.clone()),
             decision: if answer.allowed { Decision::Allow } else { Decision::Deny },
-            posture: if controlled { Posture::Controlled } else { Posture::SharedRisk },
+            stage: question.stage,
+            partial: question.stage.is_some(),
+            posture,
             valid_until: answer.valid_until,
             judged_nodes: membership.judged().cloned().collect(),
-            eligible_nodes: answer.eligible,
+            eligible_nodes: if question.stage.is_some() { Vec::new() } else { answer.eligible },
             findings: answer.findings,
             relaxations: lowered.chain(pool.relaxations.clone()).collect(),
             system_workloads: judging.system_workloads(),

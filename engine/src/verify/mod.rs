@@ -190,6 +190,10 @@ impl<'a> Verifier<'a> {
             _ => Timestamp::MAX,
         };
         let expires_at = aged.min(stated).min(voucher.until);
+        let basis = match &content {
+            Ok(Evidence::Topology(wiring)) if wiring.declared_by.is_some() => Basis::Declared,
+            _ => voucher.signer.basis_for(spec),
+        };
         Ok(Verified {
             id,
             answers: content
@@ -199,7 +203,7 @@ impl<'a> Verifier<'a> {
                 .and_then(Answers::read),
             source,
             kind: spec.kind.clone(),
-            basis: voucher.signer.basis_for(spec),
+            basis,
             expires_at,
             header,
             content,

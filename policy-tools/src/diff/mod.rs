@@ -154,7 +154,11 @@ fn narrowed_facts<'a>(strict: Side<'a>, lenient: Side<'a>) -> Vec<&'a Rule> {
         )
     };
     let affected = |rule: &&Rule| {
-        let mut limits = rule.reads().iter().filter_map(|fact| vocabulary.facts.get(fact)?.limit);
+        let mut limits = rule
+            .reads()
+            .iter()
+            .filter_map(|fact| vocabulary.facts.get(fact))
+            .flat_map(|fact| &fact.limits);
         strict.profile.denies_on(rule) && limits.any(|limit| loosened(limit) == Some(true))
     };
     strict.subject.rules.iter().filter(affected).collect()

@@ -6,9 +6,9 @@ use poolproof_engine::syntax::Problem;
 use poolproof_engine::syntax::wording::counted;
 
 use super::findings::{Findings, Status};
-use super::progress::Bar;
 use super::trust::{Demand, TrustOptions};
 use crate::commands::Outcome;
+use crate::output::Bar;
 use crate::output::Output;
 
 const SAVING: &str = "save an image with `oras cp --recursive --to-oci-layout IMAGE DIR:latest`, or \
@@ -45,7 +45,7 @@ impl VerifyImage {
         let layout = layout.map_err(|why| findings.faults.push(why)).unwrap_or_default();
         let signed = judge(&layout, &demand, &mut findings);
         if signed == Status::Verified {
-            let parts = poolproof_site::check_parts(&self.folder, &layout, &Bar::new())?;
+            let parts = poolproof_site::check_parts(&self.folder, &layout, &Bar::new("hashing"))?;
             findings.faults.extend(parts.faults);
             if !parts.absent.is_empty() {
                 let absent = counted(parts.absent.len(), "blob");

@@ -6,7 +6,6 @@ mod findings;
 mod gpu;
 mod image;
 mod model;
-mod progress;
 mod tpm;
 mod trust;
 

@@ -8,9 +8,9 @@ use poolproof_site::signed_name;
 
 use super::bundle::read_signatures;
 use super::findings::Findings;
-use super::progress::Bar;
 use super::trust::TrustOptions;
 use crate::commands::Outcome;
+use crate::output::Bar;
 use crate::output::Output;
 
 #[derive(Args)]
@@ -60,7 +60,8 @@ impl VerifyModel {
             signed_name(relative.unwrap_or(path))
         });
         ignored.chain(own_name.clone()).for_each(|path| manifest.ignore(path));
-        let mut differences = poolproof_site::check_model(&self.model, &manifest, &Bar::new())?;
+        let mut differences =
+            poolproof_site::check_model(&self.model, &manifest, &Bar::new("hashing"))?;
         let faults = differences.faults.iter().map(|(path, fault)| format!("`{path}` {fault}"));
         findings.faults.extend(faults);
         if findings.faults.is_empty() {

@@ -37,14 +37,22 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
 }
 
 fn write_headline(page: &mut Page, verdict: &Verdict) {
-    match verdict.decision {
-        Decision::Allow => page.styled(Tone::Good, "ALLOW  "),
-        Decision::Deny => page.styled(Tone::Bad, "DENY   "),
+    match (verdict.decision, verdict.partial) {
+        (Decision::Allow, false) => page.styled(Tone::Good, "ALLOW  "),
+        (Decision::Deny, false) => page.styled(Tone::Bad, "DENY   "),
+        (Decision::Allow, true) => page.styled(Tone::Good, "PASS   "),
+        (Decision::Deny, true) => page.styled(Tone::Bad, "FAIL   "),
     };
     let place = verdict
         .node
         .as_ref()
         .map_or(verdict.pool.to_string(), |node| format!("{node} in {}", verdict.pool));
+    if let Some(stage) = verdict.stage {
+        let nodes = wording::counted(verdict.judged_nodes.len(), "node");
+        let rest = format!(": the {stage} stage, on {nodes}; this is partial, and admits nothing");
+        page.styled(Tone::Strong, &place).line(&rest);
+        return;
+    }
     let work =
         verdict.workload.as_ref().map_or("work".to_owned(), |name| format!("workload {name}"));
     let tenant = verdict.tenant.as_ref().map(|tenant| format!(" of {tenant}")).unwrap_or_default();

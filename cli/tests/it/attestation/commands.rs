@@ -24,7 +24,7 @@ pub(super) fn nvattest(reports: &[Value]) -> String {
 fn a_node_answers_a_challenge() {
     let rig = Rig::new();
     let shell = &rig.fleet.shell;
-    shell.run("rm -r references evidence/{clinical,research}").exits(0);
+    shell.run("rm -r references").exits(0);
     for (number, bytes) in rig.fleet.references.iter().enumerate() {
         shell.write(&format!("references/{number}"), bytes);
     }

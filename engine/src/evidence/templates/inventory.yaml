@@ -11,3 +11,8 @@ nodes:
         # chip_id: "0123456789abcdef"   # for attestation, from `poolproof verify gpu`
     # switches: ["0123456789abcde0"]    # the chip ids of NVSwitches that attest
     # tpm_key: sha256:...               # from `poolproof verify tpm`
+# For restricted work:
+# nics: { per_node: 8, gbps: 400 }            # those that collectives use
+# other_hosts: ["store-[1-4]", "login-1"]     # the tenant's own, on the same switches
+# volumes:                                    # the tenant's own remote storage
+#   - { source: "store-1:/tenant", checkpoints: true }

@@ -9,31 +9,31 @@ use crate::reader::ReadError;
 
 /// A line that the tool printed, without trailing spaces.
 #[derive(Clone, Copy)]
-pub(super) struct Line<'a> {
-    pub(super) number: usize,
-    pub(super) text: &'a str,
+pub(crate) struct Line<'a> {
+    pub(crate) number: usize,
+    pub(crate) text: &'a str,
     /// False for a last line with no line end, which may have been cut anywhere.
-    pub(super) ended: bool,
+    pub(crate) ended: bool,
 }
 
 impl Line<'_> {
-    pub(super) fn error(self, message: impl Into<String>) -> ReadError {
+    pub(crate) fn error(self, message: impl Into<String>) -> ReadError {
         ReadError::new(message).on_line(self.number)
     }
 
     /// Says that the line is not `what`.
-    pub(super) fn is_not(self, what: &str) -> ReadError {
+    pub(crate) fn is_not(self, what: &str) -> ReadError {
         self.error(format!("{} is not {what}", quoted(self.text.trim())))
     }
 
     /// Reads a name or id that stands on this line.
-    pub(super) fn parse<T: FromStr<Err = String>>(self, text: &str) -> Result<T, ReadError> {
+    pub(crate) fn parse<T: FromStr<Err = String>>(self, text: &str) -> Result<T, ReadError> {
         text.parse().map_err(|message| self.error(message))
     }
 }
 
 /// The lines that are neither blank nor a shell's prompt.
-pub(super) fn content(text: &str) -> impl Iterator<Item = Line<'_>> {
+pub(crate) fn content(text: &str) -> impl Iterator<Item = Line<'_>> {
     text.split_inclusive('\n')
         .zip(1..)
         .map(|(line, number)| Line { number, text: line.trim_end(), ended: line.ends_with('\n') })
@@ -41,22 +41,22 @@ pub(super) fn content(text: &str) -> impl Iterator<Item = Line<'_>> {
 }
 
 /// The start of the text, so that recognising a huge file stays cheap.
-pub(super) fn head(text: &str) -> &str {
+pub(crate) fn head(text: &str) -> &str {
     text.get(..text.floor_char_boundary(64 * 1024)).unwrap_or_default()
 }
 
 /// The first line of content, trimmed, or nothing.
-pub(super) fn first(text: &str) -> &str {
+pub(crate) fn first(text: &str) -> &str {
     content(head(text)).next().map_or("", |line| line.text.trim_start())
 }
 
 /// The two sides of `Key : Value`.
-pub(super) fn key_value(line: &str) -> Option<(&str, &str)> {
+pub(crate) fn key_value(line: &str) -> Option<(&str, &str)> {
     line.split_once(':').map(|(key, value)| (key.trim(), value.trim()))
 }
 
 /// The error for text in which a reader finds nothing of its own.
-pub(super) fn foreign(text: &str, what: &str) -> ReadError {
+pub(crate) fn foreign(text: &str, what: &str) -> ReadError {
     match content(text).next() {
         Some(line) => line.is_not(what),
         None => ReadError::new("the input is empty"),
@@ -64,12 +64,12 @@ pub(super) fn foreign(text: &str, what: &str) -> ReadError {
 }
 
 /// The hint that names the command whose output can be read.
-pub(super) fn capture(command: &str) -> String {
+pub(crate) fn capture(command: &str) -> String {
     format!("import the output of `{command}`")
 }
 
 /// The error for JSON that is not `what`, with its line where ours have it.
-pub(super) fn bad_json(error: &serde_json::Error, what: &str) -> ReadError {
+pub(crate) fn bad_json(error: &serde_json::Error, what: &str) -> ReadError {
     let full = error.to_string();
     let reason = full.rsplit_once(" at line ").map_or(full.as_str(), |(reason, _)| reason);
     let message = if error.is_eof() {

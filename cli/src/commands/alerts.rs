@@ -1,0 +1,41 @@
+use clap::Args;
+use poolproof_engine::config::Limits;
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::policy::Sources;
+use poolproof_site::Site;
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::SiteFolder;
+use crate::output::Output;
+
+/// `<name>` stands for the value of that limit.
+const TEMPLATE: &str = include_str!("alerts.yaml");
+
+#[derive(Args)]
+pub(crate) struct Alerts {
+    /// Use this pool's limits [default: the built-in ones]
+    #[arg(long)]
+    pool: Option<PoolName>,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Alerts {
+    pub(super) fn run(self) -> Outcome {
+        let rules = match &self.pool {
+            Some(pool) => fill(&Site::open(&self.site.path)?.engine().config().pool(pool)?.limits),
+            None => fill(&Sources::built_in().declarations()?.limits.defaults()),
+        };
+        self.output.show(&serde_json::json!({ "rules": rules }), |page| page.lines("", &rules))?;
+        Ok(Answer::Yes)
+    }
+}
+
+fn fill(limits: &Limits) -> String {
+    limits.iter().fold(TEMPLATE.to_owned(), |text, (name, value)| {
+        text.replace(&format!("<{name}>"), &value.to_string())
+    })
+}

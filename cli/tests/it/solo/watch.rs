@@ -1,0 +1,108 @@
+//! Production's series, at their limits, and the incidents that they raise.
+
+use serde_json::json;
+
+use super::{DAY, NODE, POOL, pool_with};
+use crate::fleet::{Doc, Fleet, at};
+
+/// A day of one series up to the minute `until`, as `value` gives it for each minute.
+fn watching(
+    fleet: &Fleet,
+    what: &str,
+    name: &str,
+    until: i64,
+    value: impl Fn(i64) -> f64,
+) -> Fleet {
+    let rows = (until - DAY..=until).map(|minute| format!("{},{}\n", at(minute), value(minute)));
+    let table = format!("time,{name}\n{}", rows.collect::<String>());
+    fleet.importing(&format!("csv --as {what}"), &[("series.csv", table)]).later(until)
+}
+
+/// `odd` for some minutes from ten hours ago, and otherwise `usual`.
+fn once(minutes: i64, odd: f64, usual: f64) -> impl Fn(i64) -> f64 + Copy {
+    move |minute| if (-600..minutes - 600).contains(&minute) { odd } else { usual }
+}
+
+fn probing(fleet: &Fleet, until: i64, value: impl Fn(i64) -> f64) -> Fleet {
+    watching(fleet, "probe", "rate (GB/s)", until, value)
+}
+
+const PROBE: &str = "watch.bandwidth";
+
+fn with_probe_baseline() -> Fleet {
+    pool_with(&[]).set("baseline", POOL, "/probe_bytes_per_second", json!(100_000_000_000_u64))
+}
+
+#[test]
+fn the_probe_must_not_stay_below_85_percent_for_5_minutes() {
+    let fleet = with_probe_baseline();
+    probing(&fleet, 0, once(5, 85.0, 100.0)).passes(NODE, PROBE);
+    probing(&fleet, 0, once(4, 1.0, 100.0)).passes(NODE, PROBE);
+    probing(&fleet, 0, once(5, 84.9, 100.0)).fails(
+        NODE,
+        PROBE,
+        "the hold ends at 2026-09-01T23:05:00Z",
+    );
+    probing(&fleet, 0, once(30, f64::NAN, 100.0)).passes(NODE, PROBE);
+    probing(&fleet, 0, once(31, f64::NAN, 100.0)).is_missing(PROBE, "nothing was watched");
+    let soaked = pool_with(&["fabric.soak"]);
+    probing(&soaked, 0, |_| 79.0).passes(NODE, PROBE);
+    probing(&soaked, 0, |_| 77.0).fails(NODE, PROBE, "of its baseline");
+    probing(&pool_with(&[]), 0, |_| 99.0).is_missing(PROBE, "fabric.soak");
+}
+
+#[test]
+fn an_incident_holds_for_a_day_whatever_later_documents_say_or_until_it_is_waived() {
+    let hit = probing(&with_probe_baseline(), 0, once(5, 50.0, 100.0));
+    probing(&hit, DAY - 596, |_| 100.0).fails(NODE, PROBE, "was at 50%");
+    probing(&hit, DAY - 595, |_| 100.0).passes(NODE, PROBE);
+    let waiver = json!({ "rule": PROBE, "nodes": ["*"], "reason": "a cable", "until": at(DAY) });
+    let waived = |minute| {
+        let fleet = hit.plus(Doc::new("waiver", POOL, waiver.clone()).dated(minute));
+        fleet.finding(NODE, PROBE).waiver.is_some()
+    };
+    assert!(waived(-595) && !waived(-598));
+}
+
+#[test]
+fn retransmits_congestion_and_reads_have_their_ceilings() {
+    let fleet =
+        pool_with(&["fabric.counters"]).set("baseline", POOL, "/read_p99_microseconds", json!(500));
+    for (rule, what, name, minutes, limit) in [
+        ("watch.retransmits", "retransmits", "lost (%)", 1, 0.1),
+        ("watch.congestion", "congestion", "np_cnp_sent", 5, 400.0),
+        ("watch.storage-latency", "storage-latency", "p99 (ms)", 10, 1.0),
+    ] {
+        let at = |minutes, factor: f64| {
+            watching(&fleet, what, name, 0, once(minutes, factor * limit, limit / 2.0))
+        };
+        at(minutes, 1.0).passes(NODE, rule);
+        at(minutes, 1.02).fails(NODE, rule, "was at");
+        at(minutes - 1, 9.0).passes(NODE, rule);
+    }
+    let window = json!([{ "series": "cwnd", "usual": 100, "falls": true }]);
+    let fleet = fleet.set("baseline", POOL, "/congestion", window);
+    watching(&fleet, "congestion", "cwnd", 0, once(5, 49.0, 100.0)).fails(
+        NODE,
+        "watch.congestion",
+        "cwnd",
+    );
+    watching(&fleet, "congestion", "marks", 0, |_| 0.0)
+        .is_missing("watch.congestion", "lacks `marks`");
+}
+
+#[test]
+fn one_byte_on_a_foreign_path_or_of_an_unlisted_flow_is_an_incident() {
+    let fleet = pool_with(&[]);
+    let foreign = |value| watching(&fleet, "foreign-path", "eno1 (B/s)", 0, once(1, value, 0.0));
+    foreign(0.0).passes(NODE, "watch.foreign-path");
+    foreign(0.01).fails(NODE, "watch.foreign-path", "`eno1` carried up to 1 B/s");
+
+    const RULE: &str = "watch.management-traffic";
+    let flow = |fleet: &Fleet, name| watching(fleet, "management", name, 0, once(10, 1.0, 0.0));
+    flow(&fleet, "a ntp (B/s)").passes(NODE, RULE);
+    flow(&fleet, "a ssh (B/s)").fails(NODE, RULE, "outside any maintenance");
+    let window = |end| fleet.set("maintenance", POOL, "/events/0/end", json!(at(end)));
+    flow(&window(-591), "a ssh (B/s)").passes(NODE, RULE);
+    flow(&window(-592), "a ssh (B/s)").fails(NODE, RULE, "for 1 min");
+}

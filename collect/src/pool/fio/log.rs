@@ -1,0 +1,251 @@
+//! fio's latency, bandwidth and histogram logs. Only the file's name tells the first two apart.
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{Body, StorageSoak};
+use poolproof_engine::syntax::wording::counted;
+
+use super::{Measures, origin};
+use crate::Stream;
+use crate::lines::{self, Line};
+use crate::pool::meaning::Measure;
+use crate::pool::tally::Tally;
+use crate::pool::{Desk, Reader};
+use crate::reader::ReadError;
+
+pub(in crate::pool) const READER: Reader = Reader { formats: &["fio"], recognises, read };
+
+/// Below this, a time counts from the job's start and not from 1970.
+const EPOCH_FROM_MS: i64 = 1_000_000_000_000;
+/// More columns than this are a histogram's.
+const PLAIN_COLUMNS: usize = 8;
+
+fn recognises(head: &str) -> bool {
+    let (text, mut cells) = (lines::first(head), Vec::new());
+    parse(Line { number: 1, text, ended: true }, &mut cells).is_ok() && text.contains(", ")
+}
+
+/// Reads a row's numbers. A priority may be in hex, and its value is of no use.
+pub(in crate::pool) fn parse(line: Line<'_>, cells: &mut Vec<u64>) -> Result<(), ReadError> {
+    cells.clear();
+    let (mut value, mut digits, mut is_hex) = (0_u64, 0, false);
+    for byte in line.text.bytes().chain([b',']) {
+        match byte {
+            b'0'..=b'9' | b'a'..=b'f' if is_hex => {}
+            b'0'..=b'9' if digits < 18 => {
+                (value, digits) = (10 * value + u64::from(byte - b'0'), digits + 1)
+            }
+            b'x' if (value, digits) == (0, 1) && cells.len() >= 4 => is_hex = true,
+            b' ' | b'\t' if digits == 0 => {}
+            b',' if digits > 0 => {
+                cells.push(value);
+                (value, digits, is_hex) = (0, 0, false);
+            }
+            _ => return Err(line.is_not("a row of a fio log")),
+        }
+    }
+    if cells.len() < 4 { Err(line.is_not("a row of a fio log")) } else { Ok(()) }
+}
+
+/// The latency in nanoseconds of each bin. How many there are tells the unit and the coarseness.
+fn bin_values(bins: usize) -> Option<Vec<f64>> {
+    let (all, unit) = [(1216, 1e3), (1856, 1.0), (2176, 1.0)]
+        .into_iter()
+        .find(|(all, _)| (0..=6).any(|coarseness| all >> coarseness == bins))?;
+    let edge = |index: usize| match index {
+        ..128 => index as f64,
+        _ => (64 + index % 64) as f64 * ((index / 64 - 1) as f64).exp2(),
+    };
+    let width = all / bins;
+    Some((0..bins).map(|bin| unit * (edge(bin * width) + edge((bin + 1) * width)) / 2.0).collect())
+}
+
+/// What a log's rows hold, as its first one shows.
+enum Layout {
+    Histogram(Vec<f64>),
+    /// One row for each I/O.
+    Single,
+    /// A mean for each stretch of time.
+    Averaged {
+        direction_column: usize,
+    },
+}
+
+impl Layout {
+    fn of(cells: &[u64]) -> Result<Self, ReadError> {
+        match cells {
+            _ if cells.len() > PLAIN_COLUMNS => bin_values(cells.len() - 3)
+                .map(Self::Histogram)
+                .ok_or_else(|| ReadError::new("no histogram log of fio has so many columns")),
+            // With `log_window_value=both`, the maximum comes before the direction.
+            [_, _, most, _, 0, ..] if *most > 2 => Ok(Self::Averaged { direction_column: 3 }),
+            [_, _, _, 0, ..] => Ok(Self::Averaged { direction_column: 2 }),
+            _ => Ok(Self::Single),
+        }
+    }
+}
+
+/// `job_clat.1.log` as `job`, `clat` and `.1`.
+fn name_parts(name: &str) -> Option<(&str, &str, &str)> {
+    ["clat_hist", "clat", "slat", "lat", "bw", "iops"].into_iter().find_map(|what| {
+        let (job, rest) = name.rsplit_once(&format!("_{what}."))?;
+        Some((job, what, rest.split("log").next().unwrap_or_default().trim_end_matches('.')))
+    })
+}
+
+/// One file, as it is read.
+struct Reading {
+    layout: Layout,
+    columns: usize,
+    is_bandwidth: bool,
+    /// Nanoseconds in a latency's unit.
+    factor: f64,
+    /// For reads and for writes, each with its last time.
+    tallies: [(Option<Tally>, Option<i64>); 2],
+    span: (i64, i64),
+    rows: usize,
+}
+
+impl Reading {
+    fn begin(
+        cells: &[u64],
+        what: &str,
+        file: &str,
+        desk: &mut Desk<'_, '_>,
+    ) -> Result<Self, ReadError> {
+        let (layout, measures) = (Layout::of(cells)?, Measures::of(desk.meaning)?);
+        let (wanted, factor) = match (&layout, what) {
+            (Layout::Histogram(_), _) => (measures.latency, 1.0),
+            (_, "bw") => (measures.throughput, 1.0),
+            (Layout::Averaged { .. }, "clat" | "lat") => {
+                desk.context
+                    .note("it holds means, from which no P99 can be had: use write_hist_log");
+                ([None; 2], 1.0)
+            }
+            // The column of priorities came with fio 3.18, long after nanoseconds did.
+            (_, "clat" | "lat")
+                if matches!(cells, [_, _, _, _, 0 | 1] | [_, _, _, _, _, _, ..])
+                    && desk.meaning.units.is_empty() =>
+            {
+                (measures.latency, 1.0)
+            }
+            (_, "clat" | "lat") => {
+                let factor = desk.meaning.factor(Measure::ReadLatency, file, None);
+                (
+                    measures.latency,
+                    factor.map_err(|it| {
+                        it.with_hint("give --unit ns for fio 3, or --unit us for fio 2")
+                    })?,
+                )
+            }
+            (_, "slat" | "iops") => {
+                desk.context.note("no rule reads this sort of log");
+                ([None; 2], 1.0)
+            }
+            _ => {
+                return Err(ReadError::new("its name does not say what it holds")
+                    .with_hint("keep the name that fio gave it, such as job_bw.1.log"));
+            }
+        };
+        Ok(Self {
+            layout,
+            columns: cells.len(),
+            is_bandwidth: what == "bw",
+            factor,
+            tallies: wanted.map(|measure| (measure.map(Tally::new), None)),
+            span: (i64::MAX, 0),
+            rows: 0,
+        })
+    }
+
+    fn add(&mut self, cells: &[u64]) -> Option<()> {
+        let ([time, value, _, size, ..], true) = (cells, cells.len() == self.columns) else {
+            return None;
+        };
+        let direction = cells.get(match self.layout {
+            Layout::Histogram(_) => 1,
+            Layout::Single => 2,
+            Layout::Averaged { direction_column } => direction_column,
+        });
+        let (time, direction) = (*time as i64, *direction.filter(|it| **it <= 2)? as usize);
+        self.span = (self.span.0.min(time), self.span.1.max(time));
+        self.rows += 1;
+        let Some((Some(tally), last)) = self.tallies.get_mut(direction) else { return Some(()) };
+        // A row sums up what came before its time.
+        let at = (time - 1).max(0);
+        match &self.layout {
+            Layout::Histogram(bins) => {
+                bins.iter()
+                    .zip(cells.iter().skip(3))
+                    .for_each(|(bin, count)| tally.add(at, *bin, *count));
+            }
+            Layout::Single if self.is_bandwidth => tally.add(at, *size as f64, 1),
+            Layout::Single => tally.add(at, *value as f64 * self.factor, 1),
+            Layout::Averaged { .. } => {
+                // After a stall, one row stands for all of it.
+                let lasted =
+                    last.replace(time).map_or(1, |last| (time - last).clamp(1, tally.step_ms()));
+                tally.add(at, 1024.0 * *value as f64, lasted as u64);
+            }
+        }
+        Some(())
+    }
+}
+
+fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    let file = stream.file_name().to_owned();
+    let (job, what, number) = name_parts(&file).unwrap_or((&file, "", ""));
+    let (mut reading, mut cells) = (None, Vec::new());
+    stream.each_line(|line| {
+        let parsed = parse(line, &mut cells);
+        let added = parsed.and_then(|()| {
+            let reading = match &mut reading {
+                Some(reading) => reading,
+                none => none.insert(Reading::begin(&cells, what, &file, desk)?),
+            };
+            reading.add(&cells).ok_or_else(|| line.is_not("like the rows before it"))
+        });
+        if added.is_err() && !line.ended && reading.is_some() {
+            desk.context.note("the last line is cut short, and is left out");
+            return Ok(());
+        }
+        added
+    })?;
+    let Some(Reading { layout, is_bandwidth, tallies, span: (first, last), rows, .. }) = reading
+    else {
+        return Ok(());
+    };
+
+    let ended = match first {
+        EPOCH_FROM_MS.. => Timestamp::from_millisecond(last).ok(),
+        _ => desk.context.observed_at,
+    };
+    let ended = ended.ok_or_else(|| {
+        ReadError::new("its times count from the job's start").with_hint(
+            "give --observed-at with the time at which it ended, or set log_unix_epoch=1",
+        )
+    })?;
+    let is_watched = desk.meaning.has(Measure::StorageLatency);
+    desk.gives(
+        if is_watched { Measure::StorageLatency.kind() } else { StorageSoak::KIND },
+        Some(ended),
+    );
+    // Every node's latencies of a job are merged, and each node's throughput is kept apart.
+    let name = match what {
+        "bw" => format!("{}{job} {number}", origin(stream, desk)).trim_end().to_owned(),
+        "lat" => format!("{job} in all"),
+        _ => job.to_owned(),
+    };
+    for mut tally in tallies.into_iter().filter_map(|(tally, _)| tally) {
+        if is_bandwidth && matches!(layout, Layout::Single) {
+            tally.divide_by_time(first, last);
+        }
+        desk.found.tally(tally.measure, &name).absorb(tally, ended.as_millisecond() - last);
+    }
+    let seconds = (last - first) as f64 / 1e3;
+    desk.found.summary.push(format!(
+        "{}: {} over {seconds:.0} s",
+        stream.name,
+        counted(rows, "row")
+    ));
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! Readers whose files, together, give documents about a whole pool.
+
+#[cfg(test)]
+mod corpus;
+mod counters;
+mod fio;
+mod gathering;
+mod marks;
+mod meaning;
+mod nccl;
+mod partitions;
+mod qos;
+mod range_query;
+mod sheet;
+mod storage;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod wiring;
+
+use gathering::Desk;
+pub(crate) use gathering::Gathering;
+pub use meaning::{Meaning, Selection, Unit};
+
+use crate::Stream;
+use crate::reader::ReadError;
+
+/// One layout of one tool's output.
+pub(crate) struct Reader {
+    /// The names that `import` takes for it.
+    pub(crate) formats: &'static [&'static str],
+    /// Is given the start of the text.
+    pub(crate) recognises: fn(&str) -> bool,
+    read: fn(&mut Stream<'_>, &mut Desk<'_, '_>) -> Result<(), ReadError>,
+}
+
+/// The first that recognises a file reads it.
+pub(crate) const READERS: &[Reader] = &[
+    sheet::READER,
+    nccl::READER,
+    fio::json::READER,
+    fio::log::READER,
+    range_query::READER,
+    counters::READER,
+    qos::READER,
+    wiring::ibnetdiscover::READER,
+    wiring::lldp::READER,
+    wiring::slurm::READER,
+    partitions::READER,
+    storage::READER,
+];

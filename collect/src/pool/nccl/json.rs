@@ -1,0 +1,95 @@
+//! What nccl-tests write with `-J`. Its `env` can hold secrets, and is never read.
+
+use serde::Deserialize;
+
+use super::text::in_utc;
+use super::{Row, Run, Timing};
+use crate::import::file_name;
+use crate::lines;
+use crate::reader::ReadError;
+
+#[derive(Deserialize)]
+struct Report {
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    config: Devices,
+    #[serde(flatten)]
+    devices: Devices,
+    #[serde(default)]
+    results: Vec<Entry>,
+    out_of_bounds: Option<OutOfBounds>,
+    /// Only a run that got to its end has it. Some versions misspell it.
+    #[serde(alias = "average_bus_bandwidith")]
+    average_bus_bandwidth: Option<serde::de::IgnoredAny>,
+    #[serde(default)]
+    errors: Vec<String>,
+    end_time: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Devices {
+    #[serde(default)]
+    devices: Vec<Device>,
+}
+
+#[derive(Deserialize)]
+struct Device {
+    hostname: String,
+}
+
+#[derive(Deserialize)]
+struct OutOfBounds {
+    count: u64,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    size: u64,
+    redop: Option<String>,
+    root: Option<serde_json::Value>,
+    out_of_place: Option<Measured>,
+    in_place: Option<Measured>,
+}
+
+#[derive(Deserialize)]
+struct Measured {
+    #[serde(alias = "cpu_time")]
+    time: f64,
+    alg_bw: f64,
+    bus_bw: f64,
+    nwrong: Option<f64>,
+}
+
+pub(in crate::pool) fn read(text: &str) -> Result<Run, ReadError> {
+    let report: Report =
+        serde_json::from_str(text).map_err(|it| lines::bad_json(&it, "a report of nccl-tests"))?;
+    let at = report.end_time.as_deref().and_then(|time| time.parse().ok().or(in_utc(time)));
+    let rows = report.results.into_iter().map(|entry| Row {
+        bytes: entry.size,
+        reduces_to_all: entry.redop.is_some_and(|redop| redop != "none")
+            && entry.root.is_none_or(|root| root.to_string().contains("-1")),
+        results: [entry.out_of_place, entry.in_place].into_iter().flatten().map(timing).collect(),
+        at,
+    });
+    let devices = report.config.devices.into_iter().chain(report.devices.devices);
+    let program = report.args.first().map(|path| file_name(path)).filter(|it| it.contains("_perf"));
+    let has_errors = report.errors.iter().any(|error| !error.trim().is_empty());
+    Ok(Run {
+        program: program.map(str::to_owned),
+        ranks: devices.map(|device| device.hostname).collect(),
+        rows: rows.collect(),
+        out_of_bounds: report
+            .out_of_bounds
+            .map(|it| it.count)
+            .or(report.average_bus_bandwidth.map(|_| 0)),
+        failure: has_errors.then(|| "it lists errors".to_owned()),
+        at,
+        ..Run::default()
+    })
+}
+
+fn timing(Measured { time, alg_bw, bus_bw, nwrong }: Measured) -> Timing {
+    let wrong = nwrong.map(|count| count.ceil() as u64);
+    Timing { microseconds: time, algorithm: alg_bw, bus: bus_bw, wrong }
+}

@@ -1,0 +1,260 @@
+//! nccl-tests. Runs over many sizes are a sweep; timed runs at one size are a soak, or a probe.
+
+pub(super) mod json;
+pub(super) mod text;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{Body, FabricSoak, NodeName, Probe, Sweep, SweepRun, SweepSize};
+use poolproof_engine::syntax::hostlist;
+use poolproof_engine::syntax::wording::counted;
+
+use super::marks::Marks;
+use super::meaning::Measure;
+use super::{Desk, Reader};
+use crate::Stream;
+use crate::reader::ReadError;
+use crate::stream::Part;
+
+pub(super) const READER: Reader = Reader { formats: &["nccl-tests"], recognises, read };
+
+const ALL_REDUCE: &str = "all_reduce";
+
+fn recognises(head: &str) -> bool {
+    ["busbw", "# nccl-tests version", "nThread ", "\"nccl_version\"", "\"bus_bw\""]
+        .iter()
+        .any(|sign| head.contains(sign))
+}
+
+/// One table.
+#[derive(Default)]
+pub(super) struct Run {
+    /// Such as `all_reduce_perf`. Only recent versions print it.
+    pub(super) program: Option<String>,
+    /// The host of each rank.
+    pub(super) ranks: Vec<String>,
+    pub(super) columns: Vec<String>,
+    pub(super) rows: Vec<Row>,
+    pub(super) out_of_bounds: Option<u64>,
+    pub(super) average: Option<f64>,
+    pub(super) failure: Option<String>,
+    pub(super) at: Option<Timestamp>,
+}
+
+pub(super) struct Row {
+    pub(super) bytes: u64,
+    /// Whether it reduces, and has no root.
+    pub(super) reduces_to_all: bool,
+    /// Out of place, and then in place.
+    pub(super) results: Vec<Timing>,
+    pub(super) at: Option<Timestamp>,
+}
+
+pub(super) struct Timing {
+    pub(super) microseconds: f64,
+    /// In GB/s, as is the next.
+    pub(super) algorithm: f64,
+    pub(super) bus: f64,
+    /// `None` if it was not checked.
+    pub(super) wrong: Option<u64>,
+}
+
+impl Run {
+    /// Of the collectives that reduce with no root, all-reduce alone moves more than it is given.
+    fn collective(&self) -> Option<String> {
+        let named = self.program.as_deref().and_then(|it| it.split("_perf").next());
+        let by_shape = || {
+            let largest = self.rows.iter().max_by_key(|row| row.bytes)?;
+            let first = largest.results.first()?;
+            (largest.reduces_to_all && first.bus >= first.algorithm).then_some(ALL_REDUCE)
+        };
+        named.or_else(by_shape).map(str::to_owned)
+    }
+
+    fn timings(&self) -> impl Iterator<Item = &Timing> {
+        self.rows.iter().flat_map(|row| &row.results)
+    }
+
+    /// The footer says `0 OK` even when nothing was checked.
+    fn wrong(&self) -> Option<u64> {
+        let counted = self.timings().filter_map(|it| it.wrong).reduce(u64::saturating_add);
+        counted.max(self.out_of_bounds.filter(|count| *count > 0))
+    }
+
+    fn is_closed(&self) -> bool {
+        self.out_of_bounds.is_some() || self.average.is_some()
+    }
+
+    fn failure(&self) -> Option<String> {
+        let is_whole = self.is_closed() && !self.rows.is_empty();
+        self.failure.clone().or_else(|| (!is_whole).then(|| "its output is cut short".to_owned()))
+    }
+
+    fn hosts(&self, desk: &Desk<'_, '_>) -> Vec<NodeName> {
+        let named: BTreeSet<NodeName> =
+            self.ranks.iter().filter_map(|it| it.parse().ok()).collect();
+        if self.ranks.is_empty() {
+            desk.context.nodes.to_vec()
+        } else {
+            named.into_iter().collect()
+        }
+    }
+}
+
+/// Sorts one file's runs as they come.
+#[derive(Default)]
+struct Sorting {
+    repeated: usize,
+    /// Runs with no rows, which belong to whatever the others are.
+    empty: Vec<Run>,
+    /// Runs at one size that do not say when they were.
+    untimed: usize,
+}
+
+impl Sorting {
+    fn add(&mut self, run: Run, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+        let count = run.timings().count() as f64;
+        let mean = run.timings().map(|timing| timing.bus).sum::<f64>() / count;
+        if run.average.is_some_and(|stated| (stated - mean).abs() > 0.01 + stated / 100.0) {
+            desk.context.note("the rows do not give the `Avg bus bandwidth`: some may be lost");
+        }
+        let Some(largest) = run.rows.iter().map(|row| row.bytes).max() else {
+            self.empty.push(run);
+            return Ok(());
+        };
+        let has_one_size = run.rows.iter().all(|row| row.bytes == largest);
+        let is_timed = run.rows.iter().all(|row| row.at.is_some());
+        let is_series = !desk.meaning.selections.is_empty() || (has_one_size && is_timed);
+        self.untimed += if has_one_size && !is_timed { run.rows.len() } else { 0 };
+        if self.untimed > 2 || (is_series && !is_timed) {
+            return Err(ReadError::new("its runs do not say when they were")
+                .with_hint("run `date -Is` before each, or give nccl-tests -S 1"));
+        } else if !is_series {
+            sweep(&run, desk);
+        } else if run.collective().as_deref() == Some(ALL_REDUCE) {
+            self.repeated += 1;
+            repetition(&run, largest, desk)?;
+        } else {
+            desk.context.note("runs of other collectives than all-reduce are left out");
+        }
+        Ok(())
+    }
+
+    fn finish(self, desk: &mut Desk<'_, '_>) {
+        if self.repeated == 0 && desk.meaning.selections.is_empty() {
+            return self.empty.iter().for_each(|run| sweep(run, desk));
+        }
+        let mut about = format!("{} of all-reduce", counted(self.repeated, "run"));
+        if desk.meaning.has(Measure::Probe) {
+            self.empty.iter().for_each(|run| desk.gives(Probe::KIND, run.at));
+        } else if let Some(soak) = &mut desk.found.fabric_soak {
+            soak.failed_runs += self.empty.len() as u64;
+            about +=
+                &format!(" of {} B on {}", soak.message_bytes.unwrap_or(0), listed(&soak.hosts));
+        }
+        desk.found.summary.push(format!("{about}, and {} that gave nothing", self.empty.len()));
+    }
+}
+
+fn listed(hosts: &[NodeName]) -> String {
+    let list = hostlist::compress(hosts.iter().map(NodeName::as_str));
+    if hosts.is_empty() {
+        "unnamed hosts".to_owned()
+    } else {
+        format!("{} ({list})", counted(hosts.len(), "host"))
+    }
+}
+
+fn sweep(run: &Run, desk: &mut Desk<'_, '_>) {
+    let sizes = run.rows.iter().filter_map(|row| {
+        Some(SweepSize {
+            bytes: row.bytes,
+            bytes_per_second: (row.results.first()?.bus * 1e9).round(),
+        })
+    });
+    let swept = SweepRun {
+        collective: run.collective(),
+        hosts: run.hosts(desk),
+        failure: run.failure(),
+        wrong: run.wrong(),
+        sizes: sizes.collect(),
+    };
+    let bytes = || swept.sizes.iter().map(|size| size.bytes);
+    desk.found.summary.push(format!(
+        "{} on {}: {} from {} to {} B, peak {} GB/s, {}{}",
+        swept.collective.as_deref().unwrap_or("an unnamed collective"),
+        listed(&swept.hosts),
+        counted(swept.sizes.len(), "row"),
+        bytes().min().unwrap_or(0),
+        bytes().max().unwrap_or(0),
+        swept.sizes.iter().map(|size| size.bytes_per_second).fold(0.0, f64::max) / 1e9,
+        swept.wrong.map_or("results unchecked".to_owned(), |wrong| format!("{wrong} wrong")),
+        swept.failure.as_ref().map(|why| format!("; it did not finish: {why}")).unwrap_or_default(),
+    ));
+    desk.gives(Sweep::KIND, run.rows.iter().filter_map(|row| row.at).max().or(run.at));
+    desk.found.sweep.runs.push(swept);
+}
+
+fn repetition(run: &Run, bytes: u64, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    let is_probe = desk.meaning.has(Measure::Probe);
+    if !is_probe {
+        let hosts = run.hosts(desk);
+        let first = || FabricSoak {
+            hosts: hosts.clone(),
+            message_bytes: Some(bytes),
+            ..FabricSoak::default()
+        };
+        let soak = desk.found.fabric_soak.get_or_insert_with(first);
+        soak.hosts.retain(|host| hosts.contains(host));
+        soak.failed_runs += u64::from(run.failure().is_some());
+        soak.wrong = soak.wrong.into_iter().chain(run.wrong()).reduce(u64::saturating_add);
+        if soak.message_bytes != Some(bytes) && run.failure().is_none() {
+            return Err(ReadError::new("its runs differ in size, and so cannot be compared")
+                .with_hint("give -b and -e one value throughout"));
+        }
+    }
+    // A wrong result is no bandwidth at all.
+    let is_right = run.wrong().unwrap_or(0) == 0;
+    for row in run.rows.iter().filter(|row| row.bytes == bytes) {
+        let Some((at, timing)) = row.at.zip(row.results.first()) else { continue };
+        if is_probe {
+            desk.sample(
+                Measure::Probe,
+                ALL_REDUCE,
+                at,
+                if is_right { timing.bus * 1e9 } else { 0.0 },
+            )?;
+        } else {
+            desk.sample(Measure::NetworkBandwidth, ALL_REDUCE, at, timing.bus * 1e9)?;
+            desk.sample(Measure::NetworkLatency, ALL_REDUCE, at, timing.microseconds * 1e3)?;
+        }
+    }
+    Ok(())
+}
+
+fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    desk.meaning.allow_only(&[
+        Measure::Probe,
+        Measure::NetworkBandwidth,
+        Measure::NetworkLatency,
+    ])?;
+    let (mut sorting, mut log) = (Sorting::default(), text::Log::new(Marks::new(desk)));
+    if stream.head().trim_start().starts_with('{') {
+        stream.each_part(|part| match part {
+            Part::Json(text) => sorting.add(json::read(text)?, desk),
+            Part::Text(_) => Ok(()),
+        })?;
+    } else {
+        stream.each_line(|line| log.read(line)?.map_or(Ok(()), |run| sorting.add(run, desk)))?;
+    }
+    match log.finish() {
+        Some(last) if sorting.repeated > 0 && last.failure.is_none() && !last.is_closed() => {
+            desk.context.note("the last run is not over, and is left out");
+        }
+        Some(last) => sorting.add(last, desk)?,
+        None => {}
+    }
+    sorting.finish(desk);
+    Ok(())
+}

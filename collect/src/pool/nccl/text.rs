@@ -1,0 +1,171 @@
+//! The tables that nccl-tests print, among launchers' prefixes and NCCL's debug lines.
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use regex::Regex;
+
+use super::{Row, Run, Timing};
+use crate::lines::Line;
+use crate::pool::marks::Marks;
+use crate::reader::ReadError;
+
+struct Patterns {
+    /// Of srun, mpirun and kubectl, with any time that they add.
+    prefix: Regex,
+    /// All of a debug line but its host.
+    debug: Regex,
+    rank: Regex,
+    /// What `-S 1` adds to a row, in UTC.
+    stamp: Regex,
+}
+
+static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
+    let prefix =
+        r"^(?:\s*\d+:(?: |$)|\[\d+,\d+\]<std\w+>:|\[pod/\S+\] )?(?:(\d{4}-\d\d-\d\dT\S+) )?";
+    Some(Patterns {
+        prefix: Regex::new(prefix).ok()?,
+        debug: Regex::new(r":\d+:\d+ \[-?\d+\] (?:\S+ )*?NCCL (?:INFO|WARN|TRACE)").ok()?,
+        rank: Regex::new(r"Rank +\d+ .*?Pid +\d+ on +(\S+) device").ok()?,
+        stamp: Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d").ok()?,
+    })
+});
+
+const OPENINGS: [&str; 5] =
+    ["nccl-tests version", "Collective test starting:", "nThread ", "Using devices", "Rank "];
+const FAILURES: [&str; 5] =
+    ["Test NCCL failure", "Test CUDA failure", "Test failure", "Test timeout", "# failed"];
+
+pub(in crate::pool) struct Log {
+    marks: Marks,
+    run: Run,
+    /// The pieces of a row that debug output has cut.
+    pieces: String,
+}
+
+impl Log {
+    pub(in crate::pool) fn new(marks: Marks) -> Self {
+        Self { marks, run: Run::default(), pieces: String::new() }
+    }
+
+    /// Gives the run that the line shows to be over, if there is one.
+    pub(in crate::pool) fn read(&mut self, line: Line<'_>) -> Result<Option<Run>, ReadError> {
+        let Some(patterns) = PATTERNS.as_ref() else { return Ok(None) };
+        let Some(prefix) = patterns.prefix.captures(line.text) else { return Ok(None) };
+        self.marks.time = prefix.get(1).and_then(|it| it.as_str().parse().ok()).or(self.marks.time);
+        let text = line.text.get(prefix.get_match().end()..).unwrap_or_default();
+        if self.marks.take(Line { text, ..line })? {
+            return Ok(self.run.failure.is_some().then(|| self.finish()).flatten());
+        } else if let Some(debug) = patterns.debug.find(text) {
+            let piece = self.without_host(text.get(..debug.start()).unwrap_or_default());
+            self.add_piece(piece, patterns);
+            return Ok(None);
+        } else if let Some(sign) = FAILURES.iter().find(|sign| text.contains(**sign)) {
+            // The rest of the line is free text, and stays out of evidence.
+            self.run.failure.get_or_insert(format!("it printed `{sign}`"));
+            self.run.at = self.run.at.or(self.marks.time);
+            return Ok(None);
+        }
+
+        let words = text.trim_start().trim_start_matches('#').trim_start();
+        let is_header = words.starts_with("size ") && words.contains("busbw");
+        let opens = is_header || OPENINGS.iter().any(|opening| words.starts_with(opening));
+        let has_begun = !self.run.columns.is_empty() || self.run.failure.is_some();
+        let over = (opens && has_begun).then(|| self.finish()).flatten();
+        let number = || words.split(':').nth(1)?.split_whitespace().next();
+        if is_header {
+            let names = words.split_whitespace().filter(|name| *name != "timestamp");
+            self.run.columns = names.map(str::to_owned).collect();
+            self.run.at = self.marks.time;
+        } else if let Some(program) = words.strip_prefix("Collective test starting:") {
+            self.run.program = Some(program.trim().to_owned());
+        } else if words.starts_with("Using devices") {
+            self.run.ranks.clear();
+        } else if let Some(host) = patterns.rank.captures(words).and_then(|rank| rank.get(1)) {
+            self.run.ranks.push(host.as_str().to_owned());
+        } else if words.starts_with("Out of bounds values") {
+            self.run.out_of_bounds = number().and_then(count);
+        } else if words.starts_with("Avg bus bandwidth") {
+            self.run.average = number().and_then(|it| it.parse().ok());
+        } else {
+            self.add_piece(text, patterns);
+        }
+        Ok(over)
+    }
+
+    pub(in crate::pool) fn finish(&mut self) -> Option<Run> {
+        let mut run = std::mem::take(&mut self.run);
+        if !std::mem::take(&mut self.pieces).is_empty() && run.is_closed() {
+            run.failure.get_or_insert("a row cannot be read".to_owned());
+        }
+        let has_begun = !run.columns.is_empty() || !run.ranks.is_empty() || run.program.is_some();
+        (has_begun || run.failure.is_some()).then_some(run)
+    }
+
+    /// What stood on a line before NCCL glued its host's name to it.
+    fn without_host<'a>(&self, text: &'a str) -> &'a str {
+        let hosts = self.run.ranks.iter().map(|host| host.split('.').next().unwrap_or(host));
+        let known = hosts.filter_map(|host| text.strip_suffix(host)).min_by_key(|rest| rest.len());
+        let piece = known.unwrap_or_else(|| {
+            let Some((before, last)) = text.rsplit_once(' ') else { return "" };
+            let name = last.find(char::is_alphabetic).filter(|_| !last.starts_with("N/A"));
+            let kept = name.unwrap_or(if last.starts_with("N/A") { 3 } else { 0 });
+            text.get(..before.len() + 1 + kept).unwrap_or_default()
+        });
+        // NCCL may put the time before the host.
+        piece.split('[').next().unwrap_or(piece)
+    }
+
+    fn add_piece(&mut self, text: &str, patterns: &Patterns) {
+        let mut words = text.split_whitespace();
+        let mut is_number = || words.next().is_some_and(|word| word.parse::<f64>().is_ok());
+        if self.run.columns.is_empty() || !(is_number() && is_number()) {
+            return;
+        }
+        self.pieces.extend([" ", text]);
+        let stamp = patterns.stamp.find(&self.pieces).map(|stamp| stamp.as_str());
+        let plain = patterns.stamp.replace(&self.pieces, "");
+        let cells: Vec<&str> = plain.split_whitespace().collect();
+        if cells.len() < self.run.columns.len() {
+            return;
+        }
+        match row(&self.run.columns, &cells, stamp.and_then(in_utc).or(self.marks.time)) {
+            Some(row) => self.run.rows.push(row),
+            None => _ = self.run.failure.get_or_insert("a row cannot be read".to_owned()),
+        }
+        self.pieces.clear();
+    }
+}
+
+pub(super) fn in_utc(time: &str) -> Option<Timestamp> {
+    format!("{time}Z").parse().ok()
+}
+
+/// A count, which may be in exponent notation.
+fn count(text: &str) -> Option<u64> {
+    text.parse::<f64>().ok().filter(|count| *count >= 0.0).map(|count| count.ceil() as u64)
+}
+
+fn row(columns: &[String], cells: &[&str], at: Option<Timestamp>) -> Option<Row> {
+    let under = |names: &'static [&str]| {
+        columns.iter().zip(cells).filter(|(name, _)| names.contains(&name.as_str())).map(|it| *it.1)
+    };
+    let measured = |names| {
+        under(names).map(|it| it.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0))
+    };
+    let mut checks = under(&["#wrong"]);
+    let timings =
+        measured(&["time", "cputime"]).zip(measured(&["algbw"])).zip(measured(&["busbw"]));
+    let results = timings.map(|((time, algorithm), bus)| {
+        let wrong = checks.next().filter(|cell| *cell != "N/A").map(count);
+        let wrong = wrong.map_or(Some(None), |count| count.map(Some))?;
+        Some(Timing { microseconds: time?, algorithm: algorithm?, bus: bus?, wrong })
+    });
+    Some(Row {
+        bytes: cells.first()?.parse().ok().filter(|_| cells.len() == columns.len())?,
+        reduces_to_all: under(&["redop"]).any(|it| it != "none")
+            && under(&["root"]).all(|it| it == "-1"),
+        results: results.collect::<Option<_>>()?,
+        at,
+    })
+}

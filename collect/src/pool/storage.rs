@@ -1,0 +1,131 @@
+//! The JSON of `findmnt`, `lsblk` and `nvme list`. One file may hold all three, of several nodes.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::evidence::{Body, Disk, Mount, NodeStorage, StorageLayout};
+use poolproof_engine::syntax::wording::counted;
+use serde::Deserialize;
+
+use super::marks::Marks;
+use super::{Desk, Reader};
+use crate::import::file_name;
+use crate::reader::ReadError;
+use crate::stream::Part;
+use crate::{Stream, lines};
+
+pub(super) const READER: Reader =
+    Reader { formats: &["storage", "findmnt", "lsblk", "nvme"], recognises, read };
+
+fn recognises(head: &str) -> bool {
+    ["\"filesystems\"", "\"blockdevices\"", "\"ModelNumber\""].iter().any(|key| head.contains(key))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Listing {
+    pub(super) filesystems: Option<Vec<Entry>>,
+    pub(super) blockdevices: Option<Vec<Entry>>,
+    #[serde(rename = "Devices")]
+    pub(super) nvme: Option<Vec<Entry>>,
+}
+
+/// A mount, a block device, or a part of an NVMe subsystem. Each tool nests its own.
+#[derive(Deserialize)]
+pub(super) struct Entry {
+    #[serde(alias = "Controller", alias = "DevicePath")]
+    name: Option<String>,
+    #[serde(rename = "type")]
+    pub(super) sort: Option<String>,
+    #[serde(alias = "ModelNumber")]
+    pub(super) model: Option<String>,
+    #[serde(alias = "Transport")]
+    tran: Option<String>,
+    pub(super) target: Option<String>,
+    pub(super) source: Option<String>,
+    pub(super) fstype: Option<String>,
+    #[serde(default, alias = "Subsystems", alias = "Controllers")]
+    children: Vec<Entry>,
+}
+
+/// The entries, and all below them.
+pub(super) fn flattened(entries: &[Entry]) -> Vec<&Entry> {
+    entries.iter().flat_map(|it| [vec![it], flattened(&it.children)].concat()).collect()
+}
+
+/// A source without the user and password that some file systems show.
+fn without_credentials(source: &str) -> String {
+    let (scheme, rest) = source.split_once("//").unwrap_or_default();
+    match rest.split_once('@').filter(|(user, _)| !user.contains('/')) {
+        Some((_, place)) => format!("{scheme}//{place}"),
+        None => source.to_owned(),
+    }
+}
+
+fn mounts(entries: &[Entry]) -> Result<Vec<Mount>, ReadError> {
+    let all = flattened(entries).into_iter().map(|entry| {
+        let (target, fstype) = entry.target.clone().zip(entry.fstype.clone())?;
+        Some(Mount {
+            target,
+            fstype,
+            source: without_credentials(entry.source.as_deref().unwrap_or("none")),
+        })
+    });
+    let mut all: Vec<Mount> = all.collect::<Option<_>>().ok_or_else(|| {
+        ReadError::new("a mount lacks its target or type").with_hint(lines::capture("findmnt -J"))
+    })?;
+    // Containers mount the same few file systems thousands of times.
+    let mut seen = BTreeSet::new();
+    all.retain(|it| {
+        seen.insert((it.source.split('[').next().map(str::to_owned), it.fstype.clone()))
+            || it.target == "/"
+    });
+    Ok(all)
+}
+
+fn disk(entry: &Entry) -> Option<Disk> {
+    Some(Disk {
+        name: file_name(entry.name.as_deref()?).to_owned(),
+        model: entry.model.as_deref().map(|model| model.trim().to_owned()),
+        transport: entry.tran.clone(),
+    })
+}
+
+fn add(listing: Listing, marks: &Marks, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    let node = marks.node()?;
+    let blank = || NodeStorage { node: node.clone(), mounts: None, disks: None };
+    let known = desk.found.storage.entry(node.clone()).or_insert_with(blank);
+    let (count, what) = if let Some(entries) = &listing.filesystems {
+        known.mounts.get_or_insert_default().extend(mounts(entries)?);
+        (flattened(entries).len(), "mount")
+    } else {
+        let entries = listing.blockdevices.or(listing.nvme);
+        let entries =
+            entries.ok_or_else(|| ReadError::new("it is not from findmnt, lsblk or nvme list"))?;
+        let is_disk = |it: &&Entry| {
+            it.sort.as_ref().map_or(it.model.is_some() || it.name.is_some(), |it| it == "disk")
+        };
+        let disks: Vec<_> =
+            flattened(&entries).into_iter().filter(is_disk).filter_map(disk).collect();
+        if !disks.is_empty() && disks.iter().all(|disk| disk.transport.is_none()) {
+            desk.context.note("it shows no transports, so a remote disk may pass for local: use lsblk -J -o NAME,TYPE,TRAN,MODEL");
+        }
+        let count = disks.len();
+        known.disks.get_or_insert_default().extend(disks);
+        (count, "disk")
+    };
+    desk.found.summary.push(format!("{node}: {}", counted(count, what)));
+    desk.gives(StorageLayout::KIND, marks.time);
+    Ok(())
+}
+
+fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    desk.meaning.allow_only(&[])?;
+    let mut marks = Marks::new(desk);
+    stream.each_part(|part| match part {
+        Part::Text(line) => marks.take(line).map(drop),
+        Part::Json(text) => add(
+            serde_json::from_str(text).map_err(|it| lines::bad_json(&it, "a listing"))?,
+            &marks,
+            desk,
+        ),
+    })
+}

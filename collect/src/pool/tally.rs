@@ -1,0 +1,168 @@
+//! Boiling samples down to windows as they are read.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use poolproof_engine::bounds;
+use poolproof_engine::evidence::{Histogram, Series};
+use poolproof_engine::syntax::wording::{counted, quoted};
+
+use super::meaning::{Dimension, Measure};
+
+/// One series of one measure.
+pub(super) struct Tally {
+    pub(super) measure: Measure,
+    /// By the window's number since 1970, so that every file's windows line up.
+    cells: BTreeMap<i64, Cell>,
+    samples: u64,
+}
+
+struct Cell {
+    sum: f64,
+    weight: f64,
+    most: f64,
+    latencies: Histogram,
+}
+
+impl Tally {
+    pub(super) fn new(measure: Measure) -> Self {
+        Self { measure, cells: BTreeMap::new(), samples: 0 }
+    }
+
+    pub(super) fn step_ms(&self) -> i64 {
+        if self.measure.is_watched() { 60_000 } else { 300_000 }
+    }
+
+    fn cell(&mut self, window: i64) -> &mut Cell {
+        // fio's own buckets are 64 to the octave. The network's limit is tighter, and its range narrow.
+        let per_octave = if self.measure == Measure::NetworkLatency { 256 } else { 64 };
+        let empty =
+            || Cell { sum: 0.0, weight: 0.0, most: 0.0, latencies: Histogram::new(per_octave) };
+        self.cells.entry(window).or_insert_with(empty)
+    }
+
+    /// Adds a value that counts `weight` times. What is not a number is no observation.
+    pub(super) fn add(&mut self, at_ms: i64, value: f64, weight: u64) {
+        let is_bandwidth = matches!(
+            self.measure,
+            Measure::NetworkBandwidth
+                | Measure::ReadThroughput
+                | Measure::WriteThroughput
+                | Measure::Probe
+        );
+        // Infinity is the worst of latencies, and must not be the best of bandwidths.
+        if value.is_nan() || weight == 0 || (is_bandwidth && value.is_infinite()) {
+            return;
+        }
+        let (value, is_time) = (value.min(1e18), self.measure.dimension() == Some(Dimension::Time));
+        self.samples += 1;
+        let cell = self.cell(at_ms.div_euclid(self.step_ms()));
+        cell.sum += value * weight as f64;
+        cell.weight += weight as f64;
+        cell.most = cell.most.max(value);
+        if is_time {
+            cell.latencies.record(value, weight);
+        }
+    }
+
+    /// Turns a tally of single transfers' sizes, made from `from_ms` to `to_ms`, into one of rates.
+    pub(super) fn divide_by_time(&mut self, from_ms: i64, to_ms: i64) {
+        let (step, is_short) = (self.step_ms(), self.cells.len() == 1);
+        self.cells.retain(|window, cell| {
+            let covered = to_ms.min((window + 1) * step) - from_ms.max(window * step);
+            cell.weight = covered as f64 / 1e3;
+            cell.most = cell.sum / cell.weight;
+            // A few seconds at either end say little about a rate.
+            covered >= step / 10 || (is_short && covered > 0)
+        });
+    }
+
+    /// Adds another tally, whose times count from `origin_ms`.
+    pub(super) fn absorb(&mut self, other: Self, origin_ms: i64) {
+        self.samples += other.samples;
+        for (window, part) in other.cells {
+            let cell = self.cell(window + origin_ms.div_euclid(self.step_ms()));
+            cell.sum += part.sum;
+            cell.weight += part.weight;
+            cell.most = cell.most.max(part.most);
+            cell.latencies.merge(&part.latencies);
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.cells.is_empty()
+    }
+
+    fn value(&self, cell: &Cell) -> f64 {
+        match self.measure {
+            Measure::Probe | Measure::Retransmits | Measure::ForeignPath | Measure::Management => {
+                cell.most
+            }
+            _ => cell
+                .latencies
+                .percentile(99.0)
+                .map_or(cell.sum / cell.weight, |it| it.min(cell.most)),
+        }
+    }
+
+    fn time(&self, window: i64) -> Timestamp {
+        Timestamp::from_millisecond(window.saturating_mul(self.step_ms())).unwrap_or(Timestamp::MAX)
+    }
+
+    fn ends(&self) -> (i64, i64) {
+        let mut windows = self.cells.keys().copied();
+        let first = windows.next().unwrap_or(0);
+        (first, windows.next_back().unwrap_or(first))
+    }
+
+    fn series<T>(&self, name: &str, pick: impl Fn(&Cell) -> T) -> Result<Series<T>, String> {
+        let (first, last) = self.ends();
+        if last - first >= bounds::WINDOWS as i64 {
+            let (from, to) = (self.time(first), self.time(last));
+            return Err(format!(
+                "{} runs from {from} to {to}: look for a stray time",
+                quoted(name)
+            ));
+        }
+        Ok(Series {
+            name: name.to_owned(),
+            start: self.time(first),
+            step_seconds: (self.step_ms() / 1000) as u32,
+            values: (first..=last).map(|window| self.cells.get(&window).map(&pick)).collect(),
+        })
+    }
+
+    pub(super) fn values(&self, name: &str) -> Result<Series, String> {
+        // Seven digits are more than any tool measures, and keep the document small.
+        self.series(name, |cell| format!("{:.6e}", self.value(cell)).parse().unwrap_or_default())
+    }
+
+    pub(super) fn histograms(&self, name: &str) -> Result<Series<Histogram>, String> {
+        self.series(name, |cell| cell.latencies.clone())
+    }
+
+    pub(super) fn describe(&self, name: &str) -> String {
+        let (first, last) = self.ends();
+        let values = || self.cells.values().map(|cell| self.value(cell));
+        let (least, most) = (values().fold(f64::MAX, f64::min), values().fold(0.0, f64::max));
+        let (scale, unit) = match self.measure.dimension() {
+            Some(Dimension::Time) => (1e3, " us at P99"),
+            Some(Dimension::Rate) if most >= 1e10 => (1e9, " GB/s"),
+            Some(Dimension::Rate) => (1e6, " MB/s"),
+            Some(Dimension::Share) => (1e-6, " ppm"),
+            None => (1.0, ""),
+        };
+        format!(
+            "{} {}: {} from {} for {:.1} h, in {} ({} empty) of {:.1} to {:.1}{unit}",
+            self.measure,
+            quoted(name),
+            counted(self.samples as usize, "sample"),
+            self.time(first),
+            ((last + 1 - first) * self.step_ms()) as f64 / 3.6e6,
+            counted((last + 1 - first) as usize, "window"),
+            (last + 1 - first) as usize - self.cells.len(),
+            least / scale,
+            most / scale,
+        )
+    }
+}

@@ -1,0 +1,75 @@
+//! `lldpctl -f json` and `-f json0` on a node. It shows the first hop, and never who else is there.
+
+use poolproof_engine::evidence::{Body, Topology};
+use poolproof_engine::syntax::wording::counted;
+use serde_json::Value;
+
+use super::Peer;
+use crate::pool::marks::Marks;
+use crate::pool::{Desk, Reader};
+use crate::reader::ReadError;
+use crate::stream::Part;
+use crate::{Stream, lines};
+
+pub(in crate::pool) const READER: Reader =
+    Reader { formats: &["lldp"], recognises: |head| head.contains("\"lldp\""), read };
+
+/// What is under a key. lldpctl writes a list of one as that one, and json0 anything as a list.
+fn under<'a>(value: &'a Value, key: &str) -> Vec<&'a Value> {
+    match value.get(key) {
+        Some(Value::Array(items)) => items.iter().collect(),
+        other => other.into_iter().collect(),
+    }
+}
+
+fn text_under<'a>(value: &'a Value, key: &str) -> Option<&'a str> {
+    let found = *under(value, key).first()?;
+    found.get("value").unwrap_or(found).as_str()
+}
+
+/// Each thing under a key with its name, which is a member of it or else the key that it is under.
+fn named<'a>(value: &'a Value, key: &str) -> Vec<(&'a str, &'a Value)> {
+    let each = under(value, key).into_iter().flat_map(|item| {
+        match text_under(item, "name").or(text_under(item, "id")) {
+            Some(name) => vec![(name, item)],
+            None => item
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(it, body)| (it.as_str(), body))
+                .collect(),
+        }
+    });
+    each.collect()
+}
+
+/// Reads `25GbaseSR - ...`.
+fn rate(interface: &Value) -> Option<u32> {
+    let negotiation = *under(under(interface, "port").first()?, "auto-negotiation").first()?;
+    text_under(negotiation, "current")?.split_once('G')?.0.parse().ok()
+}
+
+fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    desk.meaning.allow_only(&[])?;
+    let mut marks = Marks::new(desk);
+    stream.each_part(|part| {
+        let text = match part {
+            Part::Text(line) => return marks.take(line).map(drop),
+            Part::Json(text) => text,
+        };
+        let whole: Value = serde_json::from_str(text).map_err(|it| lines::bad_json(&it, "JSON"))?;
+        let Some(lldp) = under(&whole, "lldp").pop() else { return Ok(()) };
+        let (node, interfaces) = (marks.node()?, named(lldp, "interface"));
+        for (name, interface) in &interfaces {
+            for (switch, _) in named(interface, "chassis") {
+                let link = (Peer::Host(node.to_string()), rate(interface));
+                desk.found.wiring.switch(switch).ports.insert(format!("{node} {name}"), link);
+            }
+        }
+        desk.context
+            .note("LLDP names a node's switches, and cannot show that nobody else is on them");
+        desk.found.summary.push(format!("{node}: {}", counted(interfaces.len(), "neighbour")));
+        desk.gives(Topology::KIND, marks.time);
+        Ok(())
+    })
+}

@@ -1,0 +1,65 @@
+//! What is plugged into each switch, from whichever tools tell.
+
+pub(super) mod ibnetdiscover;
+pub(super) mod lldp;
+pub(super) mod slurm;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_engine::evidence::{Link, Switch, Topology};
+use poolproof_engine::syntax::wording::counted;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Peer {
+    Host(String),
+    Switch(String),
+}
+
+#[derive(Default)]
+struct Wired {
+    name: Option<String>,
+    is_complete: bool,
+    /// By port, so that a cable that is listed from both ends counts once. Each has its Gb/s.
+    ports: BTreeMap<String, (Peer, Option<u32>)>,
+}
+
+/// By the switch's id.
+#[derive(Default)]
+pub(super) struct Wiring(BTreeMap<String, Wired>);
+
+impl Wiring {
+    fn switch(&mut self, id: &str) -> &mut Wired {
+        self.0.entry(id.to_owned()).or_default()
+    }
+
+    pub(super) fn topology(&self) -> Topology {
+        let switches = self.0.iter().map(|(id, Wired { name, is_complete, ports })| {
+            let mut rates = BTreeMap::new();
+            for (peer, gbps) in ports.values() {
+                let sum = rates.entry(peer).or_insert(Some(0_u32));
+                *sum = sum.zip(*gbps).map(|(sum, gbps)| sum.saturating_add(gbps));
+            }
+            let (mut hosts, mut switches) = (Vec::new(), Vec::new());
+            for (peer, gbps) in rates {
+                match peer.clone() {
+                    Peer::Host(to) => hosts.push(Link { to, gbps }),
+                    Peer::Switch(to) => switches.push(Link { to, gbps }),
+                }
+            }
+            Switch { id: id.clone(), name: name.clone(), complete: *is_complete, hosts, switches }
+        });
+        Topology { declared_by: None, switches: switches.collect() }
+    }
+}
+
+pub(super) fn describe(Topology { switches, .. }: &Topology) -> String {
+    let hosts: BTreeSet<_> =
+        switches.iter().flat_map(|it| &it.hosts).map(|link| &link.to).collect();
+    format!(
+        "switches: {}, of which {} have hosts and {} list all their links; {}",
+        switches.len(),
+        switches.iter().filter(|switch| !switch.hosts.is_empty()).count(),
+        switches.iter().filter(|switch| switch.complete).count(),
+        counted(hosts.len(), "host"),
+    )
+}

@@ -1,0 +1,161 @@
+//! A file that may be far too long to hold, read once from start to end.
+
+use std::io::Read;
+
+use poolproof_engine::artifact::PieceHasher;
+use poolproof_engine::bounds;
+use poolproof_engine::envelope::Subject;
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::syntax::{Digest, Problem, text};
+
+use crate::Input;
+use crate::lines::{self, Line};
+use crate::reader::ReadError;
+
+/// A file within this size is decoded whole, and so may be UTF-16 or have a prompt around it.
+const BLOCK: usize = 4 << 20;
+
+/// One tool's output, not yet read.
+pub struct Stream<'a> {
+    pub(crate) name: String,
+    /// The node that the operator says it is from.
+    pub(crate) node: Option<NodeName>,
+    block: Vec<u8>,
+    rest: std::io::Take<Box<dyn Read + 'a>>,
+    hasher: PieceHasher,
+}
+
+impl<'a> Stream<'a> {
+    pub fn open(
+        name: String,
+        node: Option<NodeName>,
+        reader: Box<dyn Read + 'a>,
+    ) -> Result<Self, Problem> {
+        let (rest, hasher) = (reader.take(bounds::TOOL_OUTPUT_BYTES + 1), PieceHasher::sha256());
+        let mut stream = Self { name, node, block: Vec::new(), rest, hasher };
+        stream.fill().map_err(|error| error.in_file(&stream.name))?;
+        Ok(stream)
+    }
+
+    /// Reads another block, and says whether more may follow.
+    fn fill(&mut self) -> Result<bool, ReadError> {
+        let before = self.block.len();
+        let read = (&mut self.rest).take(BLOCK as u64).read_to_end(&mut self.block);
+        let read = read.map_err(|error| ReadError::new(format!("it cannot be read: {error}")))?;
+        if self.rest.limit() == 0 {
+            let most = bounds::TOOL_OUTPUT_BYTES >> 20;
+            return Err(ReadError::new(format!("it is larger than {most} MiB")));
+        }
+        self.hasher.update(self.block.get(before..).unwrap_or_default());
+        Ok(read == BLOCK)
+    }
+
+    /// The start of the text, to recognise it by.
+    pub(crate) fn head(&self) -> String {
+        let start = self.block.get(..256 << 10).unwrap_or(&self.block);
+        text::without_styling(text::decode(start)).into_owned()
+    }
+
+    pub(crate) fn file_name(&self) -> &str {
+        crate::import::file_name(&self.name)
+    }
+
+    pub(crate) fn text(&mut self) -> Result<String, ReadError> {
+        while self.fill()? {}
+        Ok(text::without_styling(text::decode(&self.block)).into_owned())
+    }
+
+    pub(crate) fn into_input(mut self) -> Result<Input, Problem> {
+        while self.fill().map_err(|error| error.in_file(&self.name))? {}
+        Ok(Input { name: self.name, bytes: self.block })
+    }
+
+    /// Gives `read` each line that is not blank.
+    pub(crate) fn each_line(
+        &mut self,
+        mut read: impl FnMut(Line<'_>) -> Result<(), ReadError>,
+    ) -> Result<(), ReadError> {
+        if self.block.len() < BLOCK || self.block.iter().take(4).any(|byte| *byte == 0) {
+            return lines::content(&self.text()?).try_for_each(read);
+        }
+        let (mut number, mut is_open) = (0, true);
+        while is_open {
+            is_open = self.fill()?;
+            let last_end = || self.block.iter().rposition(|byte| *byte == b'\n').map(|at| at + 1);
+            let whole = if is_open { last_end() } else { Some(self.block.len()) };
+            let whole =
+                whole.ok_or_else(|| ReadError::new("a line has no end").on_line(number + 1))?;
+            let bytes = self.block.get(..whole).unwrap_or_default();
+            let text =
+                str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+            for line in text.trim_start_matches('\u{feff}').split_inclusive('\n') {
+                number += 1;
+                let line =
+                    Line { number, text: line.trim_ascii_end(), ended: line.ends_with('\n') };
+                if !line.text.is_empty() {
+                    read(line)?;
+                }
+            }
+            self.block.drain(..whole);
+        }
+        Ok(())
+    }
+
+    /// Gives `read` each JSON object that begins a line, and each line outside them.
+    pub(crate) fn each_part(
+        &mut self,
+        mut read: impl FnMut(Part<'_>) -> Result<(), ReadError>,
+    ) -> Result<(), ReadError> {
+        let (mut object, mut first, mut depth) = (String::new(), 0, 0_i64);
+        self.each_line(|line| {
+            if object.is_empty() {
+                if !line.text.trim_start().starts_with('{') {
+                    return read(Part::Text(line));
+                }
+                first = line.number;
+            }
+            object.extend([line.text, "\n"]);
+            depth += braces_opened(line.text);
+            if depth <= 0 {
+                depth = 0;
+                let placed = |error: ReadError| error.on_line(first);
+                read(Part::Json(&std::mem::take(&mut object))).map_err(placed)?;
+            }
+            Ok(())
+        })?;
+        if object.is_empty() {
+            Ok(())
+        } else {
+            Err(ReadError::new("the JSON is cut short").on_line(first))
+        }
+    }
+
+    pub(crate) fn into_subject(mut self) -> Result<Subject, ReadError> {
+        while self.fill()? {
+            self.block.clear();
+        }
+        let name = self.file_name().to_owned();
+        let digest = Digest::from_hex(&hex::encode(self.hasher.finish()));
+        digest.map(|it| Subject::new(&name, it)).ok_or_else(|| ReadError::new("it has no digest"))
+    }
+}
+
+pub(crate) enum Part<'a> {
+    Json(&'a str),
+    Text(Line<'a>),
+}
+
+/// Braces that open, less those that close, outside strings. No string of JSON spans lines.
+fn braces_opened(line: &str) -> i64 {
+    let (mut depth, mut in_string, mut escaped) = (0, false, false);
+    for byte in line.bytes() {
+        match byte {
+            b'"' if !escaped => in_string = !in_string,
+            b'{' if !in_string => depth += 1,
+            b'}' if !in_string => depth -= 1,
+            _ => {}
+        }
+        escaped = byte == b'\\' && !escaped;
+    }
+    depth
+}

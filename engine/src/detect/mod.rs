@@ -1,0 +1,154 @@
+//! Finding trouble in series: dips, spikes, their rhythms, and trends. It is only arithmetic.
+
+mod rhythm;
+#[cfg(test)]
+mod study;
+
+pub(crate) use rhythm::{at_one_time_of_day, every_6_to_12_hours};
+
+use crate::evidence::{Histogram, Series};
+
+/// One window that has a value.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Point<T = f64> {
+    /// In Unix seconds.
+    pub(crate) start: i64,
+    pub(crate) end: i64,
+    pub(crate) value: T,
+}
+
+/// Some windows in a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Episode {
+    pub(crate) start: i64,
+    pub(crate) end: i64,
+    pub(crate) least: f64,
+    pub(crate) most: f64,
+}
+
+impl Episode {
+    fn of(points: &[Point]) -> Option<Self> {
+        let values = || points.iter().map(|point| point.value);
+        Some(Self {
+            start: points.first()?.start,
+            end: points.last()?.end,
+            least: values().reduce(f64::min)?,
+            most: values().reduce(f64::max)?,
+        })
+    }
+}
+
+/// What can be joined into a longer window.
+pub(crate) trait Joinable: Sized {
+    fn join(parts: &[&Self]) -> Option<Self>;
+}
+
+impl Joinable for f64 {
+    fn join(parts: &[&Self]) -> Option<Self> {
+        mean(parts.iter().map(|part| **part))
+    }
+}
+
+impl Joinable for Histogram {
+    fn join(parts: &[&Self]) -> Option<Self> {
+        Self::merged(parts.iter().copied())
+    }
+}
+
+/// A series in windows of at least `width` seconds, without its first `warm_up` seconds.
+pub(crate) fn windows<T: Joinable>(series: &Series<T>, warm_up: i64, width: i64) -> Vec<Point<T>> {
+    let observed: Vec<_> = series.observed().collect();
+    let from = observed.first().map_or(0, |(start, _)| start + warm_up);
+    let warm = observed.get(observed.partition_point(|(start, _)| *start < from)..);
+    let width = width.max(1);
+    let groups =
+        warm.unwrap_or_default().chunk_by(|a, b| (a.0 - from) / width == (b.0 - from) / width);
+    let points = groups.filter_map(|group| {
+        Some(Point {
+            start: group.first()?.0,
+            end: group.last()?.0 + i64::from(series.step_seconds),
+            value: T::join(&group.iter().map(|(_, value)| *value).collect::<Vec<_>>())?,
+        })
+    });
+    points.collect()
+}
+
+pub(crate) fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then(|| sum / count)
+}
+
+/// By nearest rank.
+pub(crate) fn percentile(values: impl Iterator<Item = f64>, percent: f64) -> Option<f64> {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let rank = (values.len() as f64 * percent / 100.0).ceil() as usize;
+    values.get(rank.saturating_sub(1)).copied()
+}
+
+/// The points as percentages of their own percentile. `None` if that is zero.
+pub(crate) fn relative(points: &[Point], percent: f64) -> Option<Vec<Point>> {
+    let base = percentile(points.iter().map(|it| it.value), percent).filter(|base| *base > 0.0)?;
+    Some(points.iter().map(|it| Point { value: 100.0 * it.value / base, ..*it }).collect())
+}
+
+/// Each run of windows that are bad. A window that was not observed does not end a run.
+pub(crate) fn episodes(points: &[Point], is_bad: impl Fn(f64) -> bool) -> Vec<Episode> {
+    let runs = points.chunk_by(|a, b| is_bad(a.value) == is_bad(b.value)).filter_map(Episode::of);
+    runs.filter(|run| is_bad(run.least)).collect()
+}
+
+/// The lowest level, in percent of the peak, that lasted `lasting` windows. A single window counts
+/// as if it had fallen half as far, since noise alone takes some of them a long way.
+pub(crate) fn floor(of_peak: &[Point], lasting: usize) -> Option<f64> {
+    let held = of_peak.windows(lasting.max(1)).filter_map(Episode::of).map(|run| run.most);
+    held.chain(of_peak.iter().map(|point| 50.0 + point.value / 2.0)).reduce(f64::min)
+}
+
+/// The dips that take [`floor`] below `limit`.
+pub(crate) fn dips(of_peak: &[Point], lasting: usize, limit: f64) -> Vec<Episode> {
+    let runs = of_peak.chunk_by(|a, b| (a.value < limit) == (b.value < limit));
+    let counted = runs.filter(|run| floor(run, lasting).is_some_and(|level| level < limit));
+    counted.filter_map(Episode::of).collect()
+}
+
+/// Every dip below `limit`, however short, that also stands out from the series' own noise.
+pub(crate) fn sharp_dips(of_peak: &[Point], limit: f64) -> Vec<Episode> {
+    /// Four standard deviations, in median absolute deviations.
+    const CLEARANCE: f64 = 4.0 * 1.4826;
+    let values = || of_peak.iter().map(|point| point.value);
+    let median = percentile(values(), 50.0).unwrap_or_default();
+    let spread = percentile(values().map(|value| (value - median).abs()), 50.0).unwrap_or_default();
+    episodes(of_peak, |value| value < limit.min(median - CLEARANCE * spread))
+}
+
+/// Every shortest stretch that spans `seconds`, for asking what was true throughout one.
+pub(crate) fn stretches(points: &[Point], seconds: i64) -> impl Iterator<Item = Episode> {
+    (0..points.len()).filter_map(move |first| {
+        let rest = points.get(first..)?;
+        let start = rest.first()?.start;
+        Episode::of(rest.get(..=rest.iter().position(|it| it.end - start >= seconds)?)?)
+    })
+}
+
+/// The first tenth of the points, and the last.
+pub(crate) fn tenths<T>(points: &[T]) -> Option<[&[T]; 2]> {
+    let tenth = points.len().div_ceil(10);
+    Some([points.get(..tenth)?, points.get(points.len() - tenth..)?])
+}
+
+/// The longest time between `from` and `to` that no span covers. The spans are in order of start.
+pub(crate) fn longest_gap(
+    spans: impl Iterator<Item = (i64, i64)>,
+    from: i64,
+    to: i64,
+) -> (i64, i64) {
+    let (mut covered, mut longest) = (from, (from, from));
+    for (start, end) in spans.chain([(to, to)]) {
+        if start.min(to) - covered > longest.1 - longest.0 {
+            longest = (covered, start.min(to));
+        }
+        covered = covered.max(end);
+    }
+    longest
+}

@@ -1,0 +1,141 @@
+//! How the fabric is wired and set up.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::each_once;
+use super::{Body, Kind, KindSpec, NodeName, Origin};
+use crate::syntax::hostlist;
+
+/// The switches, and what is plugged into each.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Topology {
+    /// Whose answer this is, if it is transcribed. Its basis is then `declared`.
+    pub declared_by: Option<String>,
+    pub switches: Vec<Switch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Switch {
+    pub id: String,
+    /// For people, if the id is a GUID.
+    pub name: Option<String>,
+    /// Whether every link is listed. A host's LLDP shows only its own.
+    pub complete: bool,
+    /// `to` is a host list, or the GUID of an adapter that names no host.
+    #[serde(default)]
+    pub hosts: Vec<Link>,
+    /// `to` is a switch's id.
+    #[serde(default)]
+    pub switches: Vec<Link>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Link {
+    pub to: String,
+    /// The rate of all the cables to that switch, or to each of those hosts, together.
+    pub gbps: Option<u32>,
+}
+
+impl Body for Topology {
+    const KIND: Kind = Kind::named("fabric.topology");
+
+    fn spec() -> KindSpec {
+        let origin = Origin::Either(
+            &["ibnetdiscover | poolproof import ibnetdiscover - --observed-at now"],
+            include_str!("templates/fabric.topology.yaml"),
+        );
+        KindSpec::of_pool::<Self>(30 * 24 * 60, origin)
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        if self.declared_by.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            return Err("`declared_by` is not filled in".to_owned());
+        }
+        each_once("switch", self.switches.iter().map(|switch| &switch.id))?;
+        // Together, so that the bound on a host list holds for the whole document.
+        let lists = self.switches.iter().flat_map(|switch| &switch.hosts).map(|it| it.to.as_str());
+        hostlist::expand(&lists.collect::<Vec<_>>().join(",")).map(drop)
+    }
+}
+
+/// The provider's statement on the switches' settings. A part left out is unanswered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FabricConfig {
+    /// RoCE: every switch has priority flow control on, for traffic that it classifies by DSCP.
+    pub pfc_by_dscp: Option<bool>,
+    /// RoCE: the queue depth at which ECN marking starts.
+    pub ecn_threshold_kib: Option<u64>,
+    /// RoCE: the queue depth at which a switch sends pause frames.
+    pub pause_threshold_kib: Option<u64>,
+    /// InfiniBand: M_Key, SM_Key and SA_Key are set to values of the provider's own.
+    pub management_keys_set: Option<bool>,
+}
+
+impl Body for FabricConfig {
+    const KIND: Kind = Kind::named("fabric.config");
+
+    fn spec() -> KindSpec {
+        KindSpec::declared::<Self>(30, include_str!("templates/fabric.config.yaml"))
+    }
+}
+
+/// How the nodes' RoCE ports classify and pause traffic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Qos {
+    pub ports: Vec<QosPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QosPort {
+    pub node: NodeName,
+    pub port: String,
+    pub trusts_dscp: bool,
+    /// The priorities with flow control on.
+    pub pfc_priorities: Vec<u8>,
+}
+
+impl Body for Qos {
+    const KIND: Kind = Kind::named("fabric.qos");
+
+    fn spec() -> KindSpec {
+        KindSpec::of_pool::<Self>(
+            30 * 24 * 60,
+            Origin::Imported(&["poolproof import mlnx-qos */qos.txt"]),
+        )
+    }
+}
+
+/// The subnet manager's partitions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Partitions {
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Partition {
+    pub name: String,
+    /// The low 15 bits identify it.
+    pub key: Option<u16>,
+    /// Whether every adapter is a full member, so that any two can talk.
+    pub open_to_all: bool,
+}
+
+impl Body for Partitions {
+    const KIND: Kind = Kind::named("fabric.partitions");
+
+    fn spec() -> KindSpec {
+        const COMMAND: &str =
+            "poolproof import partitions /etc/opensm/partitions.conf --observed-at now";
+        KindSpec::of_pool::<Self>(30 * 24 * 60, Origin::Imported(&[COMMAND]))
+    }
+}

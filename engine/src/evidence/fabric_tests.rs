@@ -1,0 +1,188 @@
+//! The fabric's acceptance tests.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::{each_once, none_after};
+use super::names::Time;
+use super::{Body, Histogram, Kind, KindSpec, NodeName, Origin, Series};
+
+const YEAR: i64 = 365 * 24 * 60;
+
+/// Runs of nccl-tests over a range of message sizes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sweep {
+    pub runs: Vec<SweepRun>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SweepRun {
+    /// `all_reduce`, `all_gather` and so on. Left out if the log does not tell.
+    pub collective: Option<String>,
+    /// Empty if the log does not tell.
+    pub hosts: Vec<NodeName>,
+    /// Why it did not run to its end.
+    pub failure: Option<String>,
+    /// The elements that came out wrong. Left out if the run did not check.
+    pub wrong: Option<u64>,
+    pub sizes: Vec<SweepSize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SweepSize {
+    pub bytes: u64,
+    /// Bus bandwidth, out of place where the run measured that.
+    pub bytes_per_second: f64,
+}
+
+impl Body for Sweep {
+    const KIND: Kind = Kind::named("fabric.sweep");
+
+    fn spec() -> KindSpec {
+        KindSpec::of_pool::<Self>(
+            YEAR,
+            Origin::Imported(&["poolproof import nccl-tests sweep.log"]),
+        )
+    }
+}
+
+/// All-reduce at one large size, again and again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FabricSoak {
+    /// The nodes that took part in every run.
+    pub hosts: Vec<NodeName>,
+    pub message_bytes: Option<u64>,
+    pub failed_runs: u64,
+    /// The elements that came out wrong. Left out if no run checked.
+    pub wrong: Option<u64>,
+    /// Mean bus bandwidth, in bytes a second.
+    pub bandwidth: Vec<Series>,
+    /// The runs' times.
+    pub latency: Vec<Series<Histogram>>,
+}
+
+impl Body for FabricSoak {
+    const KIND: Kind = Kind::named("fabric.soak");
+
+    fn spec() -> KindSpec {
+        KindSpec::of_pool::<Self>(YEAR, Origin::Imported(&["poolproof import nccl-tests soak.log"]))
+    }
+
+    fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        self.bandwidth.iter().try_for_each(|series| series.validate(observed_at))?;
+        self.latency.iter().try_for_each(|series| series.validate(observed_at))
+    }
+}
+
+/// Timed readings of the cumulative counters of NICs and switches.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Counters {
+    pub ports: Vec<PortCounters>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PortCounters {
+    /// A node or a switch.
+    pub host: NodeName,
+    pub port: String,
+    /// Ascending.
+    #[schemars(with = "Vec<Time>")]
+    pub times: Vec<Timestamp>,
+    pub counters: Vec<Counter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Counter {
+    /// As the tool spells it.
+    pub name: String,
+    pub counts: Counted,
+    /// One for each time; `null` where it was not read.
+    pub values: Vec<Option<u64>>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Counted {
+    BytesSent,
+    PacketsSent,
+    /// Packets lost for want of a buffer.
+    Drops,
+    Retransmits,
+    PauseFrames,
+    PausedMicroseconds,
+    /// ECN marks, and the notifications that answer them.
+    Notifications,
+    /// Ticks that an InfiniBand port waited for credit.
+    Waits,
+}
+
+impl Body for Counters {
+    const KIND: Kind = Kind::named("fabric.counters");
+
+    fn spec() -> KindSpec {
+        const COMMAND: &str = "poolproof import counters */counters.txt";
+        KindSpec::of_pool::<Self>(YEAR, Origin::Imported(&[COMMAND]))
+    }
+
+    fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        each_once("port", self.ports.iter().map(PortCounters::label))?;
+        self.ports.iter().try_for_each(|port| {
+            if !port.times.is_sorted_by(|earlier, later| earlier < later)
+                || port.counters.iter().any(|counter| counter.values.len() != port.times.len())
+            {
+                return Err(format!(
+                    "{} needs ascending times, and a value for each",
+                    port.label()
+                ));
+            }
+            none_after(observed_at, "a reading", port.times.last().copied())
+        })
+    }
+}
+
+/// How far a counter rose between two readings.
+#[derive(Clone, Copy)]
+pub struct Rise {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub by: u64,
+}
+
+impl Rise {
+    pub fn seconds(self) -> f64 {
+        self.to.duration_since(self.from).as_secs_f64()
+    }
+}
+
+impl PortCounters {
+    pub fn label(&self) -> String {
+        format!("{} {}", self.host, self.port)
+    }
+
+    pub fn of(&self, counts: Counted) -> impl Iterator<Item = &Counter> {
+        self.counters.iter().filter(move |counter| counter.counts == counts)
+    }
+
+    /// One entry for each interval between readings. It is `None` if a reading is lacking, if any
+    /// counter of the port fell, which is a reset, or if this one is stuck at its maximum.
+    pub fn rises<'a>(&'a self, counter: &'a Counter) -> impl Iterator<Item = Option<Rise>> {
+        self.times.iter().zip(self.times.iter().skip(1)).zip(0..).map(|((from, to), place)| {
+            let pair = |it: &Counter| (*it.values.get(place)?).zip(*it.values.get(place + 1)?);
+            let (before, after) = pair(counter)?;
+            let is_reset =
+                self.counters.iter().filter_map(pair).any(|(before, after)| after < before);
+            let is_stuck = before == after && [u16::MAX.into(), u32::MAX.into()].contains(&after);
+            (!is_reset && !is_stuck).then(|| Rise { from: *from, to: *to, by: after - before })
+        })
+    }
+}

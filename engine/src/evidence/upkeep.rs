@@ -1,0 +1,110 @@
+//! What was done to the pool: a rehearsed failure, and maintenance.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::kind::none_after;
+use super::names::Time;
+use super::{Body, Kind, KindSpec, NodeName};
+
+/// A controlled failure test, in which a spare took a node's place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Drill {
+    #[schemars(with = "Time")]
+    pub tested_at: Timestamp,
+    pub failed_node: NodeName,
+    pub replacement_node: NodeName,
+    pub same_fabric: Option<bool>,
+    pub same_storage_path: Option<bool>,
+    /// Whether a control plane that other tenants use took part.
+    pub shared_control_plane: Option<bool>,
+}
+
+impl Body for Drill {
+    const KIND: Kind = Kind::named("drill");
+
+    fn spec() -> KindSpec {
+        KindSpec::declared::<Self>(365, include_str!("templates/drill.yaml"))
+    }
+
+    fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        if self.failed_node == self.replacement_node {
+            return Err("a node cannot be its own replacement".to_owned());
+        }
+        none_after(observed_at, "the drill", [self.tested_at])
+    }
+}
+
+/// Every update, replacement and expansion, past or announced.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Maintenance {
+    /// The log is whole from this time on.
+    #[schemars(with = "Time")]
+    pub since: Timestamp,
+    pub events: Vec<MaintenanceEvent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MaintenanceEvent {
+    pub title: String,
+    #[serde(rename = "type")]
+    pub work: Work,
+    #[schemars(with = "Time")]
+    pub start: Timestamp,
+    #[schemars(with = "Time")]
+    pub end: Timestamp,
+    pub planned: bool,
+    /// When the tenant was told. Left out if they were not.
+    #[schemars(with = "Option<Time>")]
+    pub notified_at: Option<Timestamp>,
+    /// Whether it used a network, storage or provisioning path that other tenants use.
+    pub shared_path: bool,
+    /// The node that was brought in. A replacement of a node needs it.
+    pub replacement_node: Option<NodeName>,
+    /// What was changed enough to need its acceptance tests again.
+    #[serde(default)]
+    pub changed: Vec<Subsystem>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    Update,
+    Replacement,
+    Expansion,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subsystem {
+    Fabric,
+    Storage,
+}
+
+impl Body for Maintenance {
+    const KIND: Kind = Kind::named("maintenance");
+
+    fn spec() -> KindSpec {
+        KindSpec::declared::<Self>(30, include_str!("templates/maintenance.yaml"))
+    }
+
+    fn validate(&self, _: Timestamp) -> Result<(), String> {
+        self.events.iter().try_for_each(|event| {
+            if event.end < event.start {
+                Err(format!("the event at {} ends before it starts", event.start))
+            } else if event.work == Work::Replacement && event.replacement_node.is_none() {
+                Err(format!("the replacement at {} lacks its `replacement_node`", event.start))
+            } else {
+                Ok(())
+            }
+        })
+    }
+}

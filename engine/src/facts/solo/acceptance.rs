@@ -1,0 +1,133 @@
+//! What every acceptance test must be before it is judged: whole, long enough, and still relevant.
+
+use std::collections::BTreeSet;
+
+use super::{in_service, listed, rounded_down, short_name, time, when};
+use crate::detect::{self, Joinable, Point};
+use crate::evidence::{Maintenance, NodeName, Registered, Series, Subsystem, Work};
+use crate::facts::inquiry::Inquiry;
+use crate::syntax::wording::quoted;
+use crate::verify::Lapse;
+
+pub(super) const WINDOW_LIMITS: [&str; 3] =
+    ["soak_window_minutes", "soak_warm_up_minutes", "soak_gap_minutes"];
+pub(super) const DIP_LIMITS: [&str; 2] = ["soak_peak_percentile", "soak_dip_windows"];
+
+/// Some series' names and windows.
+pub(super) type Named<'a, T = f64> = Vec<(&'a str, Vec<Point<T>>)>;
+
+/// A test, unless maintenance has since changed what it tested.
+pub(super) fn test<'a, T: Registered + 'a>(q: &Inquiry<'a>, of: Subsystem) -> Option<&'a T> {
+    let (test, ended) = q.need_dated::<T>()?;
+    // A change drops out of the log after 90 days, and the test does not become good again.
+    for (document, log) in q.history::<Maintenance>() {
+        for event in log.events.iter().filter(|it| it.changed.contains(&of) && it.end > ended) {
+            if event.start > q.at {
+                q.changes_at(event.start);
+                continue;
+            }
+            q.cite(document);
+            let why = format!("{} changed what it tested: run it again", quoted(&event.title));
+            q.lack(T::KIND, Lapse::Unusable(why));
+            return None;
+        }
+    }
+    Some(test)
+}
+
+/// The nodes that a test of kind `T` must cover. A spare that has since stepped in is excused, or
+/// each failure would close the pool for days.
+pub(super) fn subjects<'a, T: Registered>(q: &Inquiry<'a>) -> Vec<&'a NodeName> {
+    let (mut nodes, ended) = (in_service(q), q.need_dated::<T>().map(|(_, time)| time));
+    let logs = q.history::<Maintenance>().into_iter().flat_map(|(_, log)| &log.events);
+    let since = logs.filter(|event| Some(event.start) > ended && event.start <= q.at);
+    let replacements = since.filter(|event| event.work == Work::Replacement);
+    let excused: Vec<_> =
+        replacements.filter_map(|event| event.replacement_node.as_ref()).collect();
+    nodes.retain(|node| !excused.contains(node));
+    if nodes.is_empty() && !excused.is_empty() {
+        q.incomplete::<T>("every node has been replaced since: run it again".to_owned());
+    }
+    nodes
+}
+
+/// Why a run on `hosts` says nothing about the fabric between `nodes`.
+pub(super) fn shortfall(hosts: &[NodeName], nodes: &[&NodeName]) -> Option<String> {
+    let ran: BTreeSet<_> = hosts.iter().map(|host| short_name(host.as_str())).collect();
+    let absent = nodes.iter().copied().filter(|node| !ran.contains(&short_name(node.as_str())));
+    match ran.len() {
+        0 => Some("it does not say which nodes ran: import it with --node".to_owned()),
+        1 => Some("it ran on one node, and so measured NVLink and not the fabric".to_owned()),
+        _ => listed(absent).map(|absent| format!("{absent} did not take part")),
+    }
+}
+
+/// The name and windows of each series of a soak. `None`, and a gap in `T`, unless there is one
+/// and all of them last as many hours as the limit `length` says, without a hole.
+pub(super) fn windows<'a, T: Registered, V: Joinable + 'a>(
+    q: &Inquiry<'_>,
+    all: impl IntoIterator<Item = &'a Series<V>>,
+    length: &str,
+    if_none: &str,
+) -> Option<Named<'a, V>> {
+    let [width, warm_up, hole] = WINDOW_LIMITS.map(|name| q.limit(name).map(|it| 60 * it));
+    let (width, warm_up, hole, hours) = (width?, warm_up?, hole?, q.limit(length)?);
+    let judged: Vec<_> = all
+        .into_iter()
+        .map(|series| {
+            let (name, step) = (quoted(&series.name), i64::from(series.step_seconds));
+            let spans = || series.observed().map(|(start, _)| (start, start + step));
+            let (from, to) = spans().next().zip(spans().last()).map_or((0, 0), |(a, b)| (a.0, b.1));
+            let (after, before) = detect::longest_gap(spans(), from, to);
+            let flaw = if to - from < 3600 * hours {
+                let lasted = (to - from) as f64 / 3600.0;
+                format!(
+                    "{name} lasts {:.1} h, and must last {hours} h",
+                    (10.0 * lasted).floor() / 10.0
+                )
+            } else if before - after > hole {
+                format!("{name} has nothing from {} to {}", time(after), time(before))
+            } else if step > width {
+                format!("{name} has windows of {step} s, which would hide a dip")
+            } else {
+                return Some((series.name.as_str(), detect::windows(series, warm_up, width)));
+            };
+            q.incomplete::<T>(flaw);
+            None
+        })
+        .collect();
+    q.stated::<T, _>(judged.first(), || if_none.to_owned())?;
+    judged.into_iter().collect()
+}
+
+/// A series as percentages of its peak.
+pub(super) fn of_peak<T: Registered>(
+    q: &Inquiry<'_>,
+    name: &str,
+    points: &[Point],
+) -> Option<Vec<Point>> {
+    let peak = q.limit("soak_peak_percentile")? as f64;
+    q.stated::<T, _>(detect::relative(points, peak), || format!("{} is idle", quoted(name)))
+}
+
+/// The lowest level that any series keeps, with details of the dips below the named limit.
+pub(super) fn floor<T: Registered>(
+    q: &Inquiry<'_>,
+    all: &[(&str, Vec<Point>)],
+    limit: &str,
+) -> Option<i64> {
+    let (lasting, limit) = (usize::try_from(q.limit("soak_dip_windows")?).ok()?, q.limit(limit)?);
+    let floors = all.iter().filter_map(|(name, points)| {
+        let points = of_peak::<T>(q, name, points)?;
+        for dip in detect::dips(&points, lasting, limit as f64) {
+            q.detail(format!(
+                "{} fell to {:.0}% of its peak {}",
+                quoted(name),
+                dip.least,
+                when(q, &dip)
+            ));
+        }
+        detect::floor(&points, lasting)
+    });
+    rounded_down(floors.reduce(f64::min)?)
+}

@@ -1,0 +1,147 @@
+//! What the provider states, and what the nodes can confirm of it.
+
+use super::{in_service, listed};
+use crate::evidence::{
+    Architecture, Body, Devices, FabricConfig, Inventory, Qos, StorageSeparation, Virtualization,
+};
+use crate::facts::FactSpec;
+use crate::facts::hardware::{gpus, shown};
+use crate::facts::infrastructure::answer;
+use crate::facts::inquiry::Inquiry;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let (design, settings) = ([Architecture::KIND], [FabricConfig::KIND]);
+    vec![
+        FactSpec::node(
+            "tenancy.virtualized_gpus",
+            "GPUs that are seen through a hypervisor, or that one hands out",
+            &[Devices::KIND],
+            virtualized,
+        ),
+        FactSpec::pool(
+            "storage.shared_parts",
+            "Which of devices, controllers, front ends and data path also serve others",
+            &design,
+            shared_storage,
+        ),
+        FactSpec::pool("network.overlay", "The tenant's network is an overlay", &design, |q| {
+            answer(q, "network.overlay", |it| it.network.as_ref()?.overlay)
+        }),
+        FactSpec::pool(
+            "network.pfc_by_dscp",
+            "The switches, and any NICs that were read, have PFC on and classify by DSCP",
+            &[FabricConfig::KIND, Qos::KIND, Inventory::KIND],
+            pfc_by_dscp,
+        ),
+        FactSpec::pool(
+            "network.ecn_before_pause",
+            "The switches mark packets at a shallower queue than they pause at",
+            &settings,
+            ecn_before_pause,
+        ),
+        FactSpec::pool("network.keys_set", "The management keys are set", &settings, |q| {
+            setting(q, "management_keys_set", q.need::<FabricConfig>()?.management_keys_set)
+        }),
+        FactSpec::pool(
+            "recovery.shared_spares",
+            "A failed node may be replaced from a pool that others use",
+            &design,
+            |q| {
+                answer(q, "recovery.spares_from_shared_pool", |it| {
+                    it.recovery.as_ref()?.spares_from_shared_pool
+                })
+            },
+        ),
+        FactSpec::pool(
+            "maintenance.undocumented",
+            "Which of the protocol's four promises are not made",
+            &design,
+            undocumented,
+        ),
+    ]
+}
+
+type Statement = (&'static str, fn(&Architecture) -> Option<bool>);
+
+/// Counts the statements that are not as they should be.
+fn denied(q: &Inquiry<'_>, statements: [Statement; 4]) -> Option<usize> {
+    let denied =
+        statements.into_iter().filter(|(name, pick)| answer(q, name, *pick) == Some(false));
+    q.count(denied.map(|(name, _)| format!("see `{name}` in the architecture statement")))
+}
+
+fn shared_storage(q: &Inquiry<'_>) -> Option<usize> {
+    denied(
+        q,
+        [
+            ("storage.separation", |it| {
+                Some(it.storage.as_ref()?.separation? == StorageSeparation::Physical)
+            }),
+            ("storage.dedicated_controllers", |it| it.storage.as_ref()?.dedicated_controllers),
+            ("storage.dedicated_front_ends", |it| it.storage.as_ref()?.dedicated_front_ends),
+            ("storage.dedicated_data_path", |it| it.storage.as_ref()?.dedicated_data_path),
+        ],
+    )
+}
+
+fn undocumented(q: &Inquiry<'_>) -> Option<usize> {
+    denied(
+        q,
+        [
+            ("maintenance.isolated_management_network", |it| {
+                it.maintenance.as_ref()?.isolated_management_network
+            }),
+            ("maintenance.isolated_provisioning", |it| {
+                it.maintenance.as_ref()?.isolated_provisioning
+            }),
+            ("maintenance.dedicated_storage_failover", |it| {
+                it.maintenance.as_ref()?.dedicated_storage_failover
+            }),
+            ("maintenance.advance_notice", |it| it.maintenance.as_ref()?.advance_notice),
+        ],
+    )
+}
+
+fn virtualized(q: &Inquiry<'_>) -> Option<usize> {
+    let modes = gpus(q).iter().filter_map(|gpu| shown(q, "virtualisation", gpu.virtualization));
+    let count = modes.filter(|mode| *mode != Virtualization::None).count();
+    if count > 0 {
+        q.show_fault("the driver says that a hypervisor is involved".to_owned());
+    }
+    Some(count)
+}
+
+fn setting<T>(q: &Inquiry<'_>, name: &str, value: Option<T>) -> Option<T> {
+    q.stated::<FabricConfig, _>(value, || format!("it does not state `{name}`"))
+}
+
+fn pfc_by_dscp(q: &Inquiry<'_>) -> Option<bool> {
+    let stated = q.need::<FabricConfig>().and_then(|it| setting(q, "pfc_by_dscp", it.pfc_by_dscp));
+    let mut faults =
+        Vec::from_iter((stated == Some(false)).then(|| "the switches do not".to_owned()));
+    if let Some(Qos { ports }) = q.if_given() {
+        let unread =
+            in_service(q).into_iter().filter(|node| ports.iter().all(|it| it.node != **node));
+        listed(unread)
+            .into_iter()
+            .for_each(|nodes| q.incomplete::<Qos>(format!("it lacks {nodes}")));
+        for port in ports {
+            let lacks = [
+                (!port.trusts_dscp, "does not trust DSCP"),
+                (port.pfc_priorities.is_empty(), "has PFC off"),
+            ];
+            let found = lacks.into_iter().filter(|(is_so, _)| *is_so);
+            faults.extend(found.map(|(_, what)| format!("{} {} {what}", port.node, port.port)));
+        }
+    }
+    q.any(faults).map(|faulty| !faulty)
+}
+
+fn ecn_before_pause(q: &Inquiry<'_>) -> Option<bool> {
+    let config = q.need::<FabricConfig>()?;
+    let marks = setting(q, "ecn_threshold_kib", config.ecn_threshold_kib);
+    let (marks, pauses) =
+        marks.zip(setting(q, "pause_threshold_kib", config.pause_threshold_kib))?;
+    q.detail(format!("marking starts at {marks} KiB, and pausing at {pauses} KiB"));
+    Some(marks < pauses)
+}

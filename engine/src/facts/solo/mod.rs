@@ -1,0 +1,94 @@
+//! Whether a pool is one tenant's alone in network and storage too, and stays so.
+
+mod acceptance;
+mod counters;
+mod design;
+mod network_soak;
+mod storage;
+mod storage_soak;
+mod sweep;
+mod topology;
+mod upkeep;
+mod watch;
+
+use jiff::Timestamp;
+
+use super::FactSpec;
+use super::inquiry::Inquiry;
+use crate::detect::Episode;
+use crate::evidence::{Inventory, Maintenance, Nics, NodeName, NodeStatus};
+use crate::syntax::hostlist;
+use crate::syntax::wording::quoted;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let families = [
+        design::facts(),
+        storage::facts(),
+        topology::facts(),
+        sweep::facts(),
+        counters::facts(),
+        network_soak::facts(),
+        storage_soak::facts(),
+        upkeep::facts(),
+        watch::facts(),
+    ];
+    families.into_iter().flatten().collect()
+}
+
+/// The pool's nodes that the inventory has in this state.
+fn nodes<'a>(q: &Inquiry<'a>, status: NodeStatus) -> Vec<&'a NodeName> {
+    let all = q.need::<Inventory>().into_iter().flat_map(|inventory| &inventory.nodes);
+    let chosen = all.filter(|node| node.status == status && q.pool.nodes.contains(&node.name));
+    chosen.map(|node| &node.name).collect()
+}
+
+/// The nodes in service. The fact has a gap if there are none.
+fn in_service<'a>(q: &Inquiry<'a>) -> Vec<&'a NodeName> {
+    let nodes = nodes(q, NodeStatus::InService);
+    if nodes.is_empty() && q.need::<Inventory>().is_some() {
+        q.incomplete::<Inventory>("it has no node of this pool in service".to_owned());
+    }
+    nodes
+}
+
+fn nics(q: &Inquiry<'_>) -> Option<Nics> {
+    q.stated::<Inventory, _>(q.need::<Inventory>()?.nics, || "it does not state `nics`".to_owned())
+}
+
+/// A host's name in the one spelling that switches, launchers and schedulers can agree on.
+fn short_name(host: &str) -> String {
+    let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
+    host.split('.').next().filter(|_| !is_address).unwrap_or(host).to_ascii_lowercase()
+}
+
+/// Some nodes as a host list, if there are any.
+fn listed<'a>(nodes: impl IntoIterator<Item = &'a NodeName>) -> Option<String> {
+    Some(hostlist::compress(nodes.into_iter().map(NodeName::as_str))).filter(|it| !it.is_empty())
+}
+
+/// Rules compare whole numbers. Rounding against the pool keeps a limit exact.
+fn rounded_up(value: f64) -> Option<i64> {
+    rounded_down(-value).map(i64::saturating_neg)
+}
+
+fn rounded_down(value: f64) -> Option<i64> {
+    // The nudge undoes the error of dividing, as in 85.0 computed as 84.99999999999999.
+    (!value.is_nan()).then(|| (value + 1e-9).floor() as i64)
+}
+
+fn time(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap_or(Timestamp::MAX)
+}
+
+/// When an episode was, and which maintenance it coincides with.
+fn when(q: &Inquiry<'_>, episode: &Episode) -> String {
+    let (start, end) = (time(episode.start), time(episode.end));
+    let span = format!("from {start} for {} min", (episode.end - episode.start + 59) / 60);
+    let Some((_, log)) = q.history::<Maintenance>().pop() else { return span };
+    let during = log.events.iter().filter(|event| event.start < end && start < event.end);
+    match during.map(|event| quoted(&event.title)).collect::<Vec<_>>().join(" and ") {
+        titles if !titles.is_empty() => format!("{span}, during the maintenance {titles}"),
+        _ if log.since <= start => format!("{span}, outside any maintenance"),
+        _ => span,
+    }
+}

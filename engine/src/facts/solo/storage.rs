@@ -1,0 +1,152 @@
+//! Whether the storage that the nodes reach is the tenant's own.
+
+use std::collections::BTreeMap;
+
+use wildmatch::WildMatch;
+
+use super::{in_service, listed, nodes};
+use crate::evidence::{
+    Body, Disk, Inventory, Mount, NodeName, NodeStatus, NodeStorage, StorageLayout, Volume,
+};
+use crate::facts::FactSpec;
+use crate::facts::inquiry::Inquiry;
+use crate::syntax::wording::quoted;
+
+/// File systems whose back end is another machine.
+const REMOTE_FILE_SYSTEMS: [&str; 15] = [
+    "nfs",
+    "nfs4",
+    "lustre",
+    "wekafs",
+    "gpfs",
+    "ceph",
+    "beegfs",
+    "cifs",
+    "smb3",
+    "glusterfs",
+    "panfs",
+    "daos",
+    "9p",
+    "virtiofs",
+    "fuse",
+];
+/// FUSE file systems that only show what is on the node.
+const LOCAL_FUSE: [&str; 7] =
+    ["lxcfs", "fuse-overlayfs", "squashfuse", "squashfuse_ll", "snapfuse", "portal", "gvfsd-fuse"];
+const LOCAL_TRANSPORTS: [&str; 7] = ["pcie", "nvme", "sata", "ata", "sas", "usb", "mmc"];
+/// Cloud volumes pose as local NVMe, and only their model tells.
+const REMOTE_MODELS: [&str; 5] = [
+    "Elastic Block Store",
+    "nvme_card-pd",
+    "PersistentDisk",
+    "MSFT NVMe Accelerator",
+    "BlockVolume",
+];
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let reads = [Inventory::KIND, StorageLayout::KIND];
+    vec![
+        FactSpec::pool(
+            "storage.unlisted_volumes",
+            "Remote mounts and disks on the nodes that the inventory does not list as the tenant's",
+            &reads,
+            unlisted,
+        ),
+        FactSpec::pool(
+            "recovery.unmounted_spares",
+            "Spares that lack a volume that checkpoints go to",
+            &reads,
+            unmounted_spares,
+        ),
+    ]
+}
+
+fn is_remote_mount(mount: &Mount) -> bool {
+    match mount.fstype.strip_prefix("fuse.") {
+        Some(program) => !LOCAL_FUSE.contains(&program),
+        None => REMOTE_FILE_SYSTEMS.contains(&mount.fstype.as_str()),
+    }
+}
+
+fn is_remote_disk(disk: &Disk) -> bool {
+    disk.transport.as_deref().is_some_and(|transport| !LOCAL_TRANSPORTS.contains(&transport))
+        || disk
+            .model
+            .as_ref()
+            .is_some_and(|model| REMOTE_MODELS.iter().any(|it| model.contains(it)))
+        || ["rbd", "nbd"].iter().any(|prefix| disk.name.starts_with(prefix))
+}
+
+fn is_from(volume: &Volume, source: &str) -> bool {
+    // A bind mount's source is `device[/folder]`.
+    let whole = source.split_once("[/").map_or(source, |(device, _)| device);
+    WildMatch::new(&volume.source).matches(whole)
+}
+
+/// One listing of each node. The fact has a gap for those that lack it.
+fn listings<'a, T>(
+    q: &Inquiry<'a>,
+    nodes: &[&'a NodeName],
+    tool: &str,
+    pick: fn(&NodeStorage) -> &Option<Vec<T>>,
+) -> Vec<(&'a NodeName, &'a [T])> {
+    let Some(layout) = q.need::<StorageLayout>() else { return Vec::new() };
+    let (mut found, mut lacking) = (Vec::new(), Vec::new());
+    for node in nodes {
+        let entry = layout.nodes.iter().find(|entry| entry.node == **node);
+        match entry.and_then(|entry| pick(entry).as_deref()) {
+            Some(listing) => found.push((*node, listing)),
+            None => lacking.push(*node),
+        }
+    }
+    if let Some(lacking) = listed(lacking) {
+        q.incomplete::<StorageLayout>(format!("it has no `{tool}` of {lacking}"));
+    }
+    found
+}
+
+fn unlisted(q: &Inquiry<'_>) -> Option<usize> {
+    let nodes = in_service(q);
+    let mounts = listings(q, &nodes, "findmnt", |it| &it.mounts);
+    let filtered = mounts.iter().filter(|(_, mounts)| mounts.iter().all(|it| it.target != "/"));
+    if let Some(nodes) = listed(filtered.map(|(node, _)| *node)) {
+        q.incomplete::<StorageLayout>(format!("the `findmnt` of {nodes} lists only some mounts"));
+    }
+    let disks = listings(q, &nodes, "lsblk", |it| &it.disks);
+    let volumes = &q.need::<Inventory>()?.volumes;
+    let mounted = mounts.into_iter().flat_map(|(node, mounts)| {
+        mounts.iter().filter(|it| is_remote_mount(it)).map(move |it| (&it.source, node))
+    });
+    let attached = disks.into_iter().flat_map(|(node, disks)| {
+        let remote = disks.iter().filter(|it| is_remote_disk(it));
+        remote.map(move |disk| (disk.model.as_ref().unwrap_or(&disk.name), node))
+    });
+    let mut users = BTreeMap::<_, Vec<_>>::new();
+    for (source, node) in mounted.chain(attached) {
+        if !volumes.iter().any(|volume| is_from(volume, source)) {
+            users.entry(source).or_default().push(node);
+        }
+    }
+    q.count(users.into_iter().filter_map(|(source, nodes)| {
+        Some(format!(
+            "{} on {} is not in the inventory's `volumes`",
+            quoted(source),
+            listed(nodes)?
+        ))
+    }))
+}
+
+fn unmounted_spares(q: &Inquiry<'_>) -> Option<usize> {
+    let spares = nodes(q, NodeStatus::Spare);
+    let mounts = listings(q, &spares, "findmnt", |it| &it.mounts);
+    let volumes = q.need::<Inventory>()?.volumes.iter().filter(|volume| volume.checkpoints);
+    q.stated::<Inventory, _>(spares.first(), || "it has no spare of this pool".to_owned());
+    q.stated::<Inventory, _>(volumes.clone().next(), || {
+        "none of its `volumes` is marked `checkpoints`".to_owned()
+    });
+    q.count(mounts.into_iter().filter_map(|(node, mounts)| {
+        let lacking =
+            volumes.clone().find(|it| !mounts.iter().any(|mount| is_from(it, &mount.source)));
+        Some(format!("{node} has not mounted {}", quoted(&lacking?.source)))
+    }))
+}

@@ -1,0 +1,185 @@
+//! Three days of mixed I/O.
+
+use super::acceptance::{self, DIP_LIMITS, Named, WINDOW_LIMITS};
+use super::{rounded_up, time, when};
+use crate::detect::{self, Episode, Point};
+use crate::evidence::{Body, Histogram, Maintenance, StorageSoak, Subsystem};
+use crate::facts::FactSpec;
+use crate::facts::inquiry::Inquiry;
+use crate::syntax::wording::quoted;
+
+const LENGTH: &str = "soak_storage_hours";
+const SPIKE: &str = "storage_spike_percent";
+const DAILY: &str = "daily_spike_percent";
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let reads = [StorageSoak::KIND, Maintenance::KIND];
+    let facts = [
+        FactSpec::pool(
+            "soak.storage_rise_percent",
+            "How far the worst P99 of reads or writes rose, from the run's first tenth to its last",
+            &reads,
+            rise,
+        )
+        .in_unit("%"),
+        FactSpec::pool(
+            "soak.storage_spikes",
+            "The most times that one P99 spiked above its median",
+            &reads,
+            |q| most_spikes(q, SPIKE, |spikes| spikes),
+        )
+        .under_limit(SPIKE),
+        FactSpec::pool(
+            "soak.storage_floor_percent",
+            "The lowest level that any throughput kept, as a share of its peak",
+            &reads,
+            floor,
+        )
+        .in_unit("%")
+        .under_limits(&DIP_LIMITS),
+        FactSpec::pool(
+            "soak.queue_growth_percent",
+            "How far requests in flight grew, from the run's first tenth to its last",
+            &reads,
+            queue_growth,
+        )
+        .in_unit("%"),
+        FactSpec::pool(
+            "soak.daily_spikes",
+            "Spikes of one P99 that keep to a time of day",
+            &reads,
+            |q| {
+                let days = usize::try_from(q.limit("recurrences")?).ok()?;
+                most_spikes(q, DAILY, |spikes| detect::at_one_time_of_day(&spikes, days))
+            },
+        )
+        .under_limits(&[DAILY, "recurrences"]),
+    ];
+    facts.map(|fact| fact.under_limit(LENGTH).under_limits(&WINDOW_LIMITS)).into()
+}
+
+fn soak<'a>(q: &Inquiry<'a>) -> Option<&'a StorageSoak> {
+    let soak = acceptance::test::<StorageSoak>(q, Subsystem::Storage)?;
+    for job in &soak.jobs {
+        let name = quoted(&job.name);
+        if job.error != 0 {
+            q.incomplete::<StorageSoak>(format!(
+                "the job {name} ended with the error {}",
+                job.error
+            ));
+        } else if job.direct == Some(false) {
+            q.incomplete::<StorageSoak>(format!(
+                "the job {name} measured the page cache: set direct=1"
+            ));
+        }
+    }
+    let patterns: Vec<&str> = soak.jobs.iter().filter_map(|job| job.pattern.as_deref()).collect();
+    for (what, spellings) in [
+        ("sequential reads", ["read", "rw", "readwrite"].as_slice()),
+        ("random reads", &["randread", "randrw"]),
+        ("sequential writes", &["write", "rw", "readwrite"]),
+    ] {
+        if !patterns.is_empty() && !patterns.iter().any(|pattern| spellings.contains(pattern)) {
+            q.incomplete::<StorageSoak>(format!("no job did {what}"));
+        }
+    }
+    Some(soak)
+}
+
+/// Those of reads, and those of writes.
+pub(super) fn latencies<'a>(q: &Inquiry<'a>) -> Option<[Named<'a, Histogram>; 2]> {
+    let soak = soak(q)?;
+    let [reads, writes] = [("read", &soak.read), ("write", &soak.write)].map(|(what, it)| {
+        let lack = format!(
+            "it has no {what} latencies over time; a summary or an averaged log holds no P99, so \
+             use fio's write_hist_log"
+        );
+        acceptance::windows::<StorageSoak, _>(q, &it.latency, LENGTH, &lack)
+    });
+    Some([reads?, writes?])
+}
+
+fn floor(q: &Inquiry<'_>) -> Option<i64> {
+    let soak = soak(q)?;
+    let [reads, writes] = [("read", &soak.read), ("write", &soak.write)].map(|(what, it)| {
+        let lack = format!("it has no {what} throughput over time; use fio's write_bw_log");
+        acceptance::windows::<StorageSoak, _>(q, &it.throughput, LENGTH, &lack)
+    });
+    // Two rules compare this fact. The details are of the dips that either could object to.
+    let limits = ["storage_floor_percent", "storage_sustained_percent"];
+    let limit = limits.into_iter().max_by_key(|name| q.limit(name))?;
+    acceptance::floor::<StorageSoak>(q, &[reads?, writes?].concat(), limit)
+}
+
+/// The growth in percent from the first tenth of a series to its last, and a detail if it is over
+/// the limit. `level` sums up a tenth.
+fn growth<T>(
+    q: &Inquiry<'_>,
+    (what, limit): (String, &str),
+    points: &[Point<T>],
+    level: impl Fn(&[Point<T>]) -> Option<f64>,
+) -> Option<f64> {
+    let [first, last] = detect::tenths(points)?;
+    let before = q.stated::<StorageSoak, _>(level(first).filter(|level| *level > 0.0), || {
+        format!("{what} is zero at first")
+    })?;
+    let growth = 100.0 * (level(last)? / before - 1.0);
+    if growth > q.limit(limit)? as f64 {
+        q.detail(format!("{what} is {growth:.1}% higher from {}", time(last.first()?.start)));
+    }
+    Some(growth.max(0.0))
+}
+
+fn rise(q: &Inquiry<'_>) -> Option<i64> {
+    let rises = latencies(q)?.into_iter().flatten().filter_map(|(name, points)| {
+        let about = (format!("the P99 of {}", quoted(name)), "storage_rise_percent");
+        growth(q, about, &points, |tenth| {
+            Histogram::merged(tenth.iter().map(|point| &point.value))?.percentile(99.0)
+        })
+    });
+    rounded_up(rises.reduce(f64::max)?)
+}
+
+fn summarised(points: &[Point<Histogram>], by: fn(&Point<Histogram>) -> Option<f64>) -> Vec<Point> {
+    let each = points.iter().map(|it| Some(Point { start: it.start, end: it.end, value: by(it)? }));
+    each.flatten().collect()
+}
+
+/// Where no device's own count is given, Little's law has it: time waited, over time passed.
+fn queue_growth(q: &Inquiry<'_>) -> Option<i64> {
+    let counted = &soak(q)?.queue_depth;
+    let depths = if counted.is_empty() {
+        let in_flight = |it: &Point<Histogram>| Some(it.value.total() / (it.end - it.start) as f64);
+        let all = latencies(q)?.into_iter().flatten();
+        all.map(|(name, points)| (name, summarised(&points, in_flight))).collect()
+    } else {
+        acceptance::windows::<StorageSoak, _>(q, counted, LENGTH, "it has no queue depths")?
+    };
+    let growths = depths.iter().filter_map(|(name, points)| {
+        let about = (format!("the queue of {}", quoted(name)), "queue_growth_percent");
+        growth(q, about, points, |tenth| detect::mean(tenth.iter().map(|point| point.value)))
+    });
+    rounded_up(growths.reduce(f64::max)?)
+}
+
+/// The most spikes above the named limit that `select` finds in any one series.
+fn most_spikes(
+    q: &Inquiry<'_>,
+    limit: &str,
+    select: impl Fn(Vec<Episode>) -> Vec<Episode>,
+) -> Option<usize> {
+    let limit = q.limit(limit)? as f64;
+    let found = latencies(q)?.into_iter().flatten().filter_map(|(name, points)| {
+        let p99s = detect::relative(&summarised(&points, |it| it.value.percentile(99.0)), 50.0)?;
+        Some((name, select(detect::episodes(&p99s, |percent| percent > limit))))
+    });
+    let (name, spikes) = found.max_by_key(|(_, spikes)| spikes.len())?;
+    for spike in &spikes {
+        let (name, times) = (quoted(name), spike.most / 100.0);
+        q.detail(format!(
+            "the P99 of {name} spiked {}, to {times:.1} times its median",
+            when(q, spike)
+        ));
+    }
+    Some(spikes.len())
+}

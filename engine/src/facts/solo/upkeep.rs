@@ -1,0 +1,100 @@
+//! Spares, the drill, and the maintenance log.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::nodes;
+use crate::evidence::{Body, Drill, Inventory, Maintenance, NodeName, NodeStatus, Work};
+use crate::facts::FactSpec;
+use crate::facts::infrastructure::age_days;
+use crate::facts::inquiry::Inquiry;
+use crate::syntax::wording::quoted;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    vec![
+        FactSpec::pool("recovery.spares", "The pool's spares", &[Inventory::KIND], |q| {
+            Some(nodes(q, NodeStatus::Spare).len())
+        }),
+        FactSpec::pool(
+            "recovery.drill_age_days",
+            "Whole days since the drill",
+            &[Drill::KIND],
+            |q| age_days(q, q.need::<Drill>()?.tested_at),
+        )
+        .in_unit("d"),
+        FactSpec::pool(
+            "recovery.drill_faults",
+            "Ways in which the drill's replacement left the pool's isolation",
+            &[Drill::KIND, Inventory::KIND],
+            drill_faults,
+        ),
+        FactSpec::pool(
+            "maintenance.faults",
+            "Recent events that used a shared path or a node that was no spare, or were planned \
+             and came without notice",
+            &[Maintenance::KIND, Inventory::KIND],
+            maintenance_faults,
+        )
+        .under_limit("maintenance_days"),
+    ]
+}
+
+/// The fault, if a node that stepped in at some time was not a spare of this pool until then.
+fn outsider(q: &Inquiry<'_>, node: &NodeName, stepped_in: Timestamp) -> Option<String> {
+    let (current, history) = (q.need::<Inventory>()?, q.history::<Inventory>());
+    let earlier = history.iter().rfind(|(document, _)| document.observed_at() < stepped_in);
+    earlier.inspect(|(document, _)| q.cite(document));
+    let inventory = earlier.map_or(current, |(_, inventory)| inventory);
+    let status = inventory.nodes.iter().find(|it| it.name == *node).map(|it| it.status);
+    match status.filter(|_| earlier.is_some() || q.pool.nodes.contains(node)) {
+        Some(NodeStatus::Spare) => None,
+        Some(_) if earlier.is_none() => {
+            q.incomplete::<Inventory>(format!(
+                "none from before {stepped_in} shows that {node} was a spare: keep old inventories"
+            ));
+            None
+        }
+        _ => Some(format!("the replacement {node} was not enrolled as a spare of this pool")),
+    }
+}
+
+fn drill_faults(q: &Inquiry<'_>) -> Option<usize> {
+    let drill = q.need::<Drill>()?;
+    let answers = [
+        ("same_fabric", drill.same_fabric, false, "used another fabric"),
+        ("same_storage_path", drill.same_storage_path, false, "used another storage path"),
+        ("shared_control_plane", drill.shared_control_plane, true, "used a shared control plane"),
+    ];
+    let faults = answers.into_iter().filter_map(|(name, answer, bad, what)| {
+        let answer = q.stated::<Drill, _>(answer, || format!("it does not state `{name}`"))?;
+        (answer == bad).then(|| format!("the replacement {what}"))
+    });
+    q.count(faults.chain(outsider(q, &drill.replacement_node, drill.tested_at)))
+}
+
+fn maintenance_faults(q: &Inquiry<'_>) -> Option<usize> {
+    let (log, days) = (q.need::<Maintenance>()?, q.limit("maintenance_days")?);
+    let from = q.at.checked_sub(SignedDuration::from_hours(24 * days)).ok()?;
+    if log.since > from {
+        q.incomplete::<Maintenance>(format!("it goes back to {}, and not {days} days", log.since));
+    }
+    let mut faults = Vec::new();
+    for event in log.events.iter().filter(|event| event.end >= from) {
+        if event.start > q.at {
+            q.changes_at(event.start);
+            continue;
+        }
+        let is_unannounced = event.planned && event.notified_at.is_none_or(|it| it >= event.start);
+        let brought_in =
+            event.replacement_node.as_ref().filter(|_| event.work == Work::Replacement);
+        let found = [
+            event.shared_path.then(|| "it used a shared path".to_owned()),
+            is_unannounced.then(|| "it was planned, and came without notice".to_owned()),
+            brought_in.and_then(|node| outsider(q, node, event.start)),
+        ];
+        for fault in found.into_iter().flatten() {
+            q.incident_at(event.start);
+            faults.push(format!("{} at {}: {fault}", quoted(&event.title), event.start));
+        }
+    }
+    q.count(faults)
+}

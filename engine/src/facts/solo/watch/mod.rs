@@ -1,0 +1,205 @@
+//! What production's series showed within the hold.
+
+mod baselines;
+mod timeline;
+
+use wildmatch::WildMatch;
+
+use self::timeline::Timeline;
+use super::{rounded_down, rounded_up, time};
+use crate::detect::{self, Episode, Point};
+use crate::evidence::{
+    Baseline, Body, Congestion, Counters, FabricSoak, ForeignPath, Inventory, Kind, Maintenance,
+    ManagementTraffic, Probe, ReadLatency, Retransmits, StorageSoak,
+};
+use crate::facts::FactSpec;
+use crate::facts::inquiry::Inquiry;
+use crate::syntax::wording::quoted;
+
+pub(super) fn facts() -> Vec<FactSpec> {
+    let reading = |kinds: &[Kind]| [kinds, &[Maintenance::KIND]].concat();
+    let facts = [
+        FactSpec::pool(
+            "watch.probe_percent",
+            "The lowest level that the probe's bandwidth kept, as a share of its baseline",
+            &reading(&[Probe::KIND, Baseline::KIND, FabricSoak::KIND, Inventory::KIND]),
+            probe,
+        )
+        .in_unit("%")
+        .under_limit("probe_minutes"),
+        FactSpec::pool(
+            "watch.retransmit_ppm",
+            "The greatest share of packets that was sent again",
+            &reading(&[Retransmits::KIND]),
+            retransmits,
+        )
+        .in_unit("ppm"),
+        FactSpec::pool(
+            "watch.congestion_percent",
+            "The highest level that a congestion signal kept, as a share of its baseline",
+            &reading(&[Congestion::KIND, Baseline::KIND, Counters::KIND]),
+            congestion,
+        )
+        .in_unit("%")
+        .under_limit("congestion_minutes"),
+        FactSpec::pool(
+            "watch.read_latency_percent",
+            "The highest level that the P99 of reads kept, as a share of its baseline",
+            &reading(&[ReadLatency::KIND, Baseline::KIND, StorageSoak::KIND]),
+            read_latency,
+        )
+        .in_unit("%")
+        .under_limit("read_latency_minutes"),
+        FactSpec::pool(
+            "watch.foreign_transfers",
+            "Times that workload or checkpoint traffic took a fabric that is not isolated",
+            &reading(&[ForeignPath::KIND]),
+            foreign_transfers,
+        ),
+        FactSpec::pool(
+            "watch.management_transfers",
+            "Times that an unlisted management flow ran outside a maintenance window",
+            &reading(&[ManagementTraffic::KIND, Baseline::KIND]),
+            management_transfers,
+        ),
+    ];
+    facts.map(|fact| fact.under_limits(&timeline::LIMITS)).into()
+}
+
+/// A limit on a level that lasts.
+struct Guard<'a> {
+    limit: &'a str,
+    /// The limit that says for how many minutes. Without one, a single window counts.
+    lasting: Option<&'a str>,
+    is_floor: bool,
+    unit: &'a str,
+}
+
+impl Guard<'_> {
+    /// The worst level that any series kept, with an incident for each stretch beyond the limit.
+    /// `scale` gives a series' values in the limit's unit.
+    fn judge<F: Fn(f64) -> f64>(
+        &self,
+        q: &Inquiry<'_>,
+        timeline: &Timeline<'_>,
+        scale: impl Fn(&str) -> Option<F>,
+    ) -> Option<i64> {
+        let seconds = self.lasting.map_or(Some(0), |name| q.limit(name))? * 60;
+        // A floor is a ceiling on the negated values.
+        let sign = if self.is_floor { -1.0 } else { 1.0 };
+        let limit = sign * q.limit(self.limit)? as f64 + 1e-9;
+        let mut levels = Vec::new();
+        for (name, points) in &timeline.series {
+            let Some(scale) = scale(name) else { continue };
+            let points: Vec<_> =
+                points.iter().map(|it| Point { value: sign * scale(it.value), ..*it }).collect();
+            let counts = |it: &Episode| it.end > timeline.from && it.end - it.start >= seconds;
+            levels.extend(detect::stretches(&points, seconds).filter(counts).map(|it| it.least));
+            for episode in
+                detect::episodes(&points, |value| value > limit).into_iter().filter(counts)
+            {
+                let what =
+                    format!("{} was at {:.0}{}", quoted(name), sign * episode.most, self.unit);
+                timeline.raise(q, &episode, &what);
+            }
+        }
+        let worst = levels.into_iter().reduce(f64::max)?;
+        if self.is_floor { rounded_down(-worst) } else { rounded_up(worst) }
+    }
+}
+
+const OF_BASELINE: &str = "% of its baseline";
+
+fn probe(q: &Inquiry<'_>) -> Option<i64> {
+    let (timeline, usual) = (Timeline::read::<Probe>(q, f64::min)?, baselines::probe(q)?);
+    Guard {
+        limit: "probe_percent",
+        lasting: Some("probe_minutes"),
+        is_floor: true,
+        unit: OF_BASELINE,
+    }
+    .judge(q, &timeline, |_| Some(|value| 100.0 * value / usual))
+}
+
+fn retransmits(q: &Inquiry<'_>) -> Option<i64> {
+    Guard { limit: "retransmit_ppm", lasting: None, is_floor: false, unit: " ppm" }.judge(
+        q,
+        &Timeline::read::<Retransmits>(q, f64::max)?,
+        |_| Some(|share| 1e6 * share),
+    )
+}
+
+fn congestion(q: &Inquiry<'_>) -> Option<i64> {
+    let timeline = Timeline::read::<Congestion>(q, f64::max)?;
+    let (limit, lasting) = ("congestion_percent", Some("congestion_minutes"));
+    let baselines = baselines::Signals::read(q);
+    Guard { limit, lasting, is_floor: false, unit: OF_BASELINE }.judge(q, &timeline, |name| {
+        let (usual, falls) = baselines.of(q, name)?;
+        Some(move |value: f64| 100.0 * if falls { usual / value.max(1.0) } else { value / usual })
+    })
+}
+
+fn read_latency(q: &Inquiry<'_>) -> Option<i64> {
+    let timeline = Timeline::read::<ReadLatency>(q, f64::max)?;
+    let (limit, lasting) = ("read_latency_percent", Some("read_latency_minutes"));
+    let baselines = baselines::ReadLatencies::read(q)?;
+    Guard { limit, lasting, is_floor: false, unit: OF_BASELINE }.judge(q, &timeline, |name| {
+        let usual = baselines.of(q, name)?;
+        Some(move |value| 100.0 * value / usual)
+    })
+}
+
+/// Raises each stretch in which a series has any traffic that is not excused.
+fn transfers(
+    q: &Inquiry<'_>,
+    timeline: &Timeline<'_>,
+    is_excused: impl Fn(&str, &Point) -> bool,
+    describe: impl Fn(&str) -> String,
+) -> usize {
+    let each = timeline.series.iter().map(|(name, points)| {
+        let counted =
+            |it: &Point| it.value > 0.0 && it.end > timeline.from && !is_excused(name, it);
+        let points: Vec<_> = points
+            .iter()
+            .map(|it| Point { value: if counted(it) { it.value } else { 0.0 }, ..*it })
+            .collect();
+        let episodes = detect::episodes(&points, |value| value > 0.0);
+        for it in &episodes {
+            timeline.raise(
+                q,
+                it,
+                &format!("{} carried up to {} B/s", describe(name), it.most.ceil()),
+            );
+        }
+        episodes.len()
+    });
+    each.sum()
+}
+
+fn foreign_transfers(q: &Inquiry<'_>) -> Option<usize> {
+    let timeline = Timeline::read::<ForeignPath>(q, f64::max)?;
+    let events = q.history::<Maintenance>().pop().into_iter().flat_map(|(_, log)| &log.events);
+    let replacements: Vec<_> = events.filter_map(|it| it.replacement_node.as_ref()).collect();
+    Some(transfers(
+        q,
+        &timeline,
+        |_, _| false,
+        |name| {
+            let mut words = name.split([' ', ':', '/']);
+            let is_new = words.any(|word| replacements.iter().any(|node| node.as_str() == word));
+            format!("{}{}", quoted(name), if is_new { ", of a replacement node," } else { "" })
+        },
+    ))
+}
+
+fn management_transfers(q: &Inquiry<'_>) -> Option<usize> {
+    let timeline = Timeline::read::<ManagementTraffic>(q, f64::max)?;
+    let (baseline, log) = (q.need::<Baseline>(), q.need::<Maintenance>());
+    let (flows, events) = (&baseline?.management_flows, &log?.events);
+    let flows: Vec<_> = flows.iter().map(|flow| WildMatch::new(flow)).collect();
+    let is_excused = |name: &str, point: &Point| {
+        flows.iter().any(|flow| flow.matches(name))
+            || events.iter().any(|it| it.start < time(point.end) && time(point.start) <= it.end)
+    };
+    Some(transfers(q, &timeline, is_excused, quoted))
+}

@@ -1,0 +1,80 @@
+//! A signal's whole hold, put together from every document that has a part of it.
+//!
+//! So an incident stands after the series has recovered, and after a newer document has left it out.
+
+use std::collections::BTreeMap;
+
+use crate::detect::{self, Episode, Point};
+use crate::evidence::Monitored;
+use crate::facts::inquiry::Inquiry;
+use crate::facts::solo::{time, when};
+use crate::syntax::wording::quoted;
+
+pub(super) const LIMITS: [&str; 2] = ["watch_hold_hours", "watch_gap_minutes"];
+/// Longer windows would hide five bad minutes.
+const COARSEST_STEP: u32 = 300;
+
+pub(super) struct Timeline<'a> {
+    pub(super) series: BTreeMap<&'a str, Vec<Point>>,
+    /// When the hold begins. The series go back further, to show a stretch that ends within it.
+    pub(super) from: i64,
+    hold: i64,
+}
+
+impl<'a> Timeline<'a> {
+    /// Where two documents disagree on a window, `worse` chooses.
+    pub(super) fn read<T: Monitored + 'a>(
+        q: &Inquiry<'a>,
+        worse: fn(f64, f64) -> f64,
+    ) -> Option<Self> {
+        let is_current = q.need::<T>().is_some();
+        let (hold, hole) =
+            (3600 * q.limit("watch_hold_hours")?, 60 * q.limit("watch_gap_minutes")?);
+        let (now, from) = (q.at.as_second(), q.at.as_second() - hold);
+        let mut merged = BTreeMap::<&str, BTreeMap<(i64, i64), f64>>::new();
+        for (document, body) in q.history::<T>() {
+            if document.observed_at().as_second() < from {
+                continue;
+            }
+            q.cite(document);
+            for series in body.series() {
+                if series.step_seconds > COARSEST_STEP {
+                    q.incomplete::<T>(format!(
+                        "{} has windows of over 5 min",
+                        quoted(&series.name)
+                    ));
+                }
+                let windows = merged.entry(&series.name).or_default();
+                for (start, value) in series.observed().filter(|(at, _)| *at >= from - 3600) {
+                    let known = windows.entry((start, start + i64::from(series.step_seconds)));
+                    known.and_modify(|known| *known = worse(*known, *value)).or_insert(*value);
+                }
+            }
+        }
+        let mut spans: Vec<_> = merged.values().flat_map(BTreeMap::keys).copied().collect();
+        spans.sort_unstable();
+        let (after, before) = detect::longest_gap(spans.iter().copied(), from, now);
+        if is_current && before - after > hole {
+            q.incomplete::<T>(format!(
+                "nothing was watched from {} to {}",
+                time(after),
+                time(before)
+            ));
+        }
+        spans.last().into_iter().for_each(|(_, end)| q.changes_at(time(now.max(end + hole))));
+
+        let points = |windows: BTreeMap<_, _>| {
+            windows.into_iter().map(|((start, end), value)| Point { start, end, value }).collect()
+        };
+        let series = merged.into_iter().map(|(name, windows)| (name, points(windows))).collect();
+        Some(Self { series, from, hold })
+    }
+
+    /// Records an incident.
+    pub(super) fn raise(&self, q: &Inquiry<'_>, episode: &Episode, what: &str) {
+        // A window may run past the last look, and a waiver can be signed as soon as that is over.
+        q.incident_at(time(episode.end - 1).min(q.at));
+        let ends = time(episode.end + self.hold);
+        q.show_fault(format!("{what} {}; the hold ends at {ends}", when(q, episode)));
+    }
+}
