@@ -25,7 +25,8 @@ case ${1:-} in
     ;;
   soak)
     # Each run is long enough for the links to be busy nearly all the time.
-    every 1 "${2:-173400}" all_reduce -b 1G -e 1G -n 2000 >>"$OUT/soak.log"
+    [[ ! -e $OUT/soak.log ]] || mv --backup=numbered "$OUT/soak.log" "$OUT/soak.log.old"
+    every 1 "${2:-173400}" all_reduce -b 1G -e 1G -n 2000 >"$OUT/soak.log"
     ;;
   probe)
     all_reduce -b 1G -e 1G -n 20 | tee -a "$OUT/probe.$(date -u +%F).log" |

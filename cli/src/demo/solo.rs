@@ -141,7 +141,7 @@ fn soaks(pool: Pool, at: Timestamp) -> Vec<Draft> {
     };
     let transfers = |job: &str, nanoseconds: f64| {
         json!({
-            "throughput": series(job, start, 72, |_, noise| (2e9 * noise).round()),
+            "throughput": of_each_node(pool, job, start, 72, 2e9),
             "latency": series(job, start, 72, |_, noise| latencies(64, nanoseconds / noise)),
         })
     };
@@ -159,24 +159,31 @@ fn soaks(pool: Pool, at: Timestamp) -> Vec<Draft> {
         ),
         (
             "storage.soak",
-            json!({ "read": transfers("rand-read", READ_NANOSECONDS), "write": transfers("seq-write", 3e6) }),
+            json!({
+                "jobs": (["read", "randread", "write"].map(|it| json!({ "name": it, "pattern": it, "direct": true, "error": 0 }))),
+                "read": transfers("rand-read", READ_NANOSECONDS),
+                "write": transfers("seq-write", 3e6),
+            }),
         ),
     ]
 }
 
 fn monitoring(pool: Pool, at: Timestamp) -> Vec<Draft> {
-    let node = format!("{}-1", pool.name());
     let watched = [
-        ("monitoring.probe", "all_reduce".to_owned(), BANDWIDTH),
-        ("monitoring.retransmits", format!("{node} mlx5_0/1"), 0.0),
-        ("monitoring.congestion", format!("{node} mlx5_0/1 np_cnp_sent"), 180.0),
-        ("monitoring.storage-latency", "rand-read".to_owned(), READ_NANOSECONDS),
-        ("monitoring.foreign-path", format!("{node} foreign"), 0.0),
-        ("monitoring.management", format!("{node} ntp"), 10.0),
+        ("monitoring.probe", "all_reduce", BANDWIDTH),
+        ("monitoring.retransmits", "mlx5_0/1", 0.0),
+        ("monitoring.congestion", "mlx5_0/1 np_cnp_sent", 180.0),
+        ("monitoring.storage-latency", "rand-read", READ_NANOSECONDS),
+        ("monitoring.foreign-path", "foreign", 0.0),
+        ("monitoring.management", "ntp", 10.0),
     ];
     let each = watched.map(|(kind, name, usual)| {
-        let day = series(&name, shifted(at, -DAY), 24, |_, noise| (usual * noise).round());
-        (kind, json!({ "series": day }))
+        (kind, json!({ "series": of_each_node(pool, name, shifted(at, -DAY), 24, usual) }))
     });
     each.into()
+}
+
+fn of_each_node(pool: Pool, name: &str, start: Timestamp, hours: i64, usual: f64) -> Vec<Series> {
+    let names = hosts(pool, 2).into_iter().map(|node| format!("{node} {name}"));
+    names.flat_map(|name| series(&name, start, hours, |_, noise| (usual * noise).round())).collect()
 }

@@ -21,6 +21,9 @@ use crate::{Import, Imported, Stream};
 /// How many series the summary describes.
 const DESCRIBED: usize = 24;
 
+/// Empty windows take room too.
+const MOST_HOLES: usize = 500_000;
+
 /// All that the files have shown so far.
 #[derive(Default)]
 pub(super) struct Found {
@@ -59,6 +62,15 @@ impl Desk<'_, '_> {
     pub(super) fn gives(&mut self, kind: Kind, at: Option<Timestamp>) {
         let latest = self.gave.entry(kind).or_default();
         *latest = at.max(*latest);
+    }
+
+    /// What tells one node's series from another's: the node's name, or else its files' folder.
+    pub(super) fn origin(&self, stream: &Stream<'_>) -> String {
+        let folders = stream.name.rsplit(['/', '\\']).skip(1);
+        // The runbook keeps production's files in `NODE/watch/`.
+        let folder = || folders.take(2).find(|it| *it != "watch").filter(|it| !it.starts_with('.'));
+        let place = self.node.as_ref().map(NodeName::as_str).or_else(folder);
+        place.map(|place| format!("{place} ")).unwrap_or_default()
     }
 
     /// Adds one sample of a series.
@@ -158,7 +170,7 @@ impl<'a> Gathering<'a> {
         Ok(())
     }
 
-    /// A test is as of its end. A listing is only as fresh as its oldest part.
+    /// A test is as of its end. A listing or a sweep is only as fresh as its oldest part.
     fn time_of(&self, kind: &Kind, parts: &[Contribution]) -> Result<Timestamp, Problem> {
         let times = parts.iter().map(|part| {
             self.import.observed_at.or(part.at).ok_or_else(|| {
@@ -170,7 +182,8 @@ impl<'a> Gathering<'a> {
         });
         let times = times.collect::<Result<Vec<_>, _>>()?.into_iter();
         let is_listing =
-            [Topology::KIND, Qos::KIND, Partitions::KIND, StorageLayout::KIND].contains(kind);
+            [Sweep::KIND, Topology::KIND, Qos::KIND, Partitions::KIND, StorageLayout::KIND]
+                .contains(kind);
         Ok(if is_listing { times.min() } else { times.max() }.unwrap_or_default())
     }
 }
@@ -182,6 +195,11 @@ impl Found {
         make: fn(&Tally, &str) -> Result<T, String>,
     ) -> Result<Vec<T>, String> {
         let own = self.tallies.iter().filter(|(_, tally)| tally.measure == measure);
+        if own.clone().map(|(_, tally)| tally.holes()).sum::<usize>() > MOST_HOLES {
+            return Err(format!(
+                "its series of {measure} are nearly all holes: look for a stray time"
+            ));
+        }
         own.map(|((_, name), tally)| make(tally, name)).collect()
     }
 

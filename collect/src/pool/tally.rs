@@ -65,6 +65,22 @@ impl Tally {
         }
     }
 
+    /// Adds a rate that held for a stretch of time, to each window for its share.
+    pub(super) fn add_throughout(&mut self, from_ms: i64, to_ms: i64, rate: f64) {
+        let (step, samples) = (self.step_ms(), self.samples);
+        for window in from_ms.div_euclid(step)..=(to_ms - 1).max(from_ms).div_euclid(step) {
+            let share = to_ms.min((window + 1) * step) - from_ms.max(window * step);
+            self.add(window * step, rate, share.max(1) as u64);
+        }
+        self.samples = samples + 1;
+    }
+
+    /// The windows between its first and its last that have nothing.
+    pub(super) fn holes(&self) -> usize {
+        let (first, last) = self.ends();
+        ((last + 1 - first) as usize).saturating_sub(self.cells.len())
+    }
+
     /// Turns a tally of single transfers' sizes, made from `from_ms` to `to_ms`, into one of rates.
     pub(super) fn divide_by_time(&mut self, from_ms: i64, to_ms: i64) {
         let (step, is_short) = (self.step_ms(), self.cells.len() == 1);
@@ -160,7 +176,7 @@ impl Tally {
             self.time(first),
             ((last + 1 - first) * self.step_ms()) as f64 / 3.6e6,
             counted((last + 1 - first) as usize, "window"),
-            (last + 1 - first) as usize - self.cells.len(),
+            self.holes(),
             least / scale,
             most / scale,
         )

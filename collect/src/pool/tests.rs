@@ -292,3 +292,30 @@ fn wiring_is_complete_only_from_a_whole_discovery() {
         assert_eq!(found["hosts"].as_array().unwrap().last().unwrap()["to"], "gpu-1");
     }
 }
+
+#[test]
+fn a_cable_that_is_listed_from_one_end_shows_a_cut() {
+    let one_end = "SW 1 1 0x01 4x NDR - CA 2 1 0x02 ( 'leaf' - 'a HCA-1' )\n";
+    let both = format!("{one_end}CA 2 1 0x02 4x NDR - SW 1 1 0x01 ( 'a HCA-1' - 'leaf' )\n");
+    let is_complete = |text| read("auto", "t", text, "")["switches"][0]["complete"].take();
+    assert_eq!([is_complete(one_end), is_complete(&both)], [false, true]);
+}
+
+#[test]
+fn a_stall_counts_for_as_long_as_it_lasted() {
+    let settings =
+        "# nThread 1 minBytes 1024 maxBytes 1024 warmup iters: 5 iters: 1000 agg iters: 1\n";
+    let stalled = ROW.replace("10.0  50.0  90.0", "300000  1  2");
+    let log = format!("2026-01-01T00:04:00Z\n{settings}{HEADER}{stalled}{FOOTER}");
+    assert_eq!(read("auto", "log", &log, "")["bandwidth"][0]["values"], json!([2e9, 2e9, 2e9]));
+    let crashed = log.replace("maxBytes 1024", "maxBytes 4096").replace(FOOTER, "");
+    assert_eq!(read("auto", "log", &crashed, "")["runs"][0]["failure"], "its output is cut short");
+}
+
+#[test]
+fn a_probe_that_fails_is_slow_and_one_on_a_single_node_is_none() {
+    let failed = format!("2026-01-01T00:00:00Z\n{HEADER}Test NCCL failure\n");
+    assert_eq!(read("auto", "log", &failed, "probe")["series"][0]["values"], json!([0.0]));
+    let alone = format!("2026-01-01T00:00:00Z\n{}{ROW}{FOOTER}", HEADER.replace("on b", "on a"));
+    refuses("auto", "log", &alone, "probe", "on one node");
+}

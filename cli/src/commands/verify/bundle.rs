@@ -51,7 +51,7 @@ impl VerifyBundle {
         let hashes = readable.clone().flat_map(Signature::hashes).chain([Hash::Sha256]).collect();
         let needs_content = readable.clone().any(|signature| demand.trust.needs_content(signature));
         let (digests, content) = match &self.artifact {
-            Some(path) => read_artifact(path, &hashes, needs_content)?,
+            Some(path) => read_artifact(path, &hashes, needs_content || is_small(path))?,
             None => (self.digest.unwrap_or_default(), None),
         };
         let target = Target { digests: &digests, content: content.as_deref() };
@@ -67,6 +67,12 @@ impl VerifyBundle {
             self.artifact.map_or("the artifact".to_owned(), |path| path.display().to_string());
         findings.conclude(&name, best, &self.output)
     }
+}
+
+/// ring checks a signature over content several times as fast as p256 checks one over a digest,
+/// which is worth hashing a small file again.
+fn is_small(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| it.is_file() && it.len() <= 256 << 10)
 }
 
 fn read_artifact(

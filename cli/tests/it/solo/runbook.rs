@@ -2,7 +2,7 @@
 
 use poolproof_engine::evidence::{Histogram, Series};
 use poolproof_engine::policy::Outcome;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{BOTH, nccl_run};
 use crate::fleet::Doc;
@@ -95,8 +95,11 @@ fn real_fio_gives_a_soak_that_lacks_only_length_and_has_the_median_that_fio_repo
     assert_eq!(series.name, "rand-read");
     assert!((merged.unwrap().percentile(50.0).unwrap() / theirs - 1.0).abs() < 0.2);
 
-    let mut fleet = super::pool_with(&[]).plus(soak);
-    fleet.at = jiff::Timestamp::now();
+    let now = jiff::Timestamp::now();
+    let demo = super::pool_with(&[]).plus(soak);
+    let inventory = demo.doc("inventory", super::POOL).with("/observed_at", json!(now));
+    let mut fleet = demo.plus(inventory.with("/nodes/1/status", json!("out")));
+    fleet.at = now;
     let verdict = fleet.verdict(super::NODE);
     for finding in verdict.findings.iter().filter(|it| it.rule.starts_with("soak.storage")) {
         assert_eq!(finding.outcome, Outcome::Missing);

@@ -1,8 +1,9 @@
 //! Days of all-reduce and of fio, at their limits.
 
 use poolproof_engine::policy::Outcome;
+use serde_json::json;
 
-use super::{BEGAN, BOTH, DAY, NODE, nccl_run, pool_with};
+use super::{BEGAN, BOTH, DAY, NODE, POOL, nccl_run, pool_with};
 use crate::fleet::{Fleet, at};
 
 /// A run every five minutes, at the percent of 90 GB/s that `level` gives for its minute.
@@ -135,4 +136,21 @@ fn spikes_must_neither_recur_above_twice_the_median_nor_follow_the_clock() {
         "soak.storage-daily",
         "spiked from 2026-08-24T19:00:00Z",
     );
+}
+
+#[test]
+fn a_soak_must_cover_every_node_and_come_after_the_last_change() {
+    const RULE: &str = "soak.storage-throughput";
+    let fleet = pool_with(&["storage.soak"]);
+    let renamed =
+        fleet.set("storage.soak", POOL, "/write/throughput/1/name", json!("training-3 job"));
+    renamed.is_missing(RULE, "lacks the logs of training-2");
+    fleet.set("storage.soak", POOL, "/jobs/1/error", json!(5)).is_missing(RULE, "the error 5");
+    fleet.set("storage.soak", POOL, "/jobs/1/direct", json!(false)).is_missing(RULE, "page cache");
+    fleet
+        .set("storage.soak", POOL, "/jobs/1/pattern", json!("read"))
+        .is_missing(RULE, "random reads");
+    // The document is dated after the event, and its series are not.
+    let changed = fleet.set("maintenance", POOL, "/events/0/changed", json!(["storage"]));
+    changed.is_missing(RULE, "changed what it tested");
 }

@@ -106,3 +106,29 @@ fn one_byte_on_a_foreign_path_or_of_an_unlisted_flow_is_an_incident() {
     flow(&window(-591), "a ssh (B/s)").passes(NODE, RULE);
     flow(&window(-592), "a ssh (B/s)").fails(NODE, RULE, "for 1 min");
 }
+
+#[test]
+fn watching_must_be_dense_and_reach_every_node() {
+    let every = |minutes| {
+        probing(&with_probe_baseline(), 0, |it| if it % minutes == 0 { 100.0 } else { f64::NAN })
+    };
+    every(5).passes(NODE, PROBE);
+    every(6).is_missing(PROBE, "sample more often");
+    let one = watching(&pool_with(&[]), "foreign-path", "training-1 eno1 (B/s)", 0, |_| 0.0);
+    one.is_missing("watch.foreign-path", "no recent series of training-2");
+}
+
+#[test]
+fn one_slow_node_is_not_lost_among_the_others() {
+    let log = |latency, each_minute| {
+        let rows =
+            (-20..0).map(|it| format!("{}, {latency}, 0, 4096, 0\n", at(it).as_millisecond()));
+        rows.collect::<String>().repeat(each_minute)
+    };
+    let files = [
+        ("a/rand-read_clat.1.log", log(400_000, 200)),
+        ("b/rand-read_clat.1.log", log(8_000_000, 1)),
+    ];
+    let fleet = pool_with(&["storage.soak"]).importing("fio --as storage-latency", &files);
+    fleet.fails(NODE, "watch.storage-latency", "`b rand-read` was at");
+}

@@ -7,7 +7,7 @@ use poolproof_engine::evidence::{Body, StorageJob, StorageSoak};
 use poolproof_engine::syntax::wording::{counted, quoted};
 use serde::Deserialize;
 
-use super::{Measures, origin};
+use super::Measures;
 use crate::pool::meaning::Measure;
 use crate::pool::{Desk, Reader};
 use crate::reader::ReadError;
@@ -128,7 +128,8 @@ fn difference(
                 tally.add(at, 1024e3 * kib as f64 / lasted as f64, lasted);
             }
             let Some((measure, bins)) = latency.zip(is.bins()) else { continue };
-            let tally = desk.found.tally(measure, &new.jobname);
+            let place = if measure.is_watched() { place } else { "" };
+            let tally = desk.found.tally(measure, &format!("{place}{}", new.jobname));
             for (bin, count) in bins {
                 let earlier = was.bins().and_then(|bins| bins.get(bin)).unwrap_or(&0);
                 tally.add(at, bin.parse().unwrap_or(f64::NAN), count.saturating_sub(*earlier));
@@ -139,7 +140,7 @@ fn difference(
 }
 
 fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
-    let (place, mut last, mut reports) = (origin(stream, desk), None, 0);
+    let (place, mut last, mut reports) = (desk.origin(stream), None, 0);
     stream.each_part(|part| {
         let Part::Json(text) = part else { return Ok(()) };
         let report = serde_json::from_str(text).map_err(|it| lines::bad_json(&it, "fio's JSON"))?;

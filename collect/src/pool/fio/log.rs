@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use poolproof_engine::evidence::{Body, StorageSoak};
 use poolproof_engine::syntax::wording::counted;
 
-use super::{Measures, origin};
+use super::Measures;
 use crate::Stream;
 use crate::lines::{self, Line};
 use crate::pool::meaning::Measure;
@@ -27,23 +27,35 @@ fn recognises(head: &str) -> bool {
 /// Reads a row's numbers. A priority may be in hex, and its value is of no use.
 pub(in crate::pool) fn parse(line: Line<'_>, cells: &mut Vec<u64>) -> Result<(), ReadError> {
     cells.clear();
-    let (mut value, mut digits, mut is_hex) = (0_u64, 0, false);
-    for byte in line.text.bytes().chain([b',']) {
-        match byte {
-            b'0'..=b'9' | b'a'..=b'f' if is_hex => {}
-            b'0'..=b'9' if digits < 18 => {
-                (value, digits) = (10 * value + u64::from(byte - b'0'), digits + 1)
+    let mut rest = line.text.as_bytes();
+    loop {
+        while let [b' ' | b'\t', after @ ..] = rest {
+            rest = after;
+        }
+        let (mut value, before) = (0_u64, rest.len());
+        while let [digit @ b'0'..=b'9', after @ ..] = rest {
+            (value, rest) = (value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')), after);
+        }
+        cells.push(value);
+        match rest {
+            _ if !(1..=18).contains(&(before - rest.len())) => break,
+            [b',', after @ ..] => rest = after,
+            [] if cells.len() >= 4 => return Ok(()),
+            [b'x', hex @ ..] if cells.len() >= 5 => {
+                match hex
+                    .iter()
+                    .position(|byte| !byte.is_ascii_hexdigit())
+                    .map(|at| hex.split_at(at))
+                {
+                    Some((_, [b',', after @ ..])) => rest = after,
+                    Some(_) => break,
+                    None => return Ok(()),
+                }
             }
-            b'x' if (value, digits) == (0, 1) && cells.len() >= 4 => is_hex = true,
-            b' ' | b'\t' if digits == 0 => {}
-            b',' if digits > 0 => {
-                cells.push(value);
-                (value, digits, is_hex) = (0, 0, false);
-            }
-            _ => return Err(line.is_not("a row of a fio log")),
+            _ => break,
         }
     }
-    if cells.len() < 4 { Err(line.is_not("a row of a fio log")) } else { Ok(()) }
+    Err(line.is_not("a row of a fio log"))
 }
 
 /// The latency in nanoseconds of each bin. How many there are tells the unit and the coarseness.
@@ -229,9 +241,10 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
         if is_watched { Measure::StorageLatency.kind() } else { StorageSoak::KIND },
         Some(ended),
     );
-    // Every node's latencies of a job are merged, and each node's throughput is kept apart.
+    // A soak's histograms are large, so every node's are merged. A slow node shows in its throughput.
     let name = match what {
-        "bw" => format!("{}{job} {number}", origin(stream, desk)).trim_end().to_owned(),
+        "bw" => format!("{}{job} {number}", desk.origin(stream)).trim_end().to_owned(),
+        _ if is_watched => format!("{}{job}", desk.origin(stream)),
         "lat" => format!("{job} in all"),
         _ => job.to_owned(),
     };

@@ -3,9 +3,8 @@
 pub(super) mod json;
 pub(super) mod log;
 
+use super::Meaning;
 use super::meaning::Measure;
-use super::{Desk, Meaning};
-use crate::Stream;
 use crate::reader::ReadError;
 
 /// What reads and writes are tallied as. Production watches only the latency of reads.
@@ -26,11 +25,4 @@ impl Measures {
             }
         })
     }
-}
-
-/// What tells one node's throughput from another's: its name, or else the folder of its files.
-fn origin(stream: &Stream<'_>, desk: &Desk<'_, '_>) -> String {
-    let folder = || stream.name.rsplit(['/', '\\']).nth(1).filter(|it| !it.starts_with('.'));
-    let place = desk.node.as_ref().map(|node| node.as_str()).or_else(folder);
-    place.map(|place| format!("{place} ")).unwrap_or_default()
 }

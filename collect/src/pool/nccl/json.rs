@@ -13,9 +13,9 @@ struct Report {
     #[serde(default)]
     args: Vec<String>,
     #[serde(default)]
-    config: Devices,
-    #[serde(flatten)]
-    devices: Devices,
+    config: Config,
+    #[serde(default)]
+    devices: Vec<Device>,
     #[serde(default)]
     results: Vec<Entry>,
     out_of_bounds: Option<OutOfBounds>,
@@ -28,8 +28,11 @@ struct Report {
 }
 
 #[derive(Default, Deserialize)]
-struct Devices {
-    #[serde(default)]
+#[serde(default)]
+struct Config {
+    minimum_bytes: u64,
+    maximum_bytes: u64,
+    iterations: u32,
     devices: Vec<Device>,
 }
 
@@ -72,12 +75,14 @@ pub(in crate::pool) fn read(text: &str) -> Result<Run, ReadError> {
         results: [entry.out_of_place, entry.in_place].into_iter().flatten().map(timing).collect(),
         at,
     });
-    let devices = report.config.devices.into_iter().chain(report.devices.devices);
+    let devices = report.config.devices.into_iter().chain(report.devices);
     let program = report.args.first().map(|path| file_name(path)).filter(|it| it.contains("_perf"));
     let has_errors = report.errors.iter().any(|error| !error.trim().is_empty());
     Ok(Run {
         program: program.map(str::to_owned),
         ranks: devices.map(|device| device.hostname).collect(),
+        is_sweep: report.config.minimum_bytes != report.config.maximum_bytes,
+        iterations: report.config.iterations,
         rows: rows.collect(),
         out_of_bounds: report
             .out_of_bounds

@@ -5,8 +5,8 @@ pub(super) mod text;
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-use poolproof_engine::evidence::{Body, FabricSoak, NodeName, Probe, Sweep, SweepRun, SweepSize};
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::evidence::{Body, FabricSoak, NodeName, Sweep, SweepRun, SweepSize};
 use poolproof_engine::syntax::hostlist;
 use poolproof_engine::syntax::wording::counted;
 
@@ -35,6 +35,10 @@ pub(super) struct Run {
     /// The host of each rank.
     pub(super) ranks: Vec<String>,
     pub(super) columns: Vec<String>,
+    /// Whether its settings name more than one size, whatever rows came of them.
+    pub(super) is_sweep: bool,
+    /// How many operations each time is the mean of. 0 if the log does not say.
+    pub(super) iterations: u32,
     pub(super) rows: Vec<Row>,
     pub(super) out_of_bounds: Option<u64>,
     pub(super) average: Option<f64>,
@@ -48,6 +52,7 @@ pub(super) struct Row {
     pub(super) reduces_to_all: bool,
     /// Out of place, and then in place.
     pub(super) results: Vec<Timing>,
+    /// When it ended.
     pub(super) at: Option<Timestamp>,
 }
 
@@ -58,6 +63,15 @@ pub(super) struct Timing {
     pub(super) bus: f64,
     /// `None` if it was not checked.
     pub(super) wrong: Option<u64>,
+}
+
+impl Row {
+    fn lasted(&self, iterations: u32) -> SignedDuration {
+        let microseconds = self.results.iter().map(|it| it.microseconds).sum::<f64>();
+        SignedDuration::from_micros(
+            (microseconds * f64::from(iterations)).clamp(0.0, 86_400e6) as i64
+        )
+    }
 }
 
 impl Run {
@@ -123,7 +137,7 @@ impl Sorting {
             self.empty.push(run);
             return Ok(());
         };
-        let has_one_size = run.rows.iter().all(|row| row.bytes == largest);
+        let has_one_size = !run.is_sweep && run.rows.iter().all(|row| row.bytes == largest);
         let is_timed = run.rows.iter().all(|row| row.at.is_some());
         let is_series = !desk.meaning.selections.is_empty() || (has_one_size && is_timed);
         self.untimed += if has_one_size && !is_timed { run.rows.len() } else { 0 };
@@ -134,26 +148,31 @@ impl Sorting {
             sweep(&run, desk);
         } else if run.collective().as_deref() == Some(ALL_REDUCE) {
             self.repeated += 1;
-            repetition(&run, largest, desk)?;
+            let add = if desk.meaning.has(Measure::Probe) { probe } else { repetition };
+            add(&run, largest, desk)?;
         } else {
             desk.context.note("runs of other collectives than all-reduce are left out");
         }
         Ok(())
     }
 
-    fn finish(self, desk: &mut Desk<'_, '_>) {
+    fn finish(self, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
         if self.repeated == 0 && desk.meaning.selections.is_empty() {
-            return self.empty.iter().for_each(|run| sweep(run, desk));
+            self.empty.iter().for_each(|run| sweep(run, desk));
+            return Ok(());
         }
         let mut about = format!("{} of all-reduce", counted(self.repeated, "run"));
         if desk.meaning.has(Measure::Probe) {
-            self.empty.iter().for_each(|run| desk.gives(Probe::KIND, run.at));
+            for at in self.empty.iter().filter_map(|run| run.at) {
+                desk.sample(Measure::Probe, ALL_REDUCE, at, 0.0)?;
+            }
         } else if let Some(soak) = &mut desk.found.fabric_soak {
             soak.failed_runs += self.empty.len() as u64;
             about +=
                 &format!(" of {} B on {}", soak.message_bytes.unwrap_or(0), listed(&soak.hosts));
         }
         desk.found.summary.push(format!("{about}, and {} that gave nothing", self.empty.len()));
+        Ok(())
     }
 }
 
@@ -196,39 +215,44 @@ fn sweep(run: &Run, desk: &mut Desk<'_, '_>) {
     desk.found.sweep.runs.push(swept);
 }
 
-fn repetition(run: &Run, bytes: u64, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
-    let is_probe = desk.meaning.has(Measure::Probe);
-    if !is_probe {
-        let hosts = run.hosts(desk);
-        let first = || FabricSoak {
-            hosts: hosts.clone(),
-            message_bytes: Some(bytes),
-            ..FabricSoak::default()
-        };
-        let soak = desk.found.fabric_soak.get_or_insert_with(first);
-        soak.hosts.retain(|host| hosts.contains(host));
-        soak.failed_runs += u64::from(run.failure().is_some());
-        soak.wrong = soak.wrong.into_iter().chain(run.wrong()).reduce(u64::saturating_add);
-        if soak.message_bytes != Some(bytes) && run.failure().is_none() {
-            return Err(ReadError::new("its runs differ in size, and so cannot be compared")
-                .with_hint("give -b and -e one value throughout"));
-        }
+/// A run that failed or came out wrong is no bandwidth at all.
+fn probe(run: &Run, bytes: u64, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    if !run.ranks.is_empty() && run.hosts(desk).len() < 2 {
+        return Err(ReadError::new("a run on one node measures NVLink, and not the fabric")
+            .with_hint("run the probe on two nodes or more"));
     }
-    // A wrong result is no bandwidth at all.
-    let is_right = run.wrong().unwrap_or(0) == 0;
+    let is_right = run.failure.is_none() && run.wrong().unwrap_or(0) == 0;
+    let rows = run.rows.iter().filter(|row| row.bytes == bytes);
+    rows.filter_map(|row| row.at.zip(row.results.first())).try_for_each(|(at, timing)| {
+        desk.sample(Measure::Probe, ALL_REDUCE, at, if is_right { timing.bus * 1e9 } else { 0.0 })
+    })
+}
+
+fn repetition(run: &Run, bytes: u64, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    let hosts = run.hosts(desk);
+    let first =
+        || FabricSoak { hosts: hosts.clone(), message_bytes: Some(bytes), ..FabricSoak::default() };
+    let soak = desk.found.fabric_soak.get_or_insert_with(first);
+    soak.hosts.retain(|host| hosts.contains(host));
+    soak.failed_runs += u64::from(run.failure().is_some());
+    soak.wrong = soak.wrong.into_iter().chain(run.wrong()).reduce(u64::saturating_add);
+    if soak.message_bytes != Some(bytes) && run.failure().is_none() {
+        return Err(ReadError::new("its runs differ in size, and so cannot be compared")
+            .with_hint("give -b and -e one value throughout"));
+    }
     for row in run.rows.iter().filter(|row| row.bytes == bytes) {
-        let Some((at, timing)) = row.at.zip(row.results.first()) else { continue };
-        if is_probe {
-            desk.sample(
-                Measure::Probe,
-                ALL_REDUCE,
-                at,
-                if is_right { timing.bus * 1e9 } else { 0.0 },
-            )?;
-        } else {
-            desk.sample(Measure::NetworkBandwidth, ALL_REDUCE, at, timing.bus * 1e9)?;
-            desk.sample(Measure::NetworkLatency, ALL_REDUCE, at, timing.microseconds * 1e3)?;
-        }
+        let Some(at) = row.at else { continue };
+        // A stall may be in either half of a row, and counts for as long as it lasted.
+        let halves = row.results.len() as f64;
+        let rate = 1e9 * halves / row.results.iter().map(|it| it.bus.recip()).sum::<f64>();
+        let (to, lasted) = (at.as_millisecond(), row.lasted(run.iterations).as_millis() as i64);
+        desk.found.tally(Measure::NetworkBandwidth, ALL_REDUCE).add_throughout(
+            to - lasted,
+            to,
+            rate,
+        );
+        let microseconds = row.results.iter().map(|it| it.microseconds).sum::<f64>() / halves;
+        desk.sample(Measure::NetworkLatency, ALL_REDUCE, at, 1e3 * microseconds)?;
     }
     Ok(())
 }
@@ -255,6 +279,5 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
         Some(last) => sorting.add(last, desk)?,
         None => {}
     }
-    sorting.finish(desk);
-    Ok(())
+    sorting.finish(desk)
 }

@@ -79,6 +79,11 @@ impl Log {
             self.run.at = self.marks.time;
         } else if let Some(program) = words.strip_prefix("Collective test starting:") {
             self.run.program = Some(program.trim().to_owned());
+        } else if words.starts_with("nThread ") {
+            let settings = words.replace("warmup iters:", "").replace("agg iters:", "");
+            let value = |name| settings.split_once(name)?.1.split_whitespace().next();
+            self.run.is_sweep = value("minBytes") != value("maxBytes");
+            self.run.iterations = value("iters:").and_then(|it| it.parse().ok()).unwrap_or(0);
         } else if words.starts_with("Using devices") {
             self.run.ranks.clear();
         } else if let Some(host) = patterns.rank.captures(words).and_then(|rank| rank.get(1)) {
@@ -129,8 +134,14 @@ impl Log {
         if cells.len() < self.run.columns.len() {
             return;
         }
-        match row(&self.run.columns, &cells, stamp.and_then(in_utc).or(self.marks.time)) {
-            Some(row) => self.run.rows.push(row),
+        match row(&self.run.columns, &cells, stamp.and_then(in_utc)) {
+            Some(mut row) => {
+                // A mark is of a run's start, and each row takes up where the last one ended.
+                let began = self.marks.time.max(self.run.rows.last().and_then(|row| row.at));
+                let lasted = row.lasted(self.run.iterations);
+                row.at = row.at.or_else(|| began?.checked_add(lasted).ok());
+                self.run.rows.push(row);
+            }
             None => _ = self.run.failure.get_or_insert("a row cannot be read".to_owned()),
         }
         self.pieces.clear();

@@ -123,6 +123,8 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
         others.filter(|(column, _)| table.column(*column).any(|cell| !numbers::is_absent(cell)));
     let (numeric, labels): (Vec<_>, Vec<_>) =
         filled.partition(|(column, _)| table.column(*column).any(numbers::is_numeric));
+    let is_placed = labels.is_empty() || desk.node.is_some();
+    let origin = if is_placed { desk.origin(stream) } else { String::new() };
     let (is_sole, mut is_used) = (numeric.len() == 1, false);
     for (column, header) in &numeric {
         let file = if is_sole { stream.file_name() } else { header };
@@ -138,11 +140,14 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
                 };
                 let value =
                     value * desk.meaning.factor(measure, header, unit.or(Unit::in_name(header)))?;
-                let words = stream.node.iter().map(|node| node.as_str());
-                let words = words.chain(labels.iter().map(|(column, _)| row.cell(*column)));
+                let words = labels.iter().map(|(column, _)| row.cell(*column));
                 let name = words.chain((labels.is_empty() || !is_sole).then(|| bare(header)));
                 // A row that stands twice counts once.
-                samples.insert((name.collect::<Vec<_>>().join(" "), *at, value.to_bits()));
+                samples.insert((
+                    origin.clone() + &name.collect::<Vec<_>>().join(" "),
+                    *at,
+                    value.to_bits(),
+                ));
             }
             for (name, at, bits) in samples {
                 desk.sample(measure, &name, at, f64::from_bits(bits))?;

@@ -53,8 +53,9 @@ struct Discovery {
     /// The switch whose block this is.
     within: Option<String>,
     switches: BTreeSet<String>,
+    /// The adapters that have a block, or with `--ports` the ends of cables that have a line.
     adapters: BTreeSet<String>,
-    /// The adapters that switches list.
+    /// Those that another block or line mentions.
     listed: BTreeSet<String>,
     /// The port of each switch's own SHARP engine.
     engines: BTreeMap<String, String>,
@@ -140,6 +141,8 @@ impl Discovery {
         }
         if is_linked {
             let (far, gbps) = (end(7, 3)?, rate(&words.get(4..6)?.concat()));
+            self.adapters.insert(format!("{} {}", near.id, near.port));
+            self.listed.insert(format!("{} {}", far.id, far.port));
             for (one, other) in [(&near, &far), (&far, &near)] {
                 if one.id.starts_with("S-") {
                     self.connect(&one.id, one.port, other, gbps, desk);
@@ -172,10 +175,11 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
     if seen.switches.is_empty() {
         return Ok(());
     }
-    // The adapters' blocks come last, so a file that lacks one may have been cut anywhere.
+    // Each cable is listed from both ends, so a file that lacks one may have been cut anywhere.
     let is_whole = seen.listed.is_subset(&seen.adapters);
     if !is_whole {
-        desk.context.note("some adapters have no block, so it is taken to be cut short");
+        desk.context
+            .note("some cables are listed from one end only, so it is taken to be cut short");
     }
     seen.switches.iter().for_each(|id| desk.found.wiring.switch(id).is_complete = is_whole);
     desk.found.summary.push(match seen.port_lines {

@@ -2,9 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::{in_service, listed, rounded_down, short_name, time, when};
 use crate::detect::{self, Joinable, Point};
-use crate::evidence::{Maintenance, NodeName, Registered, Series, Subsystem, Work};
+use crate::evidence::{
+    Counters, FabricSoak, Maintenance, NodeName, Registered, Series, StorageSoak, Subsystem, Sweep,
+    Work,
+};
 use crate::facts::inquiry::Inquiry;
 use crate::syntax::wording::quoted;
 use crate::verify::Lapse;
@@ -16,12 +21,59 @@ pub(super) const DIP_LIMITS: [&str; 2] = ["soak_peak_percentile", "soak_dip_wind
 /// Some series' names and windows.
 pub(super) type Named<'a, T = f64> = Vec<(&'a str, Vec<Point<T>>)>;
 
+/// An acceptance test.
+pub(super) trait Test: Registered {
+    const OF: Subsystem;
+
+    /// When its oldest part began, if it tells. Importing it again does not change that.
+    fn began(&self) -> Option<Timestamp>;
+}
+
+impl Test for Sweep {
+    const OF: Subsystem = Subsystem::Fabric;
+
+    fn began(&self) -> Option<Timestamp> {
+        None
+    }
+}
+
+impl Test for Counters {
+    const OF: Subsystem = Subsystem::Fabric;
+
+    fn began(&self) -> Option<Timestamp> {
+        self.ports.iter().flat_map(|port| &port.times).min().copied()
+    }
+}
+
+impl Test for FabricSoak {
+    const OF: Subsystem = Subsystem::Fabric;
+
+    fn began(&self) -> Option<Timestamp> {
+        first_window(&self.bandwidth).chain(first_window(&self.latency)).min()
+    }
+}
+
+impl Test for StorageSoak {
+    const OF: Subsystem = Subsystem::Storage;
+
+    fn began(&self) -> Option<Timestamp> {
+        let both = [&self.read, &self.write].into_iter();
+        both.flat_map(|it| first_window(&it.throughput).chain(first_window(&it.latency))).min()
+    }
+}
+
+/// The end of each series' first window, since its start is rounded down.
+fn first_window<T>(all: &[Series<T>]) -> impl Iterator<Item = Timestamp> {
+    all.iter().map(|series| time(series.start.as_second() + i64::from(series.step_seconds)))
+}
+
 /// A test, unless maintenance has since changed what it tested.
-pub(super) fn test<'a, T: Registered + 'a>(q: &Inquiry<'a>, of: Subsystem) -> Option<&'a T> {
+pub(super) fn test<'a, T: Test + 'a>(q: &Inquiry<'a>) -> Option<&'a T> {
     let (test, ended) = q.need_dated::<T>()?;
+    let began = test.began().unwrap_or(ended);
     // A change drops out of the log after 90 days, and the test does not become good again.
     for (document, log) in q.history::<Maintenance>() {
-        for event in log.events.iter().filter(|it| it.changed.contains(&of) && it.end > ended) {
+        for event in log.events.iter().filter(|it| it.changed.contains(&T::OF) && it.end > began) {
             if event.start > q.at {
                 q.changes_at(event.start);
                 continue;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{acceptance, listed, nics, rounded_up};
 use crate::evidence::{
-    Body, Counted, Counter, Counters, Inventory, Maintenance, PortCounters, Rise, Subsystem,
+    Body, Counted, Counter, Counters, Inventory, Maintenance, PortCounters, Rise,
 };
 use crate::facts::FactSpec;
 use crate::facts::inquiry::Inquiry;
@@ -35,7 +35,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
 }
 
 fn ports<'a>(q: &Inquiry<'a>) -> Option<&'a [PortCounters]> {
-    Some(&acceptance::test::<Counters>(q, Subsystem::Fabric)?.ports)
+    Some(&acceptance::test::<Counters>(q)?.ports)
 }
 
 /// A counter's rises in the intervals in which its port was busy.

@@ -11,6 +11,8 @@ mod topology;
 mod upkeep;
 mod watch;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::FactSpec;
@@ -59,6 +61,19 @@ fn nics(q: &Inquiry<'_>) -> Option<Nics> {
 fn short_name(host: &str) -> String {
     let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
     host.split('.').next().filter(|_| !is_address).unwrap_or(host).to_ascii_lowercase()
+}
+
+/// The nodes that no series is named after. `None` if the names mention no node of the pool at all.
+fn unnamed<'a, 'n>(
+    q: &Inquiry<'_>,
+    nodes: &[&'a NodeName],
+    names: impl Iterator<Item = &'n str>,
+) -> Option<Vec<&'a NodeName>> {
+    let words: BTreeSet<_> =
+        names.flat_map(|name| name.split([' ', ':', '/'])).map(short_name).collect();
+    let is_named = |node: &NodeName| words.contains(&short_name(node.as_str()));
+    q.need::<Inventory>()?.nodes.iter().find(|node| is_named(&node.name))?;
+    Some(nodes.iter().copied().filter(|node| !is_named(node)).collect())
 }
 
 /// Some nodes as a host list, if there are any.

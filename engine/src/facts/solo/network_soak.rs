@@ -3,7 +3,7 @@
 use super::acceptance::{self, DIP_LIMITS, Named, WINDOW_LIMITS};
 use super::{rounded_up, when};
 use crate::detect;
-use crate::evidence::{Body, FabricSoak, Histogram, Inventory, Maintenance, Subsystem};
+use crate::evidence::{Body, FabricSoak, Histogram, Inventory, Maintenance};
 use crate::facts::FactSpec;
 use crate::facts::inquiry::Inquiry;
 use crate::syntax::wording::quoted;
@@ -50,7 +50,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
 }
 
 fn soak<'a>(q: &Inquiry<'a>) -> Option<&'a FabricSoak> {
-    let soak = acceptance::test::<FabricSoak>(q, Subsystem::Fabric);
+    let soak = acceptance::test::<FabricSoak>(q);
     let (nodes, soak) = (acceptance::subjects::<FabricSoak>(q), soak?);
     let small = soak.message_bytes.filter(|bytes| *bytes < SMALLEST_MIB << 20);
     let flaws = [

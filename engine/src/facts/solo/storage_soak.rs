@@ -1,9 +1,9 @@
 //! Three days of mixed I/O.
 
 use super::acceptance::{self, DIP_LIMITS, Named, WINDOW_LIMITS};
-use super::{rounded_up, time, when};
+use super::{listed, rounded_up, time, unnamed, when};
 use crate::detect::{self, Episode, Point};
-use crate::evidence::{Body, Histogram, Maintenance, StorageSoak, Subsystem};
+use crate::evidence::{Body, Histogram, Inventory, Maintenance, StorageSoak};
 use crate::facts::FactSpec;
 use crate::facts::inquiry::Inquiry;
 use crate::syntax::wording::quoted;
@@ -13,7 +13,7 @@ const SPIKE: &str = "storage_spike_percent";
 const DAILY: &str = "daily_spike_percent";
 
 pub(super) fn facts() -> Vec<FactSpec> {
-    let reads = [StorageSoak::KIND, Maintenance::KIND];
+    let reads = [StorageSoak::KIND, Inventory::KIND, Maintenance::KIND];
     let facts = [
         FactSpec::pool(
             "soak.storage_rise_percent",
@@ -59,7 +59,24 @@ pub(super) fn facts() -> Vec<FactSpec> {
 }
 
 fn soak<'a>(q: &Inquiry<'a>) -> Option<&'a StorageSoak> {
-    let soak = acceptance::test::<StorageSoak>(q, Subsystem::Storage)?;
+    let soak = acceptance::test::<StorageSoak>(q)?;
+    let nodes = acceptance::subjects::<StorageSoak>(q);
+    for transfers in [&soak.read, &soak.write] {
+        match unnamed(q, &nodes, transfers.throughput.iter().map(|it| it.name.as_str())).map(listed)
+        {
+            Some(Some(absent)) => {
+                q.incomplete::<StorageSoak>(format!("it lacks the logs of {absent}"))
+            }
+            Some(None) => {}
+            None => q.caveat("The storage's soak does not say which nodes took part.".to_owned()),
+        }
+    }
+    if soak.jobs.is_empty() {
+        q.caveat(
+            "The storage's soak lacks fio's JSON, so its errors and its mix of I/O are unknown."
+                .to_owned(),
+        );
+    }
     for job in &soak.jobs {
         let name = quoted(&job.name);
         if job.error != 0 {

@@ -1,7 +1,7 @@
 //! The bandwidth that all-reduce reaches, and whether its results were right.
 
 use super::{acceptance, nics, rounded_down};
-use crate::evidence::{Body, Inventory, Maintenance, NodeName, Subsystem, Sweep, SweepRun};
+use crate::evidence::{Body, Inventory, Maintenance, NodeName, Sweep, SweepRun};
 use crate::facts::FactSpec;
 use crate::facts::inquiry::Inquiry;
 
@@ -38,7 +38,7 @@ fn wrong(q: &Inquiry<'_>) -> Option<u64> {
 }
 
 fn bandwidth(q: &Inquiry<'_>) -> Option<i64> {
-    let (sweep, nics) = (acceptance::test::<Sweep>(q, Subsystem::Fabric), nics(q));
+    let (sweep, nics) = (acceptance::test::<Sweep>(q), nics(q));
     let (nodes, sweep, nics) = (acceptance::subjects::<Sweep>(q), sweep?, nics?);
     let rate = f64::from(nics.per_node.get()) * f64::from(nics.gbps.get()) * 1e9 / 8.0;
     let (mut shares, mut flaws) = (Vec::new(), Vec::new());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use wildmatch::WildMatch;
 
 use crate::detect;
-use crate::evidence::{Baseline, Counted, Counters, Histogram, Subsystem, UsualSignal};
+use crate::evidence::{Baseline, Counted, Counters, Histogram, UsualSignal};
 use crate::facts::inquiry::Inquiry;
 use crate::facts::solo::{acceptance, network_soak, storage_soak};
 use crate::syntax::wording::quoted;
@@ -39,7 +39,10 @@ impl<'a> ReadLatencies<'a> {
 
     /// Large reads take longer than small ones, so of several jobs only the namesake will do.
     pub(super) fn of(&self, q: &Inquiry<'_>, series: &str) -> Option<f64> {
-        let mut fitting = self.0.iter().filter(|(name, _)| self.0.len() == 1 || *name == series);
+        let mut fitting = self
+            .0
+            .iter()
+            .filter(|(name, _)| self.0.len() == 1 || series.rsplit(' ').next() == Some(name));
         q.stated::<Baseline, _>(fitting.next().map(|(_, usual)| *usual), || {
             format!(
                 "it has no `read_p99_microseconds`, and the soak no job like {}",
@@ -58,7 +61,7 @@ pub(super) struct Signals<'a> {
 impl<'a> Signals<'a> {
     pub(super) fn read(q: &Inquiry<'a>) -> Self {
         let stated = q.need::<Baseline>().map_or(&[][..], |baseline| &baseline.congestion);
-        let test = stated.is_empty().then(|| acceptance::test::<Counters>(q, Subsystem::Fabric));
+        let test = stated.is_empty().then(|| acceptance::test::<Counters>(q));
         let mut tested = BTreeMap::new();
         for port in test.flatten().into_iter().flat_map(|test| &test.ports) {
             for counter in port.of(Counted::Notifications).chain(port.of(Counted::Waits)) {

@@ -17,12 +17,12 @@ use crate::facts::inquiry::Inquiry;
 use crate::syntax::wording::quoted;
 
 pub(super) fn facts() -> Vec<FactSpec> {
-    let reading = |kinds: &[Kind]| [kinds, &[Maintenance::KIND]].concat();
+    let reading = |kinds: &[Kind]| [kinds, &[Inventory::KIND, Maintenance::KIND]].concat();
     let facts = [
         FactSpec::pool(
             "watch.probe_percent",
             "The lowest level that the probe's bandwidth kept, as a share of its baseline",
-            &reading(&[Probe::KIND, Baseline::KIND, FabricSoak::KIND, Inventory::KIND]),
+            &reading(&[Probe::KIND, Baseline::KIND, FabricSoak::KIND]),
             probe,
         )
         .in_unit("%")
@@ -124,7 +124,7 @@ fn probe(q: &Inquiry<'_>) -> Option<i64> {
 fn retransmits(q: &Inquiry<'_>) -> Option<i64> {
     Guard { limit: "retransmit_ppm", lasting: None, is_floor: false, unit: " ppm" }.judge(
         q,
-        &Timeline::read::<Retransmits>(q, f64::max)?,
+        &Timeline::of_each_node::<Retransmits>(q)?,
         |_| Some(|share| 1e6 * share),
     )
 }
@@ -177,7 +177,7 @@ fn transfers(
 }
 
 fn foreign_transfers(q: &Inquiry<'_>) -> Option<usize> {
-    let timeline = Timeline::read::<ForeignPath>(q, f64::max)?;
+    let timeline = Timeline::of_each_node::<ForeignPath>(q)?;
     let events = q.history::<Maintenance>().pop().into_iter().flat_map(|(_, log)| &log.events);
     let replacements: Vec<_> = events.filter_map(|it| it.replacement_node.as_ref()).collect();
     Some(transfers(
@@ -193,7 +193,7 @@ fn foreign_transfers(q: &Inquiry<'_>) -> Option<usize> {
 }
 
 fn management_transfers(q: &Inquiry<'_>) -> Option<usize> {
-    let timeline = Timeline::read::<ManagementTraffic>(q, f64::max)?;
+    let timeline = Timeline::of_each_node::<ManagementTraffic>(q)?;
     let (baseline, log) = (q.need::<Baseline>(), q.need::<Maintenance>());
     let (flows, events) = (&baseline?.management_flows, &log?.events);
     let flows: Vec<_> = flows.iter().map(|flow| WildMatch::new(flow)).collect();

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use crate::detect::{self, Episode, Point};
 use crate::evidence::Monitored;
 use crate::facts::inquiry::Inquiry;
-use crate::facts::solo::{time, when};
+use crate::facts::solo::{in_service, listed, time, unnamed, when};
 use crate::syntax::wording::quoted;
 
 pub(super) const LIMITS: [&str; 2] = ["watch_hold_hours", "watch_gap_minutes"];
@@ -61,6 +61,15 @@ impl<'a> Timeline<'a> {
                 time(before)
             ));
         }
+        // Holes that are each short enough can add up to most of the day.
+        let pairs = spans.iter().zip(spans.iter().skip(1));
+        let holes =
+            pairs.map(|(one, next)| next.0 - one.1).filter(|it| *it >= COARSEST_STEP.into());
+        if holes.sum::<i64>() > hole.max(hold / 10) {
+            q.incomplete::<T>(
+                "a tenth of it is holes of 5 min or more: sample more often".to_owned(),
+            );
+        }
         spans.last().into_iter().for_each(|(_, end)| q.changes_at(time(now.max(end + hole))));
 
         let points = |windows: BTreeMap<_, _>| {
@@ -68,6 +77,21 @@ impl<'a> Timeline<'a> {
         };
         let series = merged.into_iter().map(|(name, windows)| (name, points(windows))).collect();
         Some(Self { series, from, hold })
+    }
+
+    /// Like [`Self::read`], for a signal that each node has of its own. If the series are named
+    /// after nodes, the fact has a gap for any in service that is not being watched.
+    pub(super) fn of_each_node<T: Monitored + 'a>(q: &Inquiry<'a>) -> Option<Self> {
+        let timeline = Self::read::<T>(q, f64::max)?;
+        let lately = q.at.as_second() - 60 * q.limit("watch_gap_minutes")?;
+        let live =
+            timeline.series.iter().filter(|(_, it)| it.last().is_some_and(|it| it.end >= lately));
+        if let Some(nodes) =
+            unnamed(q, &in_service(q), live.map(|(name, _)| *name)).and_then(listed)
+        {
+            q.incomplete::<T>(format!("it has no recent series of {nodes}"));
+        }
+        Some(timeline)
     }
 
     /// Records an incident.
