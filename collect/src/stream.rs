@@ -22,6 +22,7 @@ pub struct Stream<'a> {
     pub(crate) node: Option<NodeName>,
     block: Vec<u8>,
     rest: std::io::Take<Box<dyn Read + 'a>>,
+    /// Has been given all that came before `block`.
     hasher: PieceHasher,
 }
 
@@ -39,14 +40,12 @@ impl<'a> Stream<'a> {
 
     /// Reads another block, and says whether more may follow.
     fn fill(&mut self) -> Result<bool, ReadError> {
-        let before = self.block.len();
         let read = (&mut self.rest).take(BLOCK as u64).read_to_end(&mut self.block);
         let read = read.map_err(|error| ReadError::new(format!("it cannot be read: {error}")))?;
         if self.rest.limit() == 0 {
             let most = bounds::TOOL_OUTPUT_BYTES >> 20;
             return Err(ReadError::new(format!("it is larger than {most} MiB")));
         }
-        self.hasher.update(self.block.get(before..).unwrap_or_default());
         Ok(read == BLOCK)
     }
 
@@ -86,16 +85,10 @@ impl<'a> Stream<'a> {
             let whole =
                 whole.ok_or_else(|| ReadError::new("a line has no end").on_line(number + 1))?;
             let bytes = self.block.get(..whole).unwrap_or_default();
-            let text =
-                str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
-            for line in text.trim_start_matches('\u{feff}').split_inclusive('\n') {
-                number += 1;
-                let line =
-                    Line { number, text: line.trim_ascii_end(), ended: line.ends_with('\n') };
-                if !line.text.is_empty() {
-                    read(line)?;
-                }
-            }
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| self.hasher.update(bytes));
+                each_line_in(bytes, &mut number, &mut read)
+            })?;
             self.block.drain(..whole);
         }
         Ok(())
@@ -131,13 +124,34 @@ impl<'a> Stream<'a> {
     }
 
     pub(crate) fn into_subject(mut self) -> Result<Subject, ReadError> {
-        while self.fill()? {
+        while !self.block.is_empty() {
+            self.hasher.update(&self.block);
             self.block.clear();
+            self.fill()?;
         }
         let name = self.file_name().to_owned();
         let digest = Digest::from_hex(&hex::encode(self.hasher.finish()));
         digest.map(|it| Subject::new(&name, it)).ok_or_else(|| ReadError::new("it has no digest"))
     }
+}
+
+/// `number` is that of the last line before these.
+fn each_line_in(
+    bytes: &[u8],
+    number: &mut usize,
+    read: &mut impl FnMut(Line<'_>) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let (text, mut start) = (text.trim_start_matches('\u{feff}'), 0);
+    let unended = (!text.ends_with('\n')).then_some(text.len());
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain(unended) {
+        let content = text.get(start..end).unwrap_or_default().trim_ascii_end();
+        (*number, start) = (*number + 1, end + 1);
+        if !content.is_empty() {
+            read(Line { number: *number, text: content, ended: end < text.len() })?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) enum Part<'a> {

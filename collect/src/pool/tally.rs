@@ -56,7 +56,12 @@ impl Tally {
         }
         let (value, is_time) = (value.min(1e18), self.measure.dimension() == Some(Dimension::Time));
         self.samples += 1;
-        let cell = self.cell(at_ms.div_euclid(self.step_ms()));
+        let window = at_ms.div_euclid(self.step_ms());
+        // Nearly every row of a long log is in the latest window, which takes no search to find.
+        let cell = match self.cells.last_entry().filter(|last| *last.key() == window) {
+            Some(last) => last.into_mut(),
+            None => self.cell(window),
+        };
         cell.sum += value * weight as f64;
         cell.weight += weight as f64;
         cell.most = cell.most.max(value);
