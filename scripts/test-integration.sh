@@ -13,11 +13,11 @@ need_debian git
 need_debian fio
 need_debian swtpm
 need_debian tpm2_quote tpm2-tools
+need_unpacked promtool prometheus
 need_pypi check-jsonschema
 need_pypi pre-commit
 need_pypi model_signing certifi pyOpenSSL
 need_conda cosign 3.0.4
-need_conda prometheus 2.34.0
 need_conda crane 0.21.6
 need_conda oras 1.2.3
 

@@ -1,14 +1,28 @@
 # shellcheck shell=bash
 # Installs the programs that the scripts need. Source it from the root of the checkout.
 
+as_root() {
+  if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
 # need_debian PROGRAM [PACKAGE]: installs the Debian package, by default of the program's name,
 # unless the program is there.
 need_debian() {
   command -v "$1" >/dev/null && return
-  local as_root=()
-  [[ $EUID -eq 0 ]] || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${2:-$1}"
+  as_root apt-get update -qq
+  as_root apt-get install -y -qq --no-install-recommends "${2:-$1}"
+}
+
+# need_unpacked PROGRAM PACKAGE: puts one program of a Debian package on the path, without
+# installing the package, which would start its server.
+need_unpacked() {
+  local prefix=$PWD/target/tools/$1
+  if [[ ! -x $prefix/usr/bin/$1 ]]; then
+    as_root apt-get update -qq
+    mkdir -p "$prefix"
+    (cd "$prefix" && apt-get download -qq "$2" && dpkg-deb -x "$2"_*.deb . && rm "$2"_*.deb)
+  fi
+  PATH=$PATH:$prefix/usr/bin
 }
 
 # need_conda PROGRAM VERSION: puts conda-forge's build of it on the path.

@@ -285,7 +285,7 @@ fn the_built_in_rules_are_proved() {
             .iter()
             .filter(|proof| proof["result"] == "proved")
             .count(),
-        7
+        8
     );
 }
 
