@@ -11,6 +11,7 @@ use poolproof_engine::bounds;
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::hardware::nvidia::Presented;
 use poolproof_engine::syntax::{Problem, hostlist, text};
+use poolproof_gate::Client;
 
 use crate::output::{self, Failure};
 
@@ -25,6 +26,23 @@ impl SiteFolder {
     /// Whether no site was named and there is none here, for commands that can do without.
     pub(crate) fn is_absent(&self) -> bool {
         self.path == Path::new(".") && !self.path.join(poolproof_site::CONFIG_FILE).exists()
+    }
+}
+
+/// What it takes to call a gate, besides its URL.
+#[derive(Args)]
+pub(crate) struct Credentials {
+    /// The authority that the gate's certificate comes from [default: the system's]
+    #[arg(long, value_name = "PEM", env = "POOLPROOF_CA", hide_env_values = true)]
+    ca: Option<PathBuf>,
+    /// A file with the token of one of the site's [[callers]]
+    #[arg(long, value_name = "FILE", env = "POOLPROOF_TOKEN_FILE", hide_env_values = true)]
+    token_file: Option<PathBuf>,
+}
+
+impl Credentials {
+    pub(crate) fn client(&self, url: &str) -> Result<Client, Problem> {
+        Client::new(url, self.ca.as_deref(), self.token_file.as_deref())
     }
 }
 

@@ -25,10 +25,17 @@ pub(crate) struct Signer {
 
 impl SigningOptions {
     pub(crate) fn signer(&self, key: &Path) -> Result<Signer, Failure> {
-        let chain =
-            self.cert.as_deref().map(poolproof_site::read_chain).transpose()?.unwrap_or_default();
-        Ok(Signer { key: poolproof_site::read_signing_key(key)?, chain, bundle: self.bundle })
+        let (key, chain) = read_identity(key, self.cert.as_deref())?;
+        Ok(Signer { key, chain, bundle: self.bundle })
     }
+}
+
+pub(crate) fn read_identity(
+    key: &Path,
+    cert: Option<&Path>,
+) -> Result<(SigningKey, Chain), Failure> {
+    let chain = cert.map(poolproof_site::read_chain).transpose()?.unwrap_or_default();
+    Ok((poolproof_site::read_signing_key(key)?, chain))
 }
 
 impl Signer {

@@ -23,6 +23,8 @@ pub use draft::Draft;
 pub use format::Format;
 pub use import::{Import, Imported, Input};
 pub use pool::{Meaning, Selection, Unit};
+pub use scheduler::kubernetes::{Claimed, Labels, Metadata, Pod, has_admin_access, is_gpu};
+pub use scheduler::slurm::json::{Queued, read_queue};
 pub use stream::Stream;
 
 /// Reads a pod, a controller's template, a Slurm job or poolproof's own description of a workload.

@@ -11,31 +11,36 @@ use poolproof_engine::verify::{EvidenceSet, Intake, Rejection, Verifier};
 use crate::{files, image, walk};
 
 pub const REFERENCES_FOLDER: &str = "references";
+pub(crate) const EVIDENCE_FOLDER: &str = "evidence";
+pub(crate) const ARTIFACTS_FOLDER: &str = "artifacts";
 
-pub(crate) fn read(site: &Path, config: &Config, at: Timestamp) -> EvidenceSet {
+/// Verifies everything under a site's `evidence/` and `artifacts/`, as of `at`.
+pub fn read_evidence(site: &Path, config: &Config, at: Timestamp) -> EvidenceSet {
     let verifier = Verifier::new(config, at);
-    let evidence = walk::each_entry(
-        &site.join("evidence"),
+    let evidence = joined(walk::each_entry(
+        &site.join(EVIDENCE_FOLDER),
         site,
         |_| false,
         |name, path| Ok(verifier.file(name, &bytes_of(path, bounds::EVIDENCE_FILE_BYTES)?)),
-    );
-    let artifacts =
-        walk::each_entry(&site.join("artifacts"), site, image::is_layout, |name, path| {
-            Ok(if path.is_dir() {
-                verifier.layout(name, &image::read_layout(path)?)
-            } else {
-                verifier.signatures(name, &bytes_of(path, bounds::ENVELOPE_BYTES)?)
-            })
-        });
-    let intakes = [evidence, artifacts].into_iter().flat_map(|(intakes, rejected)| {
-        intakes.into_iter().chain([Intake { rejected, ..Intake::default() }])
-    });
-    let intake = intakes.fold(Intake::default(), Intake::merge);
-
+    ));
     let mut references = References::default();
     let rejected = read_references(&site.join(REFERENCES_FOLDER), site, &mut references);
-    EvidenceSet::from(intake).with_references(references, rejected)
+    EvidenceSet::from(evidence.merge(read_artifacts(site, &verifier)))
+        .with_references(references, rejected)
+}
+
+pub(crate) fn read_artifacts(site: &Path, verifier: &Verifier<'_>) -> Intake {
+    joined(walk::each_entry(&site.join(ARTIFACTS_FOLDER), site, image::is_layout, |name, path| {
+        Ok(if path.is_dir() {
+            verifier.layout(name, &image::read_layout(path)?)
+        } else {
+            verifier.signatures(name, &bytes_of(path, bounds::ENVELOPE_BYTES)?)
+        })
+    }))
+}
+
+fn joined((intakes, rejected): (Vec<Intake>, Vec<Rejection>)) -> Intake {
+    intakes.into_iter().fold(Intake { rejected, ..Intake::default() }, Intake::merge)
 }
 
 /// Adds a folder's manifests and OCSP replies, and gives its other files, named from `site`.

@@ -43,7 +43,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Read>, Problem> {
     Ok(Box::new(open().map_err(|error| problem(path, &error))?))
 }
 
-fn too_large(limit: u64) -> io::Error {
+pub(crate) fn too_large(limit: u64) -> io::Error {
     io::Error::other(format!("it is larger than {} MiB", limit >> 20))
 }
 

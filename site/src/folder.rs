@@ -1,16 +1,17 @@
 //! Opening a site: its configuration and its own rules.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use poolproof_engine::bounds;
 use poolproof_engine::config::Config;
 use poolproof_engine::policy::{Declarations, Sources};
-use poolproof_engine::syntax::{Problems, SourceFile};
+use poolproof_engine::syntax::{Digest, Problems, SourceFile};
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 
-use crate::{Location, evidence, files};
+use crate::{Location, Survey, evidence, files};
 
 pub const CONFIG_FILE: &str = "poolproof.toml";
 
@@ -19,6 +20,8 @@ pub struct SiteFiles {
     folder: PathBuf,
     pub config: SourceFile,
     pub sources: Sources,
+    /// The key files that the configuration has named, each as it was before it was read.
+    keys: RefCell<Survey>,
 }
 
 impl SiteFiles {
@@ -32,6 +35,7 @@ impl SiteFiles {
         Ok(Self {
             folder: folder.to_owned(),
             config,
+            keys: RefCell::default(),
             sources: Location::Site(folder.to_owned()).read()?,
         })
     }
@@ -39,7 +43,9 @@ impl SiteFiles {
     /// Checks the configuration, and reads the keys that it names.
     pub fn parse_config(&self, declarations: Declarations) -> Result<Config, Problems> {
         let key_files = |name: &str| {
-            let file = files::read_source(&self.folder.join(name), bounds::POLICY_FILE_BYTES);
+            let path = self.folder.join(name);
+            self.keys.borrow_mut().add(path.clone());
+            let file = files::read_source(&path, bounds::POLICY_FILE_BYTES);
             file.map(|file| file.text).map_err(|problem| problem.message)
         };
         Config::parse(&self.config, declarations.kinds, declarations.limits, &key_files)
@@ -52,8 +58,20 @@ impl SiteFiles {
 
     /// The site as it would be with other rules.
     pub fn with_sources(&self, sources: Sources) -> Self {
-        Self { folder: self.folder.clone(), config: self.config.clone(), sources }
+        Self {
+            folder: self.folder.clone(),
+            config: self.config.clone(),
+            sources,
+            keys: RefCell::default(),
+        }
     }
+}
+
+/// Names what a site decides by.
+#[derive(Clone, Copy, Debug)]
+pub struct Edition {
+    pub rules: Digest,
+    pub config: Digest,
 }
 
 /// A site whose configuration and rules have loaded.
@@ -67,6 +85,20 @@ impl Site {
         SiteFiles::read(folder)?.open()
     }
 
+    /// Opens a site that will be followed. Whether or not it loads, `survey` then has the files
+    /// that the outcome depends on, as they were before they were read.
+    pub fn open_surveyed(
+        folder: &Path,
+        survey: &mut Survey,
+    ) -> Result<(Engine, Edition), Problems> {
+        *survey = Survey::of([CONFIG_FILE, "policies"].map(|name| folder.join(name)));
+        let files = SiteFiles::read(folder)?;
+        let site = files.open();
+        survey.merge(files.keys.take());
+        let config = Digest::of(files.config.text.as_bytes());
+        Ok((site?.engine, Edition { rules: files.sources.digest(), config }))
+    }
+
     pub fn engine(&self) -> &Engine {
         &self.engine
     }
@@ -78,6 +110,6 @@ impl Site {
 
     /// Like [`Self::evidence`], for the evidence of another site's folder.
     pub fn evidence_of(&self, site: &Path, at: Timestamp) -> EvidenceSet {
-        evidence::read(site, self.engine.config(), at)
+        evidence::read_evidence(site, self.engine.config(), at)
     }
 }

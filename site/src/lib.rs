@@ -1,19 +1,23 @@
-//! What poolproof keeps on disk: the site folder, key files, and saved images and models.
+//! What poolproof keeps on disk: the site folder, the gate's store, key files, and saved images and models.
 
 mod evidence;
 mod files;
 mod folder;
+mod follower;
 mod hashing;
 mod image;
 mod keys;
 mod model;
 mod policies;
 mod scaffold;
+mod store;
+mod survey;
 mod walk;
 
-pub use evidence::{REFERENCES_FOLDER, read_references};
+pub use evidence::{REFERENCES_FOLDER, read_evidence, read_references};
 pub use files::{NewFiles, open, read_limited, read_source, replace_text, write_whole};
-pub use folder::{CONFIG_FILE, Site, SiteFiles};
+pub use folder::{CONFIG_FILE, Edition, Site, SiteFiles};
+pub use follower::Follower;
 pub use hashing::Progress;
 pub use image::{Parts, check_parts, is_layout, read_layout};
 pub use keys::{
@@ -21,4 +25,6 @@ pub use keys::{
 };
 pub use model::{Differences, check_model, signed_name};
 pub use policies::Location;
-pub use scaffold::Scaffold;
+pub use scaffold::{ClusterDraft, PoolDraft, Scaffold};
+pub use store::Store;
+pub use survey::Survey;

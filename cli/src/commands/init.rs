@@ -4,7 +4,7 @@ use clap::Args;
 use poolproof_collect::{Draft, Format, Import};
 use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
 use poolproof_engine::syntax::hostlist;
-use poolproof_site::Scaffold;
+use poolproof_site::{PoolDraft, Scaffold};
 use serde::Serialize;
 
 use super::Outcome;
@@ -17,6 +17,9 @@ pub(crate) struct Init {
     /// The output of `nvidia-smi -q -x`, one file a node. A node is named after its file, or as NODE=FILE
     #[arg(long, value_name = "FILE", num_args = 1..)]
     from: Vec<String>,
+    /// Draft the pools and tenants from the Kubernetes cluster that kubectl would use
+    #[arg(long, conflicts_with_all = ["from", "node", "dedicated_to"])]
+    from_cluster: bool,
     /// The pool's name
     #[arg(long, default_value = "gpus")]
     pool: PoolName,
@@ -49,13 +52,23 @@ impl Init {
             hostlist::compress(nodes.iter().map(NodeName::as_str))
         });
         let folder = &self.site.path;
-        let mut files =
-            Scaffold { pool: &self.pool, nodes: &nodes, dedicated_to: self.dedicated_to.as_ref() }
-                .files(folder)?;
-
         let pool = &self.pool;
+        let scaffold = if self.from_cluster {
+            poolproof_gate::kubernetes::draft(pool)?
+        } else {
+            let only =
+                PoolDraft { name: pool.clone(), nodes, dedicated_to: self.dedicated_to.clone() };
+            Scaffold { pools: vec![only], cluster: None }
+        };
+        let mut files = scaffold.files(folder)?;
+
+        let pools = scaffold
+            .pools
+            .iter()
+            .map(|it| format!("the pool `{}` with the nodes {}", it.name, it.nodes));
         let mut next = vec![format!(
-            "Review poolproof.toml, which has the pool `{pool}` with the nodes {nodes}."
+            "Review poolproof.toml, which has {}.",
+            Vec::from_iter(pools).join(", and ")
         )];
         if let Some(draft) = draft {
             files.add(folder.join("drafts/inventory.yaml"), draft.inventory);

@@ -21,6 +21,13 @@ pub(crate) enum Key {
         #[command(flatten)]
         output: Output,
     },
+    /// Make a token for one of the gate's callers, in a file that only you can read
+    Token {
+        /// Where it goes, such as keys/prometheus.token
+        file: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -37,35 +44,65 @@ struct Made {
     fingerprint: Digest,
 }
 
+#[derive(Serialize)]
+struct MadeToken {
+    file: String,
+    digest: Digest,
+}
+
 impl Key {
     pub(super) fn run(self) -> Outcome {
-        let Self::New { name, algorithm, output } = self;
-        let algorithm = match algorithm {
-            AlgorithmName::Ed25519 => Algorithm::Ed25519,
-            AlgorithmName::P256 => Algorithm::P256,
-            AlgorithmName::P384 => Algorithm::P384,
-        };
-        let stem = if name.extension().is_some_and(|ending| ending == "key" || ending == "pub") {
-            name.with_extension("")
-        } else {
-            name
-        };
-        if stem.is_dir() || stem.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            return Err(format!("{} is a folder: add a name for the key", stem.display()).into());
+        match self {
+            Self::New { name, algorithm, output } => key_pair(name, algorithm, &output),
+            Self::Token { file, output } => token(file, &output),
         }
-        let mut files = NewFiles::default();
-        let pair = KeyPair::generate(&stem, algorithm, &mut files)?;
-        files.create()?;
-        let made = Made {
-            private_key: pair.private_path.display().to_string(),
-            public_key: pair.public_path.display().to_string(),
-            fingerprint: pair.key.public_key().fingerprint(),
-        };
-        output.show(&made, |page| {
-            page.line(&format!("private key  {}", made.private_key))
-                .line(&format!("public key   {}", made.public_key))
-                .line(&format!("fingerprint  {}", made.fingerprint));
-        })?;
-        Ok(Answer::Yes)
     }
+}
+
+fn token(file: PathBuf, output: &Output) -> Outcome {
+    let secret = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
+    let token =
+        hex::encode(secret.map_err(|_| "the system gives no random numbers".to_owned())?.expose());
+    let made = MadeToken { file: file.display().to_string(), digest: Digest::of(token.as_bytes()) };
+    let mut files = NewFiles::default();
+    files.add_secret(file, token + "\n");
+    files.create()?;
+    output.show(&made, |page| {
+        page.line(&format!(
+            "The token is in {}. In the caller's [[callers]] entry, write:",
+            made.file
+        ));
+        page.line("").line(&format!("token = \"{}\"", made.digest));
+    })?;
+    Ok(Answer::Yes)
+}
+
+fn key_pair(name: PathBuf, algorithm: AlgorithmName, output: &Output) -> Outcome {
+    let algorithm = match algorithm {
+        AlgorithmName::Ed25519 => Algorithm::Ed25519,
+        AlgorithmName::P256 => Algorithm::P256,
+        AlgorithmName::P384 => Algorithm::P384,
+    };
+    let stem = if name.extension().is_some_and(|ending| ending == "key" || ending == "pub") {
+        name.with_extension("")
+    } else {
+        name
+    };
+    if stem.is_dir() || stem.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(format!("{} is a folder: add a name for the key", stem.display()).into());
+    }
+    let mut files = NewFiles::default();
+    let pair = KeyPair::generate(&stem, algorithm, &mut files)?;
+    files.create()?;
+    let made = Made {
+        private_key: pair.private_path.display().to_string(),
+        public_key: pair.public_path.display().to_string(),
+        fingerprint: pair.key.public_key().fingerprint(),
+    };
+    output.show(&made, |page| {
+        page.line(&format!("private key  {}", made.private_key))
+            .line(&format!("public key   {}", made.public_key))
+            .line(&format!("fingerprint  {}", made.fingerprint));
+    })?;
+    Ok(Answer::Yes)
 }

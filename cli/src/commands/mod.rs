@@ -10,7 +10,10 @@ mod init;
 mod key;
 mod policy;
 mod references;
+mod rollout;
+mod serve;
 mod sign;
+mod slurm;
 mod verify;
 
 use clap::Subcommand;
@@ -26,7 +29,7 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Start a site, and draft its inventory and baseline from nvidia-smi files
     Init(init::Init),
-    /// Manage signing keys
+    /// Make signing keys, and tokens for the gate
     #[command(subcommand)]
     Key(key::Key),
     /// Validate and sign statements written as YAML or JSON
@@ -40,6 +43,13 @@ pub(crate) enum Command {
     References(references::References),
     /// Say whether pools may host a class of work, and if not, what to fix
     Check(check::Check),
+    /// Run the gate: take evidence in, give verdicts, and admit pods and jobs
+    Serve(serve::Serve),
+    /// The hooks that run on Slurm's controller
+    #[command(subcommand)]
+    Slurm(slurm::Slurm),
+    /// List the running workloads that enforcing would refuse
+    Rollout(rollout::Rollout),
     /// Print Prometheus alert rules with the limits of the watch rules
     Alerts(alerts::Alerts),
     /// List the rules and kinds of evidence, explain a rule or a lint, or print a kind's template
@@ -63,6 +73,9 @@ impl Command {
             Self::Challenge(command) => command.run(),
             Self::References(command) => command.run(),
             Self::Check(command) => command.run(),
+            Self::Serve(command) => command.run(),
+            Self::Slurm(command) => command.run(),
+            Self::Rollout(command) => command.run(),
             Self::Alerts(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Policy(command) => command.run(),

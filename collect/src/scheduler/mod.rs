@@ -2,8 +2,8 @@
 
 mod document;
 mod image;
-mod kubernetes;
-mod slurm;
+pub(crate) mod kubernetes;
+pub(crate) mod slurm;
 #[cfg(test)]
 mod testing;
 mod workload;

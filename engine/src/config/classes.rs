@@ -67,11 +67,22 @@ impl Classes {
         Self(classes)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Class)> {
+        self.0.iter().map(|(name, class)| (name.as_str(), *class))
+    }
+
     /// The class that a name or alias means, or a message with the valid ones.
     pub fn resolve(&self, name: &str) -> Result<Class, String> {
         self.0.get(name).copied().ok_or_else(|| {
-            let hint = wording::suggest(name, self.0.keys().map(String::as_str));
-            format!("unknown class {}; {hint}", wording::quoted(name))
+            let names: Vec<&str> = self.0.keys().map(String::as_str).collect();
+            let near = wording::nearest(name, names.iter().copied());
+            let near =
+                near.map(|near| format!("did you mean `{near}`? Otherwise ")).unwrap_or_default();
+            format!(
+                "unknown class {}; {near}choose from {}",
+                wording::quoted(name),
+                names.join(", ")
+            )
         })
     }
 }

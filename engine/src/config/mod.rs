@@ -1,14 +1,17 @@
 //! `poolproof.toml`: the relying party's own truth about pools, signers and tenants.
 
 mod ages;
+mod callers;
 mod classes;
 mod floors;
+mod gate;
 mod limits;
 mod nodes;
 mod pools;
 mod publishers;
 mod reading;
 mod signers;
+mod slurm;
 mod system;
 mod tenants;
 
@@ -17,19 +20,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+pub use callers::{Caller, Right};
 pub use classes::{Class, Classes};
 pub(crate) use floors::Floors;
+pub use gate::{GateSettings, Mode};
 pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
 pub use nodes::NodeSet;
 pub use pools::{Fabric, GpuOrder, Level, Pool};
 pub(crate) use publishers::Publisher;
 pub use signers::Signer;
 pub(crate) use signers::Signers;
+pub use slurm::JobClass;
 pub(crate) use system::SystemWorkloads;
 pub use tenants::Tenants;
 
 use self::reading::{Reading, Text, TextMap};
-use crate::evidence::{Kind, Kinds, NodeName, PoolName};
+use crate::evidence::{Kind, Kinds, NodeName, PoolName, Workload};
 use crate::syntax::{Digest, Problem, Problems, SourceFile, wording};
 
 /// Gives the text of a key or certificate file that the configuration names.
@@ -43,6 +49,7 @@ pub struct Config {
     limit_specs: LimitSpecs,
     classes: Classes,
     tenants: Tenants,
+    gate: GateSettings,
     pub(crate) signers: Signers,
     pub(crate) publishers: Vec<Publisher>,
     pub(crate) system: SystemWorkloads,
@@ -82,6 +89,9 @@ struct Written {
     revoked: WrittenRevocations,
     system: system::WrittenSystem,
     floors: floors::WrittenFloors,
+    gate: gate::WrittenGate,
+    callers: Vec<callers::WrittenCaller>,
+    slurm: Vec<slurm::WrittenJobClass>,
 }
 
 #[derive(Default, Deserialize)]
@@ -116,12 +126,16 @@ impl Config {
             limits: limit_specs.apply(limit_specs.defaults(), &written.limits, &mut reading),
             limit_specs: &limit_specs,
             levels: &written.levels,
+            mode: written.gate.mode,
             relaxed,
         };
         let pools = pools::read(&written.pools, &site, &mut reading);
         let revoked_keys =
             written.revoked.keys.iter().filter_map(|key| reading.fingerprint(key)).collect();
+        let callers = callers::read(&written.callers, &pools, &mut reading);
+        let jobs = slurm::read(written.slurm, &classes, &mut reading);
         let config = Self {
+            gate: GateSettings::read(&written.gate, &pools, (callers, jobs), &mut reading),
             signers: Signers::read(&written.signers, &pools, &kinds, &mut reading),
             publishers: publishers::read(&written.publishers, &pools, &mut reading),
             tenants: Tenants::read(&written.tenants, &classes, &mut reading),
@@ -174,6 +188,11 @@ impl Config {
         &self.kinds
     }
 
+    /// For how long a document of a kind counts.
+    pub fn max_age(&self, kind: &Kind) -> Option<SignedDuration> {
+        self.max_ages.get(kind).copied()
+    }
+
     pub fn limit_specs(&self) -> &LimitSpecs {
         &self.limit_specs
     }
@@ -184,5 +203,22 @@ impl Config {
 
     pub fn tenants(&self) -> &Tenants {
         &self.tenants
+    }
+
+    pub fn gate(&self) -> &GateSettings {
+        &self.gate
+    }
+
+    /// Whether a workload is the site's own machinery.
+    pub fn is_system(&self, workload: &Workload) -> bool {
+        self.system.includes(workload)
+    }
+
+    /// The class that a workload or its tenant states. The site's own machinery is general.
+    pub fn class_of(&self, workload: &Workload) -> Result<Option<Class>, String> {
+        if self.is_system(workload) {
+            return Ok(Some(Class::General));
+        }
+        self.tenants.class_of(workload, &self.classes)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::reading::{Reading, Text, TextMap};
-use super::{Class, Limit, LimitSpecs, Limits, NodeSet, Relaxation};
+use super::{Class, Limit, LimitSpecs, Limits, Mode, NodeSet, Relaxation};
 use crate::evidence::{PoolName, Tenant};
 use crate::hardware::nvidia::Roots;
 
@@ -16,6 +16,8 @@ pub struct Pool {
     /// `None` for a shared pool.
     pub dedicated_to: Option<Tenant>,
     pub max_class: Class,
+    /// What the schedulers' hooks do about a deny.
+    pub mode: Mode,
     /// `None` when the site does not say. The pool is then taken to have one.
     pub fabric: Option<Fabric>,
     /// `None` when the site does not say.
@@ -81,6 +83,7 @@ pub(super) struct WrittenPool {
     nodes: Vec<Text>,
     dedicated_to: Option<Tenant>,
     max_class: Option<Class>,
+    mode: Option<Mode>,
     fabric: Option<Fabric>,
     gpu_order: Option<GpuOrder>,
     test_roots: Option<Text>,
@@ -95,6 +98,7 @@ pub(super) struct SiteWide<'a> {
     pub(super) limit_specs: &'a LimitSpecs,
     pub(super) limits: Limits,
     pub(super) levels: &'a TextMap<Level>,
+    pub(super) mode: Mode,
     pub(super) relaxed: Vec<Relaxation>,
 }
 
@@ -126,7 +130,12 @@ pub(super) fn read(
         let for_tests = pool.test_roots.iter().map(|path| {
             Relaxation::new("test_roots".to_owned(), path.get_ref(), "NVIDIA's roots alone")
         });
+        let mode = pool.mode.unwrap_or(site.mode);
+        let setting = if pool.mode.is_some() { "mode" } else { "gate.mode" };
+        let unenforced = (mode != Mode::Enforce)
+            .then(|| Relaxation::new(setting.to_owned(), mode, Mode::Enforce));
         let pool = Pool {
+            mode,
             name: name.clone(),
             nodes,
             dedicated_to: pool.dedicated_to.clone(),
@@ -139,6 +148,7 @@ pub(super) fn read(
                 .relaxations(&limits)
                 .chain(site.relaxed.clone())
                 .chain(for_tests)
+                .chain(unenforced)
                 .collect(),
             roots: roots.unwrap_or_default(),
             limits,

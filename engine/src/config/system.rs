@@ -6,7 +6,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::reading::{self, Reading, Text};
-use crate::evidence::{Scheduler, Workload};
+use crate::evidence::{Artifact, Scheduler, Workload};
 use crate::syntax::{Problems, SourceFile, wording};
 
 #[derive(Default, Deserialize)]
@@ -79,15 +79,15 @@ impl SystemWorkloads {
     pub(crate) fn includes(&self, workload: &Workload) -> bool {
         let account = workload.service_account.as_deref().unwrap_or("default");
         let matches = |pattern: &Pattern| {
-            let listed = |image: &str| {
+            let listed = |image: &Artifact| {
                 pattern
                     .images
                     .iter()
-                    .any(|glob| glob.matches(image) || glob.matches(repository(image)))
+                    .any(|glob| glob.matches(&image.name) || glob.matches(image.repository()))
             };
             pattern.namespace == workload.owner
                 && pattern.service_accounts.iter().any(|glob| glob.matches(account))
-                && workload.artifacts.iter().all(|artifact| listed(&artifact.name))
+                && workload.artifacts.iter().all(listed)
         };
         workload.scheduler == Scheduler::Kubernetes
             && !workload.artifacts.is_empty()
@@ -97,10 +97,4 @@ impl SystemWorkloads {
     pub(crate) fn includes_binary(&self, path: &str) -> bool {
         self.binaries.contains(path)
     }
-}
-
-/// An image reference without its tag and digest.
-fn repository(image: &str) -> &str {
-    let tagged = image.split_once('@').map_or(image, |(name, _)| name);
-    tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(tagged, |(name, _)| name)
 }

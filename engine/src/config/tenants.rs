@@ -62,18 +62,34 @@ impl Tenants {
         tenants
     }
 
-    /// The tenant of a workload. An owner that no entry lists is a tenant of its own.
+    /// The tenant of a workload.
     pub fn of(&self, workload: &Workload) -> Tenant {
-        let listed = self.owners.get(&(workload.scheduler, workload.owner.clone())).cloned();
-        let namesake =
-            || workload.owner.parse().ok().filter(|tenant| !self.closed.contains(tenant));
+        self.of_owner(workload.scheduler, &workload.owner)
+    }
+
+    /// The tenant of a namespace or account. One that no entry lists is a tenant of its own.
+    pub fn of_owner(&self, scheduler: Scheduler, owner: &str) -> Tenant {
+        let listed = self.owners.get(&(scheduler, owner.to_owned())).cloned();
+        let namesake = || owner.parse().ok().filter(|tenant| !self.closed.contains(tenant));
         listed.or_else(namesake).unwrap_or_else(|| {
-            let origin = match workload.scheduler {
+            let origin = match scheduler {
                 Scheduler::Kubernetes => "namespace",
                 Scheduler::Slurm => "account",
             };
-            Tenant::unlisted(origin, &workload.owner)
+            Tenant::unlisted(origin, owner)
         })
+    }
+
+    /// The namespaces or accounts of a tenant that has a name of the site's choosing.
+    pub fn owners_of<'a>(&'a self, tenant: &'a Tenant, scheduler: Scheduler) -> Vec<&'a str> {
+        let listed = self.owners.keys().map(|(_, owner)| owner.as_str());
+        let candidates: BTreeSet<&str> = listed.chain([tenant.as_str()]).collect();
+        candidates.into_iter().filter(|it| self.of_owner(scheduler, it) == *tenant).collect()
+    }
+
+    /// The class that all of a tenant's work has at least.
+    pub fn least_class(&self, tenant: &Tenant) -> Option<Class> {
+        self.least_class.get(tenant).copied().flatten()
     }
 
     /// The class that a workload or its tenant states, whichever is higher.
@@ -83,7 +99,7 @@ impl Tenants {
         classes: &Classes,
     ) -> Result<Option<Class>, String> {
         let own = workload.class.as_deref().map(|name| classes.resolve(name)).transpose()?;
-        Ok(own.max(self.least_class.get(&self.of(workload)).copied().flatten()))
+        Ok(own.max(self.least_class(&self.of(workload))))
     }
 
     /// The tenants that have an entry.

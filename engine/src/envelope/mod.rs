@@ -21,6 +21,6 @@ pub use dsse::Envelope;
 pub(crate) use dsse::decode_base64;
 pub(crate) use public_key::p256_signed_digest;
 pub use public_key::{PublicKey, Refusal};
-pub use signed::{Signed, split};
+pub use signed::{Signed, items, split};
 pub use signing_key::{Algorithm, SigningKey};
 pub use statement::{Statement, Subject};

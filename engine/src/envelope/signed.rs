@@ -91,29 +91,28 @@ impl Signed {
 /// It takes one value, JSON Lines, or indented values one after another. A broken value costs
 /// only itself, since a `{` in the first column always starts afresh.
 pub fn split(text: &str) -> Vec<(usize, &str)> {
-    let mut items = Vec::new();
-    let mut starts: Vec<usize> = text.match_indices("\n{").map(|(at, _)| at + 1).collect();
-    if !starts.is_empty() && serde_json::from_str::<IgnoredAny>(text).is_ok() {
-        starts.clear();
-    }
-    let (mut start, mut line) = (0, 1);
-    for end in starts.into_iter().chain([text.len()]) {
-        let mut rest = text.get(start..end).unwrap_or_default();
-        start = end;
-        while !rest.is_empty() {
-            let trimmed = rest.trim_start();
-            line +=
-                rest.get(..rest.len() - trimmed.len()).unwrap_or_default().matches('\n').count();
-            let length = first_object_length(trimmed).unwrap_or(trimmed.len());
-            let (item, after) = trimmed.split_at_checked(length).unwrap_or((trimmed, ""));
-            if !item.is_empty() {
-                items.push((line, item.trim_end()));
-            }
-            line += item.matches('\n').count();
-            rest = after;
+    items(text).collect()
+}
+
+/// Like [`split`], for a reader that may stop early.
+pub fn items(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let is_one = text.contains("\n{") && serde_json::from_str::<IgnoredAny>(text).is_ok();
+    let starts = text.match_indices("\n{").map(|(at, _)| at + 1).take_while(move |_| !is_one);
+    let mut ends = starts.chain([text.len()]);
+    let (mut start, mut line, mut rest) = (0, 1, "");
+    std::iter::from_fn(move || {
+        while rest.trim_start().is_empty() {
+            line += rest.matches('\n').count();
+            let end = ends.next()?;
+            (rest, start) = (text.get(start..end)?, end);
         }
-    }
-    items
+        let trimmed = rest.trim_start();
+        let first = line + rest.get(..rest.len() - trimmed.len())?.matches('\n').count();
+        let length = first_object_length(trimmed).unwrap_or(trimmed.len());
+        let (item, after) = trimmed.split_at_checked(length).unwrap_or((trimmed, ""));
+        (line, rest) = (first + item.matches('\n').count(), after);
+        Some((first, item.trim_end()))
+    })
 }
 
 fn first_object_length(text: &str) -> Option<usize> {

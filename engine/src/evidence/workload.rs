@@ -54,6 +54,17 @@ pub struct Artifact {
     pub running_digest: Option<Digest>,
 }
 
+impl Artifact {
+    /// An image's name without its tag and digest.
+    pub fn repository(&self) -> &str {
+        let tagged = self.name.split_once('@').map_or(self.name.as_str(), |(name, _)| name);
+        tagged
+            .rsplit_once(':')
+            .filter(|(_, tag)| !tag.contains('/'))
+            .map_or(tagged, |(name, _)| name)
+    }
+}
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -158,6 +169,12 @@ pub struct Occupant {
 pub struct Share {
     pub gpu: GpuId,
     pub memory_mib: Option<u64>,
+}
+
+impl Occupancy {
+    pub(crate) fn shows(&self, id: &WorkloadId) -> bool {
+        self.occupants.iter().any(|occupant| occupant.id == *id)
+    }
 }
 
 impl Body for Occupancy {

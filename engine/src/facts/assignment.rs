@@ -90,7 +90,7 @@ fn strangers(q: &Inquiry<'_>) -> Option<usize> {
             let granted =
                 holdings.iter().any(|held| held.occupant.id == *id && held.slot.covers(slot));
             match occupancy.occupants.iter().find(|occupant| occupant.id == *id) {
-                None if occupancy.partial => {}
+                None if occupancy.partial || holdings::outlasted_listing(q, id) => {}
                 None => {
                     found.push(format!("{what} belongs to {id}, which the scheduler does not show"))
                 }

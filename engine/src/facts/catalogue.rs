@@ -201,13 +201,23 @@ impl Catalogue {
         self.iter().find(|spec| &*spec.name == name)
     }
 
-    /// Derives the facts of the given holders.
-    pub(crate) fn derive(&self, holders: &[Holder], situation: &Situation<'_>) -> Facts {
+    /// Derives the facts of the given holders. What is the same for every asker is taken from
+    /// `known`, which must be of the same place and documents.
+    pub(crate) fn derive(
+        &self,
+        holders: &[Holder],
+        situation: &Situation<'_>,
+        known: Option<&Facts>,
+    ) -> Facts {
         let wanted = self.iter().filter(|spec| holders.contains(&spec.holder));
         let facts = wanted.map(|spec| {
-            let inquiry = Inquiry::new(situation, &spec.reads);
-            let value = (spec.derive)(&inquiry);
-            (spec.name.clone(), inquiry.conclude(value))
+            let known = known.and_then(|facts| facts.get(&spec.name));
+            let fact = known.filter(|fact| !fact.is_relative).cloned().unwrap_or_else(|| {
+                let inquiry = Inquiry::new(situation, &spec.reads);
+                let value = (spec.derive)(&inquiry);
+                inquiry.conclude(value).into()
+            });
+            (spec.name.clone(), fact)
         });
         facts.collect()
     }

@@ -1,5 +1,7 @@
 //! Whether each GPU was cleared since another tenant last used it.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::holdings::{self, Slot, tenant_of};
@@ -7,7 +9,9 @@ use super::inquiry::Inquiry;
 use super::past::Records;
 use super::{FactSpec, hardware};
 use crate::config::Class;
-use crate::evidence::{Body, Clearing, ClearingMethod, ClearingRecord, Gpu, Occupant, Tenant};
+use crate::evidence::{
+    Body, Clearing, ClearingMethod, ClearingRecord, Devices, Gpu, Occupant, Tenant,
+};
 
 pub(super) fn facts() -> Vec<FactSpec> {
     let reads = [&holdings::READS[..], &[Clearing::KIND]].concat();
@@ -125,8 +129,7 @@ fn witnessed_uses<'a>(q: &Inquiry<'a>, gpus: &[Gpu]) -> Vec<Use<'a>> {
     for pair in records.occupancy.documents.windows(2) {
         let [(document, view), (_, next)] = pair else { continue };
         let until = document.observed_at();
-        let gone =
-            |occupant: &Occupant| !next.occupants.iter().any(|other| other.id == occupant.id);
+        let gone = |occupant: &Occupant| !next.shows(&occupant.id);
         if !view.occupants.iter().any(gone) {
             continue;
         }
@@ -151,6 +154,15 @@ fn witnessed_uses<'a>(q: &Inquiry<'a>, gpus: &[Gpu]) -> Vec<Use<'a>> {
         }
     }
     uses
+}
+
+/// The last time at which each tenant was seen on each device, as far as it has left it.
+pub(super) fn last_uses(q: &Inquiry<'_>) -> Vec<Timestamp> {
+    let gpus = q.history::<Devices>().pop().map_or(&[][..], |(_, devices)| &devices.gpus);
+    let uses = witnessed_uses(q, gpus).into_iter();
+    let last: BTreeMap<_, _> =
+        uses.map(|it| ((it.slot, it.tenant, it.sensitive), it.until)).collect();
+    last.into_values().collect()
 }
 
 /// On a dedicated pool every hand-over is to its owner, so it does not matter who holds what.

@@ -8,7 +8,7 @@ use super::placement::{Layout, Unplaced};
 use crate::config::{Class, Config};
 use crate::evidence::{
     Body, Device, Devices, Gpu, GpuId, Grant, Grants, Kind, Listing, Occupancy, Occupant,
-    Scheduler, Sharing, Tenant,
+    Processes, Scheduler, Sharing, Tenant, WorkloadId,
 };
 
 /// The kinds that [`current`] may need.
@@ -93,6 +93,24 @@ pub(super) fn occupancy<'a>(q: &Inquiry<'a>) -> Option<&'a Occupancy> {
     Some(occupancy)
 }
 
+/// Whether the scheduler still showed a workload when the processes were listed. A scheduler
+/// that is watched shows its end at once, and the node's own records follow in their next round.
+pub(super) fn outlasted_listing(q: &Inquiry<'_>, id: &WorkloadId) -> bool {
+    let Some((_, listed_at)) = q.need_dated::<Processes>() else { return false };
+    let views = q.history::<Occupancy>().into_iter().rev();
+    let mut since = views.take_while(|(document, _)| document.observed_at() >= listed_at);
+    since.any(|(_, view)| view.shows(id))
+}
+
+/// Whether a workload came after the grants were listed, so that they cannot show it.
+fn is_newcomer(q: &Inquiry<'_>, id: &WorkloadId) -> bool {
+    let Some((_, listed_at)) = q.need_dated::<Grants>() else { return false };
+    let mut views = q.history::<Occupancy>().into_iter().rev();
+    views.find(|(document, _)| document.observed_at() <= listed_at).is_some_and(|(then, view)| {
+        then.expires_at() >= listed_at && !view.partial && !view.shows(id)
+    })
+}
+
 /// Who holds what now. `None` unless every grant could be placed on a device.
 pub(super) fn current<'a>(q: &Inquiry<'a>) -> Option<Vec<Holding<'a>>> {
     let (devices, occupancy, grants) = (hardware::devices(q), occupancy(q), q.need::<Grants>());
@@ -118,6 +136,10 @@ pub(super) fn current<'a>(q: &Inquiry<'a>) -> Option<Vec<Holding<'a>>> {
     let mut complete = true;
     for occupant in &occupancy.occupants {
         let placed = layout.granted_to(occupant);
+        let is_granted = || grants.grants.iter().any(|grant| grant.workload == occupant.id);
+        if placed.is_err() && !is_granted() && is_newcomer(q, &occupant.id) {
+            continue;
+        }
         complete &= placed.is_ok();
         match placed {
             Ok(held) => holdings.extend(held),

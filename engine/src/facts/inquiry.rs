@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Asker, Fact, Gap, PoolView, Situation, Value};
+use super::{Asker, Fact, Gap, PoolView, Situation, Value, retention};
 use crate::config::{Config, Pool};
 use crate::evidence::{
-    Basis, Body, EnrolledNode, Inventory, Kind, NodeName, Registered, Scope, Tenant,
+    Basis, Body, EnrolledNode, Inventory, Kind, NodeName, Occupant, Registered, Scope, Tenant,
 };
 use crate::verify::{Cause, Documents, EvidenceSet, Lapse, Verified};
 
@@ -55,12 +55,19 @@ impl<'a> Inquiry<'a> {
     }
 
     pub(super) fn node(&self) -> Option<&'a NodeName> {
-        self.situation.node.as_ref().map(|(node, _)| *node)
+        self.situation.node()
     }
 
     /// The tenant whom "other" is measured from. On a dedicated pool that is always its owner.
     pub(super) fn tenant(&self) -> Option<&'a Tenant> {
+        self.fact.borrow_mut().is_relative = true;
         self.pool.dedicated_to.as_ref().or(self.asker.tenant)
+    }
+
+    /// Workloads that were let onto the node, and that its occupancy does not show yet.
+    pub(super) fn arriving(&self) -> &'a [Occupant] {
+        self.fact.borrow_mut().is_relative = true;
+        self.asker.arriving
     }
 
     fn documents(&self, kind: &Kind) -> Option<&'a Documents<'a>> {
@@ -109,15 +116,16 @@ impl<'a> Inquiry<'a> {
 
     /// Every usable document of a kind, expired or not, oldest first.
     pub(super) fn history<T: Registered>(&self) -> Vec<(&'a Verified, &'a T)> {
+        debug_assert!(retention::keeps_past(&T::KIND), "the past of `{}` is pruned", T::KIND);
         let all = self.documents(&T::KIND).map(|all| all.history(&T::KIND)).unwrap_or_default();
-        all.iter().filter_map(|document| Some((document, document.body()?))).collect()
+        all.iter().filter_map(|document| Some((&**document, document.body()?))).collect()
     }
 
     /// This node's entry in the inventory.
     pub(super) fn enrolment(&self) -> Option<&'a EnrolledNode> {
         self.need::<Inventory>()?;
-        let entry = self.node().and_then(|node| self.situation.view.enrolled.get(node));
-        self.stated::<Inventory, _>(entry.copied(), || "it does not list the node".to_owned())
+        let entry = self.node().and_then(|node| self.situation.view.enrolment_of(node));
+        self.stated::<Inventory, _>(entry, || "it does not list the node".to_owned())
     }
 
     pub(super) fn rest_on(&self, document: &Verified) {

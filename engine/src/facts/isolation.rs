@@ -136,7 +136,7 @@ fn time_sliced_vgpus(q: &Inquiry<'_>) -> Option<usize> {
 }
 
 fn tenants(q: &Inquiry<'_>) -> Option<usize> {
-    let present =
-        holdings::occupants(q).iter().filter_map(|occupant| tenant_of(q.config, occupant));
+    let all = holdings::occupants(q).iter().chain(q.arriving());
+    let present = all.filter_map(|occupant| tenant_of(q.config, occupant));
     Some(present.chain(q.tenant().cloned()).collect::<BTreeSet<_>>().len())
 }

@@ -103,7 +103,7 @@ fn stale_holders(q: &Inquiry<'_>) -> Option<usize> {
             let Some(occupant) = occupancy.occupants.iter().find(|occupant| occupant.id == *id)
             else {
                 found.extend(
-                    (!occupancy.partial)
+                    (!occupancy.partial && !holdings::outlasted_listing(q, id))
                         .then(|| format!("{what} belongs to {id}, which has ended")),
                 );
                 continue;

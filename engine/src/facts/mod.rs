@@ -20,6 +20,7 @@ mod memory;
 mod past;
 mod placement;
 mod request;
+mod retention;
 mod runtime;
 mod situation;
 mod solo;
@@ -34,6 +35,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use catalogue::{Catalogue, FactSpec, Holder};
+pub(crate) use retention::spent;
 pub(crate) use situation::{Asker, PoolView, Situation};
 pub use value::{Shape, Value};
 
@@ -44,7 +46,7 @@ use crate::verify::{Cause, Lapse};
 /// A fact's name as rules spell it, less `resource.` or `context.`: `driver.debug_open`.
 pub type FactName = Arc<str>;
 
-pub(crate) type Facts = BTreeMap<FactName, Fact>;
+pub(crate) type Facts = BTreeMap<FactName, Arc<Fact>>;
 
 /// One measurement, with what it rests on.
 #[derive(Clone, Debug, Default)]
@@ -63,6 +65,8 @@ pub(crate) struct Fact {
     pub(crate) caveats: BTreeSet<String>,
     /// When the incident that it counts was last seen.
     pub(crate) incident_at: Option<Timestamp>,
+    /// Whether it would be different for another tenant, or with other workloads arriving.
+    is_relative: bool,
 }
 
 /// Evidence that a fact needs and does not have.

@@ -1,12 +1,11 @@
 //! What facts are derived about: who asks, which pool or node, and when.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 
 use crate::config::{Class, Config, Pool};
 use crate::evidence::{
-    Body, EnrolledNode, NodeName, Occupancy, Owners, Processes, Tenant, Workload,
+    Body, EnrolledNode, Inventory, NodeName, Occupancy, Occupant, Owners, Processes, Tenant,
+    Workload,
 };
 use crate::verify::{Documents, EvidenceSet, Verified};
 
@@ -17,6 +16,7 @@ pub(crate) struct Asker<'a> {
     /// With `None`, every tenant that is there counts as another.
     pub(crate) tenant: Option<&'a Tenant>,
     pub(crate) workload: Option<&'a Workload>,
+    pub(crate) arriving: &'a [Occupant],
 }
 
 /// One pool at one moment.
@@ -26,8 +26,7 @@ pub(crate) struct PoolView<'a> {
     pub(crate) evidence: &'a EvidenceSet,
     pub(crate) at: Timestamp,
     pub(crate) documents: Documents<'a>,
-    /// The current inventory by name. Empty if there is none.
-    pub(crate) enrolled: BTreeMap<&'a NodeName, &'a EnrolledNode>,
+    pub(crate) inventory: Option<&'a Verified>,
 }
 
 impl<'a> PoolView<'a> {
@@ -38,9 +37,16 @@ impl<'a> PoolView<'a> {
         at: Timestamp,
     ) -> Self {
         let documents = evidence.about(&pool.name, None, at);
-        let enrolled =
-            evidence.enrolled(&pool.name, at).iter().map(|node| (&node.name, node)).collect();
-        Self { config, pool, evidence, at, documents, enrolled }
+        let inventory = documents.newest(&Inventory::KIND).ok();
+        Self { config, pool, evidence, at, documents, inventory }
+    }
+
+    pub(crate) fn enrolled(&self) -> impl Iterator<Item = &'a NodeName> {
+        self.inventory.into_iter().flat_map(Verified::roll)
+    }
+
+    pub(crate) fn enrolment_of(&self, node: &NodeName) -> Option<&'a EnrolledNode> {
+        self.inventory?.enrolment_of(node)
     }
 
     /// The system workloads on a node: pods by service account, and programs that hold a GPU.
@@ -77,8 +83,8 @@ impl<'a> PoolView<'a> {
 
 /// What facts are being derived about.
 pub(crate) struct Situation<'a> {
-    pub(super) view: &'a PoolView<'a>,
-    pub(super) asker: Asker<'a>,
+    pub(crate) view: &'a PoolView<'a>,
+    pub(crate) asker: Asker<'a>,
     pub(super) node: Option<(&'a NodeName, Documents<'a>)>,
 }
 
@@ -90,5 +96,14 @@ impl<'a> Situation<'a> {
     ) -> Self {
         let documents = |node| view.evidence.about(&view.pool.name, Some(node), view.at);
         Self { view, asker, node: node.map(|node| (node, documents(node))) }
+    }
+
+    pub(crate) fn node(&self) -> Option<&'a NodeName> {
+        self.node.as_ref().map(|(node, _)| *node)
+    }
+
+    /// The documents of the node, or else of the pool.
+    pub(crate) fn documents(&self) -> &Documents<'a> {
+        self.node.as_ref().map_or(&self.view.documents, |(_, documents)| documents)
     }
 }

@@ -29,8 +29,8 @@ pub(super) fn facts() -> Vec<FactSpec> {
 }
 
 fn others<'a>(q: &Inquiry<'a>) -> Vec<(&'a Occupant, Tenant)> {
-    let tenants =
-        occupants(q).iter().filter_map(|occupant| Some((occupant, tenant_of(q.config, occupant)?)));
+    let all = occupants(q).iter().chain(q.arriving());
+    let tenants = all.filter_map(|occupant| Some((occupant, tenant_of(q.config, occupant)?)));
     tenants.filter(|(_, tenant)| Some(tenant) != q.tenant()).collect()
 }
 

@@ -77,7 +77,7 @@ impl Shape {
         }
     }
 
-    pub(super) fn admits(self, value: &Value) -> bool {
+    pub(crate) fn admits(self, value: &Value) -> bool {
         match (self, value) {
             // An empty list is read as words, since nothing in it says otherwise.
             (Self::Numbers, Value::Words(words)) => words.is_empty(),

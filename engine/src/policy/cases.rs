@@ -6,9 +6,8 @@ use std::fmt;
 use serde::Deserialize;
 
 use super::schema::LIMIT_PREFIX;
-use super::{Inputs, Outcome, Rules, Sources, Term};
+use super::{Actions, Observed, Outcome, Rules, Sources, Term};
 use crate::config::Class;
-use crate::evidence::Scope;
 use crate::facts::{FactName, Value};
 use crate::syntax::wording::{self, quoted};
 use crate::syntax::{Problems, SourceFile, yaml};
@@ -122,14 +121,15 @@ impl<'a> Bench<'a> {
         if let Some(id) = case.expect.keys().find(|id| self.rules.get(id).is_none()) {
             return Err(format!("unknown rule {}; {}", quoted(id), self.rules.suggest(id)));
         }
-        let mut inputs = self.inputs(case)?;
+        let values = self.values(case)?;
+        let observe = |name: &str| Observed { value: values.get(name).cloned(), partial: false };
+        let asked = Actions { host: true, run: case.names_workload() };
         let mut results = BTreeMap::new();
-        for scope in [Scope::Pool, Scope::Node] {
-            inputs.scope = scope;
-            let judged = self.rules.judge(&inputs)?.into_iter();
-            results.extend(judged.map(|(rule, judged)| {
-                (rule.id.clone(), RuleResult { outcome: judged.outcome, terms: judged.terms })
-            }));
+        for rule in self.rules.iter() {
+            let judged = self.rules.judge(rule, asked, &case.pool, &observe)?;
+            let (outcome, terms) = judged
+                .map_or((Outcome::NotApplicable, Vec::new()), |it| (it.outcome, it.terms.clone()));
+            results.insert(rule.id.clone(), RuleResult { outcome, terms });
         }
         Ok(results)
     }
@@ -147,13 +147,14 @@ impl<'a> Bench<'a> {
         .collect()
     }
 
-    fn inputs(&self, case: &Case) -> Result<Inputs, String> {
+    fn values(&self, case: &Case) -> Result<BTreeMap<FactName, Value>, String> {
         let vocabulary = self.rules.vocabulary();
-        let has_workload = case.names_workload();
-        let mut inputs =
-            Inputs::new(Scope::Pool, &case.pool, has_workload, &vocabulary.limits.defaults());
+        let limits = vocabulary.limits.iter();
+        let mut values: BTreeMap<FactName, Value> = limits
+            .map(|(name, spec)| (format!("{LIMIT_PREFIX}{name}").into(), spec.default.into()))
+            .collect();
         for (name, assumed) in &case.assumes {
-            match inputs.values.get(name.as_str()) {
+            match values.get(name.as_str()) {
                 Some(default) if default == assumed => {}
                 Some(default) => {
                     return Err(format!(
@@ -168,36 +169,36 @@ impl<'a> Bench<'a> {
             ("principal.restricted", Value::Flag(case.class == Class::Restricted)),
             ("principal.level", Value::Number(case.class as i64)),
         ];
-        inputs.values.extend(class.map(|(name, value)| (FactName::from(name), value)));
+        values.extend(class.map(|(name, value)| (FactName::from(name), value)));
 
         for (name, value) in self.healthy.iter().chain(&case.given) {
-            let fits = match (vocabulary.facts.get(name), inputs.values.get(name.as_str())) {
+            let fits = match (vocabulary.facts.get(name), values.get(name.as_str())) {
                 (Some(spec), _) => spec.admits(value),
                 (None, Some(limit)) if name.starts_with(LIMIT_PREFIX) => {
                     std::mem::discriminant(limit) == std::mem::discriminant(value)
                 }
-                (None, _) => return Err(self.unknown(name, &inputs)),
+                (None, _) => return Err(self.unknown(name, &values)),
             };
             if !fits {
                 return Err(format!("`{name}` cannot be {value}"));
             }
-            inputs.values.insert(name.as_str().into(), value.clone());
+            values.insert(name.as_str().into(), value.clone());
         }
         for name in &case.without {
             let within = |fact: &str| fact == name || fact.split('.').next() == Some(name);
             let optional = vocabulary.facts.iter().filter(|spec| spec.optional);
             let removed: Vec<_> = optional.filter(|spec| within(&spec.name)).collect();
             if removed.is_empty() {
-                return Err(self.unknown(name, &inputs));
+                return Err(self.unknown(name, &values));
             }
-            inputs.values.retain(|fact, _| !removed.iter().any(|spec| spec.name == *fact));
+            values.retain(|fact, _| !removed.iter().any(|spec| spec.name == *fact));
         }
-        Ok(inputs)
+        Ok(values)
     }
 
-    fn unknown(&self, name: &str, inputs: &Inputs) -> String {
+    fn unknown(&self, name: &str, values: &BTreeMap<FactName, Value>) -> String {
         let facts = self.rules.vocabulary().facts.iter().map(|spec| &*spec.name);
-        match wording::nearest(name, facts.chain(inputs.values.keys().map(|known| &**known))) {
+        match wording::nearest(name, facts.chain(values.keys().map(|known| &**known))) {
             Some(near) if near == name => {
                 format!("`{name}` does not rest on evidence, so it cannot be lacking")
             }

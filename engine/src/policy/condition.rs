@@ -37,6 +37,18 @@ pub(super) enum Condition {
     },
 }
 
+impl Condition {
+    /// Every fact whose presence it asks about.
+    pub(super) fn looks_for(&self) -> Vec<&FactName> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::looks_for).collect(),
+            Self::If { then, otherwise, .. } => [then.looks_for(), otherwise.looks_for()].concat(),
+            Self::Present(facts) => facts.iter().collect(),
+            Self::Test { .. } => Vec::new(),
+        }
+    }
+}
+
 /// Why a rule is refused.
 pub(super) struct Flaw {
     pub(super) defect: Defect,

@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cedar_policy::{Context, Entities, Entity, EntityId, EntityUid, Request, RestrictedExpression};
 
+use super::judge::{Action, Inputs};
 use super::schema::{self, LIMIT_PREFIX};
-use super::{Inputs, Rules};
+use super::{Rule, Rules};
 use crate::evidence::Scope;
-use crate::facts::{Holder, Shape, Value};
+use crate::facts::{FactName, Holder, Shape, Value};
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+type Values = BTreeMap<FactName, Value>;
 type Attributes = HashMap<String, RestrictedExpression>;
 
-/// One pool or node as Cedar sees it, checked against the schema.
+/// One pool or node as Cedar sees it, with only what one rule asks about.
 pub(super) struct World {
     pub(super) entities: Entities,
-    pub(super) host: Request,
-    /// Only for a node, and only if a workload was given.
-    pub(super) run: Option<Request>,
+    pub(super) request: Request,
 }
 
 fn uid(kind: &str, id: &str) -> Fallible<EntityUid> {
@@ -39,59 +39,50 @@ fn expression(value: &Value) -> RestrictedExpression {
 }
 
 impl Rules {
-    pub(super) fn world(&self, inputs: &Inputs) -> Fallible<World> {
+    pub(super) fn world(&self, rule: &Rule, inputs: &Inputs, values: &Values) -> Fallible<World> {
         let (work, pool) = (uid("Work", "work")?, uid("Pool", &inputs.pool)?);
-        let (resource, holder, parents) = match inputs.scope {
+        let (resource, holder, parents) = match rule.scope {
             Scope::Pool => (pool, Holder::Pool, HashSet::new()),
             Scope::Node => (uid("Node", "node")?, Holder::Node, HashSet::from([pool])),
         };
+        let attributes = |holders| self.attributes(values, holders);
         let entities = [
-            Entity::new(
-                work.clone(),
-                self.attributes(inputs, &[Holder::Principal])?,
-                HashSet::new(),
-            )?,
-            Entity::new(
-                resource.clone(),
-                self.attributes(inputs, &[Holder::Setting, holder])?,
-                parents,
-            )?,
+            Entity::new(work.clone(), attributes(&[Holder::Principal])?, HashSet::new())?,
+            Entity::new(resource.clone(), attributes(&[Holder::Setting, holder])?, parents)?,
         ];
-        let limits = inputs.values.iter().filter_map(|(name, value)| {
+        let limits = values.iter().filter_map(|(name, value)| {
             Some((name.strip_prefix(LIMIT_PREFIX)?.to_owned(), expression(value)))
         });
-        let limits = ("limits".to_owned(), RestrictedExpression::new_record(limits)?);
-        let request = |action, context: Vec<_>| -> Fallible<Request> {
-            let context = Context::from_pairs(context)?;
-            Ok(Request::new(
-                work.clone(),
-                uid("Action", action)?,
-                resource.clone(),
-                context,
-                Some(&self.schema),
-            )?)
+        let mut context = vec![("limits".to_owned(), RestrictedExpression::new_record(limits)?)];
+        let action = match inputs.action {
+            Action::Host => "host",
+            Action::Run => {
+                let workload = self.attributes(values, &[Holder::Workload])?;
+                context.push(("workload".to_owned(), RestrictedExpression::new_record(workload)?));
+                "run"
+            }
         };
-        let run = (inputs.has_workload && inputs.scope == Scope::Node).then(|| {
-            let workload =
-                RestrictedExpression::new_record(self.attributes(inputs, &[Holder::Workload])?)?;
-            request("run", vec![limits.clone(), ("workload".to_owned(), workload)])
-        });
+        let (action, context) = (uid("Action", action)?, Context::from_pairs(context)?);
         Ok(World {
-            run: run.transpose()?,
-            host: request("host", vec![limits])?,
-            entities: Entities::from_entities(entities, Some(&self.schema))?,
+            request: Request::new(work, action, resource, context, None)?,
+            entities: Entities::from_entities(entities, None)?,
         })
     }
 
-    fn attributes(&self, inputs: &Inputs, holders: &[Holder]) -> Fallible<Attributes> {
+    fn attributes(&self, values: &Values, holders: &[Holder]) -> Fallible<Attributes> {
         let mut groups = BTreeMap::<Option<&str>, Attributes>::new();
-        for spec in self.vocabulary.facts.iter().filter(|spec| holders.contains(&spec.holder)) {
-            let value = match (spec.shape, inputs.values.get(&spec.name)) {
-                (_, None) => continue,
-                (Shape::Tenant, Some(Value::Text(name))) => {
+        for (name, value) in values {
+            let spec = self.vocabulary.facts.get(name);
+            let Some(spec) = spec.filter(|spec| holders.contains(&spec.holder)) else { continue };
+            let value = match (spec.shape, value) {
+                // To Cedar, values of two types are simply unequal, and that could pass a rule.
+                (shape, value) if !shape.admits(value) => {
+                    return Err(format!("the fact `{name}` cannot be {value}").into());
+                }
+                (Shape::Tenant, Value::Text(name)) => {
                     RestrictedExpression::new_entity_uid(uid("Tenant", name)?)
                 }
-                (_, Some(value)) => expression(value),
+                (_, value) => expression(value),
             };
             let (group, attribute) = schema::place_of(spec);
             groups.entry(group).or_default().insert(attribute.to_owned(), value);

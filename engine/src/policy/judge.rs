@@ -1,16 +1,16 @@
 //! Asking Cedar, and then finding out why it answered so.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::sync::Arc;
 
-use cedar_policy::{Authorizer, Decision, Entities, EvalResult, Expression, Request};
+use cedar_policy::{Authorizer, Decision, EvalResult, Expression};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
-use super::schema::LIMIT_PREFIX;
-use super::{Rule, Rules, Term};
-use crate::config::Limits;
-use crate::evidence::Scope;
+use super::entities::World;
+use super::{Actions, Rule, Rules, Term};
 use crate::facts::{FactName, Value};
 
 /// How one rule came out, best first.
@@ -42,31 +42,35 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// All that Cedar is told. Nodes with equal inputs share one evaluation.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Inputs {
-    pub(crate) scope: Scope,
-    pub(crate) pool: String,
-    pub(crate) has_workload: bool,
-    pub(crate) values: BTreeMap<FactName, Value>,
-    /// Facts that were derived from only a part of their evidence.
-    pub(crate) partial: BTreeSet<FactName>,
+/// What is known of one fact or limit.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Observed {
+    pub(crate) value: Option<Value>,
+    /// Whether it was derived from only a part of its evidence.
+    pub(crate) partial: bool,
 }
 
-impl Inputs {
-    pub(crate) fn new(scope: Scope, pool: &str, has_workload: bool, limits: &Limits) -> Self {
-        let values = limits
-            .iter()
-            .map(|(name, limit)| (format!("{LIMIT_PREFIX}{name}").into(), limit.into()));
-        Self {
-            scope,
-            pool: pool.to_owned(),
-            has_workload,
-            values: values.collect(),
-            partial: BTreeSet::new(),
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Action {
+    Host,
+    Run,
 }
+
+/// All that Cedar is told about one rule.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Inputs {
+    pub(super) action: Action,
+    pub(super) pool: String,
+    /// In the order of [`Rule::inputs`].
+    pub(super) observed: Vec<Observed>,
+}
+
+/// How a rule has come out before. Nodes and workloads with equal inputs share one evaluation.
+#[derive(Debug, Default)]
+pub(super) struct Precedents(RwLock<HashMap<Inputs, Arc<Judgement>>>);
+
+/// A workload chooses some inputs, and must not be able to fill the memory with them.
+const MOST_PRECEDENTS: usize = 16_384;
 
 /// One rule's outcome, and the parts of it that decided.
 #[derive(Clone, Debug)]
@@ -80,7 +84,7 @@ pub(crate) struct Judgement {
 }
 
 impl Judgement {
-    fn bare(outcome: Outcome) -> Self {
+    pub(crate) fn bare(outcome: Outcome) -> Self {
         Self { outcome, terms: Vec::new(), consulted: BTreeSet::new(), failed: BTreeSet::new() }
     }
 
@@ -95,74 +99,76 @@ impl Judgement {
 }
 
 impl Rules {
-    /// Judges each rule of the inputs' scope. An error means deny, whatever Cedar decided.
-    pub(crate) fn judge(&self, inputs: &Inputs) -> Result<Vec<(&Rule, Judgement)>, String> {
-        let world = self.world(inputs).map_err(|error| error.to_string())?;
-        let host = Asking::new(self, inputs, &world.host, &world.entities)?;
-        let run = world
-            .run
-            .as_ref()
-            .map(|request| Asking::new(self, inputs, request, &world.entities))
-            .transpose()?;
-        let judged = self.iter().filter(|rule| rule.scope == inputs.scope).map(|rule| {
-            let askings = [
-                Some(&host).filter(|_| rule.actions.host),
-                run.as_ref().filter(|_| rule.actions.run),
-            ];
-            let judgements = askings
-                .into_iter()
-                .flatten()
-                .map(|asking| asking.rule(rule))
-                .collect::<Result<Vec<_>, _>>()?;
-            let worst = judgements.into_iter().max_by_key(|judgement| judgement.outcome);
-            Ok((rule, worst.unwrap_or(Judgement::bare(Outcome::NotApplicable))))
-        });
-        let judged: Vec<(&Rule, Judgement)> = judged.collect::<Result<_, String>>()?;
+    /// The worst outcome of a rule in the questions that are `asked`, or `None` if it is part of
+    /// none of them. An error means deny, whatever Cedar decided.
+    pub(crate) fn judge(
+        &self,
+        rule: &Rule,
+        asked: Actions,
+        pool: &str,
+        observe: &dyn Fn(&str) -> Observed,
+    ) -> Result<Option<Arc<Judgement>>, String> {
+        let actions = [
+            (Action::Host, asked.host && rule.actions.host),
+            (Action::Run, asked.run && rule.actions.run),
+        ];
+        let mut worst: Option<Arc<Judgement>> = None;
+        for (action, _) in actions.into_iter().filter(|(_, is_asked)| *is_asked) {
+            let observed = rule.inputs.iter().map(|name| observe(name)).collect();
+            let judgement =
+                self.recall(rule, Inputs { action, pool: pool.to_owned(), observed })?;
+            worst = worst.into_iter().chain([judgement]).max_by_key(|it| it.outcome);
+        }
+        Ok(worst)
+    }
+
+    fn recall(&self, rule: &Rule, inputs: Inputs) -> Result<Arc<Judgement>, String> {
+        if let Some(known) = rule.precedents.0.read().get(&inputs) {
+            return Ok(Arc::clone(known));
+        }
+        let judgement = Arc::new(self.evaluate(rule, &inputs)?);
+        let mut precedents = rule.precedents.0.write();
+        if precedents.len() >= MOST_PRECEDENTS {
+            precedents.clear();
+        }
+        precedents.insert(inputs, Arc::clone(&judgement));
+        Ok(judgement)
+    }
+
+    fn evaluate(&self, rule: &Rule, inputs: &Inputs) -> Result<Judgement, String> {
+        let named = || rule.inputs.iter().zip(&inputs.observed);
+        let values = named().filter_map(|(name, it)| Some((name.clone(), it.value.clone()?)));
+        let values = values.collect();
+        let world = self.world(rule, inputs, &values).map_err(|error| error.to_string())?;
+        let response = Authorizer::new().is_authorized(&world.request, &rule.set, &world.entities);
+        if let Some(error) = response.diagnostics().errors().next() {
+            return Err(error.to_string());
+        }
+        let partial = named().filter(|(_, it)| it.partial).map(|(name, _)| name).collect();
+        let judgement = Asking { rules: self, values, partial, world }.rule(rule)?;
 
         // Cedar's answer is the decision. Our reading of a rule may add to a deny, never undo one.
-        for id in host.fired.iter().chain(run.iter().flat_map(|run| &run.fired)) {
-            if !judged
-                .iter()
-                .any(|(rule, judgement)| rule.id == *id && judgement.outcome.is_unmet())
-            {
-                return Err(format!("the rule `{id}` fired for a reason that cannot be explained"));
-            }
+        if response.decision() == Decision::Deny && !judgement.outcome.is_unmet() {
+            return Err(format!(
+                "the rule `{}` fired for a reason that cannot be explained",
+                rule.id
+            ));
         }
-        Ok(judged)
+        Ok(judgement)
     }
 }
 
-/// One request, with Cedar's answer to it.
+/// One request, put to each part of a rule.
 struct Asking<'a> {
     rules: &'a Rules,
-    inputs: &'a Inputs,
-    request: &'a Request,
-    entities: &'a Entities,
-    fired: BTreeSet<String>,
+    values: BTreeMap<FactName, Value>,
+    partial: BTreeSet<&'a FactName>,
+    world: World,
 }
 
-impl<'a> Asking<'a> {
-    fn new(
-        rules: &'a Rules,
-        inputs: &'a Inputs,
-        request: &'a Request,
-        entities: &'a Entities,
-    ) -> Result<Self, String> {
-        let response = Authorizer::new().is_authorized(request, &rules.set, entities);
-        if let Some(error) = response.diagnostics().errors().map(ToString::to_string).min() {
-            return Err(error);
-        }
-        let denied = response.decision() == Decision::Deny;
-        let fired: BTreeSet<String> =
-            response.diagnostics().reason().filter(|_| denied).map(ToString::to_string).collect();
-        if denied && fired.is_empty() {
-            return Err("Cedar denied, and named no rule".to_owned());
-        }
-        Ok(Self { rules, inputs, request, entities, fired })
-    }
-
+impl Asking<'_> {
     fn holds(&self, test: &Expression) -> Result<bool, String> {
-        match cedar_policy::eval_expression(self.request, self.entities, test) {
+        match cedar_policy::eval_expression(&self.world.request, &self.world.entities, test) {
             Ok(EvalResult::Bool(holds)) => Ok(holds),
             Ok(other) => Err(format!("a test gave `{other}`, not true or false")),
             Err(error) => Err(error.to_string()),
@@ -183,7 +189,7 @@ impl<'a> Asking<'a> {
         let each = |parts: &[Condition]| {
             parts.iter().map(|part| self.condition(rule, part)).collect::<Result<Vec<_>, _>>()
         };
-        let present = |name: &FactName| self.inputs.values.contains_key(name);
+        let present = |name: &FactName| self.values.contains_key(name);
         Ok(match condition {
             Condition::If { test, then, otherwise } => {
                 self.condition(rule, if self.holds(test)? { then } else { otherwise })?
@@ -216,7 +222,7 @@ impl<'a> Asking<'a> {
                 Judgement { consulted, ..Judgement::bare(outcome) }
             }
             Condition::Test { index, test, reads, comparison } => {
-                let partial = reads.iter().any(|name| self.inputs.partial.contains(name));
+                let partial = reads.iter().any(|name| self.partial.contains(name));
                 let met = reads
                     .iter()
                     .all(present)
@@ -227,12 +233,7 @@ impl<'a> Asking<'a> {
                     outcome: met.map_or(Outcome::Missing, |met| {
                         if met { Outcome::Pass } else { Outcome::Fail }
                     }),
-                    terms: vec![comparison.show(
-                        *index,
-                        &self.inputs.values,
-                        met,
-                        &self.rules.vocabulary,
-                    )],
+                    terms: vec![comparison.show(*index, &self.values, met, &self.rules.vocabulary)],
                     consulted: reads.iter().cloned().collect(),
                     failed: reads.iter().filter(|_| met == Some(false)).cloned().collect(),
                 }

@@ -11,6 +11,7 @@ use cedar_policy::{
 };
 
 use super::condition::{ClauseReader, Flaw, flaw};
+use super::judge::Precedents;
 use super::statement::Statement;
 use super::{Actions, Controls, Rule, Rules, Vocabulary, annotations};
 use crate::bounds;
@@ -84,17 +85,7 @@ impl Rules {
         files.iter().for_each(|file| loader.file(file));
         let Loader { rules, problems, .. } = loader;
 
-        // A space keeps its id apart from every rule's.
-        let permit = Policy::parse(
-            Some(PolicyId::new("engine permit")),
-            "permit (principal, action, resource);",
-        );
-        let policies = rules
-            .values()
-            .map(|rule| rule.policy.clone())
-            .chain([permit.map_err(|error| internal(&error))?]);
-        let set = PolicySet::from_policies(policies).map_err(|error| internal(&error))?;
-        Ok((Self { vocabulary, schema, set, rules }, problems))
+        Ok((Self { vocabulary, schema, rules }, problems))
     }
 }
 
@@ -266,6 +257,13 @@ impl Loader<'_> {
         let list = |name| {
             text(name).split([' ', ',']).filter(|id| !id.is_empty()).map(str::to_owned).collect()
         };
+        let requirement = requirements.pop().flatten().ok_or_else(unreadable)?;
+        let inputs: BTreeSet<_> = reads.iter().chain(requirement.looks_for()).cloned().collect();
+        let named = policy.new_id(PolicyId::new(text("id")));
+        // A space keeps its id apart from every rule's.
+        let permit = Some(PolicyId::new("engine permit"));
+        let permit = Policy::parse(permit, "permit (principal, action, resource);");
+        let set = PolicySet::from_policies([named.clone(), permit.map_err(|_| unreadable())?]);
         Ok(Rule {
             id: text("id"),
             title: text("title"),
@@ -279,10 +277,13 @@ impl Loader<'_> {
             file: statement.file.name.clone(),
             bytes: statement.bytes.clone(),
             tests,
-            policy: policy.new_id(PolicyId::new(text("id"))),
+            policy: named,
+            set: set.map_err(|_| unreadable())?,
             applies: applies.into_iter().collect::<Option<_>>().ok_or_else(unreadable)?,
-            requirement: requirements.pop().flatten().ok_or_else(unreadable)?,
+            requirement,
             reads,
+            inputs: inputs.into_iter().collect(),
+            precedents: Precedents::default(),
         })
     }
 }

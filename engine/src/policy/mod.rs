@@ -15,10 +15,10 @@ mod term;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cedar_policy::{PolicySet, Schema};
+use cedar_policy::Schema;
 
 pub use judge::Outcome;
-pub(crate) use judge::{Inputs, Judgement};
+pub(crate) use judge::{Judgement, Observed};
 pub use load::KnownNames;
 pub use rule::{Actions, Controls, Rule, Stage};
 pub use schema::{LIMIT_PREFIX, Vocabulary};
@@ -31,11 +31,10 @@ use crate::evidence::Kind;
 use crate::facts::FactName;
 use crate::syntax::wording;
 
-/// Rules that have passed every check of the loader, with the engine's one `permit`.
+/// Rules that have passed every check of the loader.
 pub struct Rules {
     vocabulary: Vocabulary,
     schema: Schema,
-    set: PolicySet,
     rules: BTreeMap<String, Rule>,
 }
 

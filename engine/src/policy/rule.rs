@@ -3,10 +3,11 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
-use cedar_policy::{Expression, Policy};
+use cedar_policy::{Expression, Policy, PolicySet};
 use serde::Serialize;
 
 use super::condition::Condition;
+use super::judge::Precedents;
 use crate::config::Level;
 use crate::evidence::Scope;
 use crate::facts::FactName;
@@ -33,10 +34,15 @@ pub struct Rule {
     /// The comparisons of its requirement, as Cedar prints them.
     pub tests: Vec<String>,
     pub(super) policy: Policy,
+    /// The rule, and the engine's one `permit`.
+    pub(super) set: PolicySet,
     /// Its scope's pool and its `when` clauses. It applies if all are true.
     pub(super) applies: Vec<Expression>,
     pub(super) requirement: Condition,
     pub(super) reads: BTreeSet<FactName>,
+    /// All that Cedar is told when it is asked: what it reads, and the records that it looks for.
+    pub(super) inputs: Vec<FactName>,
+    pub(super) precedents: Precedents,
 }
 
 impl Rule {
@@ -90,6 +96,11 @@ pub struct Actions {
     pub host: bool,
     /// May this workload run on the node?
     pub run: bool,
+}
+
+impl Actions {
+    pub(crate) const HOST: Self = Self { host: true, run: false };
+    pub(crate) const RUN: Self = Self { host: false, run: true };
 }
 
 /// The ids of the controls that a rule supports.

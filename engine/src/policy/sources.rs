@@ -4,7 +4,7 @@ use super::{KnownNames, Rules, Vocabulary};
 use crate::config::LimitSpecs;
 use crate::evidence::Kinds;
 use crate::facts::Catalogue;
-use crate::syntax::{Problem, Problems, SourceFile};
+use crate::syntax::{Digest, Problem, Problems, SourceFile};
 
 /// An author's files, by what they hold. They add to the built-in ones unless `complete` is set.
 #[derive(Clone, Debug, Default)]
@@ -97,6 +97,15 @@ impl Sources {
     /// The files of every rule that is enforced.
     pub fn enforced(&self) -> Vec<SourceFile> {
         self.in_effect(|sources| &sources.rules)
+    }
+
+    /// Identifies what is enforced: the rules, limits and kinds, and the built-in tables.
+    pub fn digest(&self) -> Digest {
+        let files =
+            [self.enforced(), self.in_effect(|it| &it.limits), self.in_effect(|it| &it.kinds)];
+        let files = files.into_iter().flatten().chain(Self::built_in().tables);
+        let digests = files.flat_map(|file| Digest::of(file.text.as_bytes()).bytes().to_vec());
+        Digest::of(&digests.collect::<Vec<_>>())
     }
 
     /// Loads the rules, where there is no site whose pools and tenants they must name.

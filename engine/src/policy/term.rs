@@ -75,6 +75,33 @@ impl Serialize for Operator {
     }
 }
 
+impl Term {
+    /// What is wrong with it, in words.
+    pub fn shortfall(&self, observed: &str) -> String {
+        let unit = self.unit.as_deref().map(|unit| format!(" {unit}")).unwrap_or_default();
+        let relation = match self.op {
+            Operator::Equal => "be",
+            Operator::NotEqual => "not be",
+            Operator::Less => "be below",
+            Operator::AtMost => "be at most",
+            Operator::Greater => "be above",
+            Operator::AtLeast => "be at least",
+            Operator::Contains => "contain",
+            Operator::Lacks => "not contain",
+            Operator::ContainsAll => "contain all of",
+            Operator::ContainsAny => "contain one of",
+            Operator::ContainsNone => "contain none of",
+            Operator::Within => "be within",
+        };
+        let required = match &self.required {
+            Some(Value::Words(none)) if none.is_empty() => "empty".to_owned(),
+            other => other.as_ref().map(ToString::to_string).unwrap_or_default(),
+        };
+        let limit = self.limit.as_deref().map(|it| format!(" (limit {it})")).unwrap_or_default();
+        format!("{} is {observed}{unit}, and must {relation} {required}{limit}", self.fact)
+    }
+}
+
 impl Operator {
     fn of(op: BinaryOp) -> Option<Self> {
         Some(match op {

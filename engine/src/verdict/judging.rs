@@ -1,33 +1,35 @@
-//! Deriving a pool's facts once, and asking the rules about them.
+//! Hearing a pool and all the nodes that a verdict is about.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::Finding;
-use super::finding::{Gathering, Shared};
+use super::finding::Shared;
+use super::hearing::{Hearing, Subject, Tally};
 use super::membership::Membership;
-use super::waivers::Waivers;
+use super::memory::{Measured, Memory};
 use crate::config::Level;
-use crate::evidence::{Body, Inventory, NodeName, Scope};
-use crate::facts::{Asker, Fact, FactName, Facts, Gap, Holder, PoolView, Situation};
-use crate::policy::{Inputs, Judgement, Outcome, Rule, Rules, Stage};
+use crate::evidence::NodeName;
+use crate::facts::{Asker, Facts, Gap, Situation};
+use crate::policy::{Actions, Judgement, Outcome, Rule, Stage};
+use crate::verify::Verified;
 
-/// The facts of the pool as a whole, or of one node.
-struct Subject<'a> {
+/// The pool as a whole, or one node.
+struct Member<'a> {
     node: Option<&'a NodeName>,
     /// Whether the decision depends on it.
     judged: bool,
-    facts: Facts,
+    measured: Arc<Measured>,
+    workload: Option<Facts>,
 }
 
 pub(super) struct Judging<'a> {
-    rules: &'a Rules,
-    view: &'a PoolView<'a>,
+    hearing: &'a Hearing<'a>,
     membership: &'a Membership,
-    pub(super) waivers: Waivers<'a>,
-    subjects: Vec<Subject<'a>>,
+    members: Vec<Member<'a>>,
 }
 
 pub(super) struct Answer {
@@ -41,152 +43,78 @@ pub(super) struct Answer {
 
 impl<'a> Judging<'a> {
     pub(super) fn new(
-        rules: &'a Rules,
-        view: &'a PoolView<'a>,
+        hearing: &'a Hearing<'a>,
+        memory: &Memory,
         membership: &'a Membership,
         asker: Asker<'_>,
     ) -> Self {
         let nodes = membership.nodes.iter().map(|(node, judged)| (Some(node), *judged));
         let places: Vec<_> = [(None, true)].into_iter().chain(nodes).collect();
-        let subjects = places.into_par_iter().map(|(node, judged)| {
-            let holders: &[Holder] = match (node, asker.workload) {
-                (None, _) => &[Holder::Pool],
-                (Some(_), None) => &[Holder::Node],
-                (Some(_), Some(_)) => &[Holder::Node, Holder::Workload],
-            };
-            Subject {
-                node,
-                judged,
-                facts: rules.vocabulary().facts.derive(holders, &Situation::new(view, asker, node)),
-            }
+        let members = places.into_par_iter().with_min_len(2).map(|(node, judged)| {
+            let situation = Situation::new(hearing.view, asker, node);
+            let measured = memory.measure(hearing.rules, &situation);
+            Member { node, judged, measured, workload: hearing.workload(&situation) }
         });
-        Self {
-            rules,
-            view,
-            membership,
-            waivers: Waivers::in_force(view),
-            subjects: subjects.collect(),
-        }
+        Self { hearing, membership, members: members.collect() }
     }
 
-    /// Asks every rule, or those of a stage. The class may differ from the one given to [`Self::new`], since no
-    /// measurement depends on it.
+    /// Asks every rule, or those of a stage. The class may differ from the one given to
+    /// [`Self::new`], since no measurement depends on it.
     pub(super) fn ask(&self, asker: Asker<'_>, stage: Option<Stage>) -> Answer {
-        let given = self
-            .rules
-            .vocabulary()
-            .facts
-            .derive(&[Holder::Principal, Holder::Setting], &Situation::new(self.view, asker, None));
-        let inputs: Vec<Inputs> =
-            self.subjects.par_iter().map(|subject| self.inputs(asker, &given, subject)).collect();
-        let distinct: HashSet<&Inputs> = inputs.iter().collect();
-        let judged: HashMap<_, _> =
-            distinct.into_par_iter().map(|inputs| (inputs, self.rules.judge(inputs))).collect();
+        let (hearing, unknown) = (self.hearing, self.membership.unknown.as_ref());
+        let given = hearing.given(&Situation::new(hearing.view, asker, None));
+        let asked = Actions { host: true, run: asker.workload.is_some() };
+        let heard = self.members.par_iter().with_min_len(2).map(|member| {
+            let (node, workload) = (member.node, member.workload.as_ref());
+            let subject =
+                Subject { node, measured: &member.measured.facts, given: &given, workload };
+            (member, subject, hearing.judge(subject, asked))
+        });
+        let heard: Vec<_> = heard.collect();
 
-        let mut gathering = Gathering::default();
-        let (mut errors, mut caveats) = (BTreeSet::new(), BTreeSet::new());
-        let mut ends = Vec::new();
-        let mut passes = Vec::new();
-        for (subject, inputs) in self.subjects.iter().zip(&inputs) {
-            let Some(Ok(judgements)) = judged.get(inputs) else {
-                errors.extend(judged.get(inputs).and_then(|result| result.as_ref().err()).cloned());
-                passes.push((subject, false));
-                continue;
-            };
-            let mut passed = true;
-            let is_asked =
-                |rule: &Rule| stage.is_none() || rule.stage.is_some() && rule.stage <= stage;
-            for (rule, judgement) in judgements.iter().filter(|(rule, _)| is_asked(rule)) {
-                let find = |names: &BTreeSet<FactName>| -> Vec<&Fact> {
-                    names
-                        .iter()
-                        .filter_map(|name| subject.facts.get(name).or(given.get(name)))
-                        .collect()
-                };
-                let (consulted, failed) = (find(&judgement.consulted), find(&judgement.failed));
-                let shared = self.result(rule, judgement, subject, &consulted);
-                passed &= !shared.denies();
-                if subject.judged {
-                    ends.extend(consulted.iter().filter_map(|fact| fact.valid_until));
-                    caveats.extend(consulted.iter().flat_map(|fact| fact.caveats.clone()));
-                    ends.extend(shared.waiver.as_ref().map(|waiver| waiver.until));
-                    let evidence = consulted.iter().flat_map(|fact| fact.evidence.iter().copied());
-                    gathering.add(
-                        shared,
-                        subject.node,
-                        evidence,
-                        failed.iter().flat_map(|fact| &fact.details).map(String::as_str),
-                    );
-                }
+        let is_asked = |rule: &Rule| stage.is_none() || rule.stage.is_some() && rule.stage <= stage;
+        let unasked = Judgement::bare(Outcome::NotApplicable);
+        let (mut tally, mut aside) = (Tally::default(), Tally::default());
+        let (mut errors, mut passes) = (BTreeSet::new(), Vec::new());
+        for (member, subject, judged) in &heard {
+            errors.extend(judged.as_ref().err().cloned());
+            let tally = if member.judged { &mut tally } else { &mut aside };
+            let mut passed = judged.is_ok();
+            for (rule, judgement) in judged.iter().flatten().filter(|(rule, _)| is_asked(rule)) {
+                let judgement = judgement.as_deref().unwrap_or(&unasked);
+                passed &= hearing.weigh(*subject, (rule, judgement), tally);
             }
-            passes.push((subject, passed));
+            passes.push((member, passed));
         }
 
-        if let Some(gap) = &self.membership.unknown {
-            gathering.add(no_members(gap), None, [], []);
+        if let Some(gap) = unknown {
+            tally.findings.add(no_members(gap), None, [], []);
         }
-        let pool_passes = passes.iter().all(|(subject, passed)| *passed || subject.node.is_some());
+        let pool_passes = passes.iter().all(|(member, passed)| *passed || member.node.is_some());
+        // The inventory decides which nodes are judged, even where no rule reads it.
+        let inventory_end = hearing.view.inventory.map(Verified::expires_at);
         Answer {
             allowed: pool_passes
                 && errors.is_empty()
-                && self.membership.unknown.is_none()
-                && passes.iter().all(|(subject, passed)| *passed || !subject.judged),
+                && unknown.is_none()
+                && passes.iter().all(|(member, passed)| *passed || !member.judged),
             eligible: passes
                 .iter()
-                .filter(|(subject, passed)| {
-                    pool_passes && *passed && (subject.judged || self.membership.unknown.is_none())
+                .filter(|(member, passed)| {
+                    pool_passes && *passed && (member.judged || unknown.is_none())
                 })
-                .filter_map(|(subject, _)| subject.node.cloned())
+                .filter_map(|(member, _)| member.node.cloned())
                 .collect(),
-            findings: gathering.into_findings(self.view),
-            valid_until: ends.into_iter().chain(self.inventory_end()).min(),
+            findings: tally.findings.into_findings(hearing.view),
+            valid_until: tally.valid_until.into_iter().chain(inventory_end).min(),
             errors: errors.into_iter().collect(),
-            caveats,
-        }
-    }
-
-    /// The inventory decides which nodes are judged, even where no rule reads it.
-    fn inventory_end(&self) -> Option<Timestamp> {
-        Some(self.view.documents.newest(&Inventory::KIND).ok()?.expires_at())
-    }
-
-    fn inputs(&self, asker: Asker<'_>, given: &Facts, subject: &Subject<'_>) -> Inputs {
-        let (pool, scope) = (self.view.pool, subject.node.map_or(Scope::Pool, |_| Scope::Node));
-        let mut inputs =
-            Inputs::new(scope, pool.name.as_str(), asker.workload.is_some(), &pool.limits);
-        for (name, fact) in given.iter().chain(&subject.facts) {
-            let Some(value) = &fact.value else { continue };
-            inputs.values.insert(name.clone(), value.clone());
-            inputs.partial.extend((!fact.gaps.is_empty()).then(|| name.clone()));
-        }
-        inputs
-    }
-
-    fn result<'r>(
-        &self,
-        rule: &'r Rule,
-        judgement: &'r Judgement,
-        Subject { node, facts, .. }: &Subject<'_>,
-        consulted: &[&'r Fact],
-    ) -> Shared<'r> {
-        let unmet = judgement.outcome.is_unmet();
-        let incident_at = consulted.iter().filter_map(|fact| fact.incident_at).max();
-        Shared {
-            rule: &rule.id,
-            outcome: judgement.outcome,
-            terms: &judgement.terms,
-            bases: judgement.terms.iter().map(|it| facts.get(it.fact.as_str())?.basis).collect(),
-            gaps: consulted.iter().filter(|_| unmet).flat_map(|fact| &fact.gaps).collect(),
-            basis: consulted.iter().filter_map(|fact| fact.basis).min(),
-            waiver: unmet.then(|| self.waivers.find(&rule.id, *node, incident_at)).flatten(),
-            level: self.view.pool.levels.get(&rule.id).copied().unwrap_or(rule.level),
-            title: &rule.title,
-            remedy: &rule.remedy,
+            caveats: tally.caveats.into_iter().map(str::to_owned).collect(),
         }
     }
 
     pub(super) fn system_workloads(&self) -> BTreeSet<String> {
-        self.membership.judged().flat_map(|node| self.view.system_workloads(node)).collect()
+        let view = self.hearing.view;
+        self.membership.judged().flat_map(|node| view.system_workloads(node)).collect()
     }
 }
 

@@ -22,9 +22,9 @@ impl Membership {
             return Self { nodes: [(node.clone(), true)].into(), unknown: None, whole_pool: false };
         }
         let governed = &view.pool.nodes;
-        let enrolled = view.enrolled.keys().copied().filter(|node| governed.contains(node));
+        let enrolled = view.enrolled().filter(|node| governed.contains(node));
         let in_service = |node| {
-            view.enrolled.get(node).is_none_or(|entry| entry.status == NodeStatus::InService)
+            view.enrolment_of(node).is_none_or(|entry| entry.status == NodeStatus::InService)
         };
         let nodes: BTreeMap<_, _> = governed
             .listed()
@@ -49,8 +49,10 @@ impl Membership {
     }
 
     pub(super) fn notes(&self, view: &PoolView<'_>) -> Vec<String> {
-        let ungoverned =
-            view.enrolled.keys().copied().filter(|node| !view.pool.nodes.contains(node));
+        if !self.whole_pool {
+            return Vec::new();
+        }
+        let ungoverned = view.enrolled().filter(|node| !view.pool.nodes.contains(node));
         let unenrolled = view
             .evidence
             .reporting_nodes(&view.pool.name)
@@ -64,7 +66,7 @@ impl Membership {
                 unenrolled.collect(),
             ),
         ];
-        let notes = lists.into_iter().filter(|(_, nodes)| self.whole_pool && !nodes.is_empty());
+        let notes = lists.into_iter().filter(|(_, nodes)| !nodes.is_empty());
         notes
             .map(|(what, nodes)| {
                 format!("{what}: {}.", hostlist::compress(nodes.into_iter().map(NodeName::as_str)))

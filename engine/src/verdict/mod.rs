@@ -1,27 +1,36 @@
-//! The decision, and its reasons. Every entry point decides through [`Engine::decide`].
+//! The decision, and its reasons. [`Engine::decide`] answers once, and a [`Decider`] many times, by
+//! the same steps.
 
 mod advice;
+mod decider;
 mod finding;
+mod hearing;
 mod judging;
 mod membership;
+mod memory;
+mod ruling;
 mod waivers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use decider::Decider;
 pub use finding::{Detail, Finding, Need};
+pub use ruling::Ruling;
 pub use waivers::AppliedWaiver;
 
+use self::hearing::Hearing;
 use self::judging::Judging;
 use self::membership::Membership;
+use self::memory::Memory;
 use crate::config::{Class, Config, Pool, Relaxation};
 use crate::evidence::{NodeName, PoolName, Tenant, Workload};
-use crate::facts::{Asker, Catalogue, PoolView};
+use crate::facts::{self, Asker, Catalogue, PoolView};
 use crate::policy::{KnownNames, Rules, Sources, Stage, Vocabulary};
-use crate::syntax::Problems;
+use crate::syntax::{Digest, Problems};
 use crate::verify::{EvidenceSet, Rejection};
 
 /// A site's configuration and rules, ready to decide.
@@ -146,6 +155,22 @@ impl Engine {
         question: &Question,
         at: Timestamp,
     ) -> Result<Report, String> {
+        self.decide_with(&Memory::new(self), evidence, question, at)
+    }
+
+    /// The documents that change no verdict from `since` on.
+    pub fn spent(&self, evidence: &EvidenceSet, since: Timestamp) -> HashSet<Digest> {
+        let pools = self.config.pools();
+        pools.flat_map(|pool| facts::spent(&self.config, pool, evidence, since)).collect()
+    }
+
+    fn decide_with(
+        &self,
+        memory: &Memory,
+        evidence: &EvidenceSet,
+        question: &Question,
+        at: Timestamp,
+    ) -> Result<Report, String> {
         let (class, tenant) = (self.class_of(question)?, self.tenant_of(question)?);
         let verdicts = self.pools_of(question)?.into_iter().map(|pool| {
             let asker = Asker {
@@ -154,8 +179,9 @@ impl Engine {
                     .unwrap_or(pool.max_class),
                 tenant: tenant.as_ref().or(pool.dedicated_to.as_ref()),
                 workload: question.workload.as_ref(),
+                arriving: &[],
             };
-            self.verdict(&PoolView::new(&self.config, pool, evidence, at), asker, question)
+            self.verdict(memory, &PoolView::new(&self.config, pool, evidence, at), asker, question)
         });
         Ok(Report { at, verdicts: verdicts.collect(), rejected: evidence.rejected().to_vec() })
     }
@@ -177,14 +203,9 @@ impl Engine {
     }
 
     fn class_of(&self, question: &Question) -> Result<Option<Class>, String> {
-        let (classes, tenants) = (self.config.classes(), self.config.tenants());
-        let asked = question.class.as_deref().map(|name| classes.resolve(name)).transpose()?;
-        let stated = match &question.workload {
-            Some(workload) if self.config.system.includes(workload) => Some(Class::General),
-            Some(workload) => tenants.class_of(workload, classes)?,
-            None => None,
-        };
-        Ok(asked.max(stated))
+        let asked = question.class.as_deref().map(|name| self.config.classes().resolve(name));
+        let stated = question.workload.as_ref().map(|workload| self.config.class_of(workload));
+        Ok(asked.transpose()?.max(stated.transpose()?.flatten()))
     }
 
     fn tenant_of(&self, question: &Question) -> Result<Option<Tenant>, String> {
@@ -200,10 +221,17 @@ impl Engine {
         }
     }
 
-    fn verdict(&self, view: &PoolView<'_>, asker: Asker<'_>, question: &Question) -> Verdict {
+    fn verdict(
+        &self,
+        memory: &Memory,
+        view: &PoolView<'_>,
+        asker: Asker<'_>,
+        question: &Question,
+    ) -> Verdict {
         let pool = view.pool;
         let membership = Membership::of(view, question.node.as_ref());
-        let judging = Judging::new(&self.rules, view, &membership, asker);
+        let hearing = Hearing::new(&self.rules, view);
+        let judging = Judging::new(&hearing, memory, &membership, asker);
         let answer = judging.ask(asker, question.stage);
 
         let tenant = pool.dedicated_to.as_ref().or(asker.tenant);
@@ -212,7 +240,7 @@ impl Engine {
             None if (asker.class, asker.tenant, asker.workload) == (class, tenant, None) => {
                 answer.allowed
             }
-            None => judging.ask(Asker { class, tenant, workload: None }, None).allowed,
+            None => judging.ask(Asker { class, tenant, workload: None, ..asker }, None).allowed,
         };
         let posture = if pool.max_class == Class::Restricted && proves(Class::Restricted) {
             Posture::Solo
@@ -243,7 +271,7 @@ impl Engine {
             notes: membership.notes(view),
         };
         verdict.notes.extend(answer.caveats);
-        verdict.notes.extend(judging.waivers.notes(&self.rules));
+        verdict.notes.extend(hearing.waivers.notes(&self.rules));
         verdict.notes.extend(advice::ways_out(&verdict, pool, question));
         verdict
     }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rayon::prelude::*;
 
-use super::{Intake, Verified, Verifier};
+use super::{Intake, Role, Verified, Verifier};
 use crate::artifact::{Claim, Endorsement, Layout, Manifest, Signature};
 use crate::config::Publisher;
 use crate::envelope;
@@ -121,6 +121,8 @@ fn releases(
     let observed_at = endorsement.signed_at.unwrap_or(Timestamp::UNIX_EPOCH);
     publisher.pools.iter().map(move |pool| Verified {
         answers: None,
+        roll: Default::default(),
+        role: Role::Adds,
         id: endorsement.id,
         source: (file.to_owned(), line),
         kind: Release::KIND,

@@ -4,6 +4,9 @@ mod answers;
 mod approvals;
 mod attribution;
 mod set;
+mod shelf;
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rayon::prelude::*;
@@ -11,13 +14,15 @@ use serde::Serialize;
 
 pub(crate) use self::answers::{Answers, Prover};
 use self::attribution::Attributor;
-pub use self::set::{Cause, EvidenceSet};
-pub(crate) use self::set::{Documents, Lapse};
+pub use self::set::{EvidenceSet, Novelty};
+pub use self::shelf::Cause;
+pub(crate) use self::shelf::{Documents, Lapse, Revision};
 use crate::bounds::CLOCK_SKEW;
 use crate::config::Config;
 use crate::envelope::{self, Envelope, Signed, Statement};
 use crate::evidence::{
-    Basis, Body, Challenge, Custom, Document, Evidence, Header, Kind, KindSpec, Registered,
+    Basis, Body, Challenge, Custom, Document, EnrolledNode, Evidence, Header, Inventory, Kind,
+    KindSpec, NodeName, Registered,
 };
 use crate::syntax::{Digest, text};
 
@@ -35,6 +40,20 @@ pub struct Verified {
     content: Result<Evidence, String>,
     /// For attestation that had not expired when it was verified.
     answers: Option<Answers>,
+    /// For an inventory, the place of each node in it.
+    roll: BTreeMap<NodeName, usize>,
+    role: Role,
+}
+
+/// How a document stands to the others of its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    /// It takes the place of older ones.
+    Replaces,
+    /// It counts beside them.
+    Adds,
+    /// Only its date is left, so that no older one comes back.
+    Lost,
 }
 
 impl Verified {
@@ -45,6 +64,47 @@ impl Verified {
     /// The file and line that it came from.
     pub fn source(&self) -> (&str, usize) {
         (&self.source.0, self.source.1)
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Why it is unusable, if it is revoked or malformed.
+    pub fn fault(&self) -> Option<&str> {
+        self.content.as_ref().err().map(String::as_str)
+    }
+
+    /// The nodes of an inventory, by name.
+    pub(crate) fn roll(&self) -> impl Iterator<Item = &NodeName> {
+        self.roll.keys()
+    }
+
+    pub(crate) fn enrolment_of(&self, node: &NodeName) -> Option<&EnrolledNode> {
+        self.body::<Inventory>()?.nodes.get(*self.roll.get(node)?)
+    }
+
+    /// What stands for it once the site no longer has it.
+    fn lost(&self) -> Self {
+        let (id, time) = (self.id, self.observed_at());
+        Self {
+            id,
+            source: self.source.clone(),
+            kind: self.kind.clone(),
+            header: self.header.clone(),
+            basis: self.basis,
+            expires_at: self.expires_at,
+            content: Err(format!(
+                "the newest, {id} of {time}, was removed or no longer verifies: sign a later one"
+            )),
+            answers: None,
+            roll: BTreeMap::new(),
+            role: Role::Lost,
+        }
     }
 
     pub(crate) fn custom(&self) -> Option<&Custom> {
@@ -149,7 +209,8 @@ impl<'a> Verifier<'a> {
         intake
     }
 
-    fn document(&self, source: (String, usize), text: &str) -> Result<Verified, String> {
+    /// Verifies one item of [`envelope::split`], from a file and line.
+    pub fn document(&self, source: (String, usize), text: &str) -> Result<Verified, String> {
         let envelope = Signed::parse(text)?.into_envelope()?;
         // The header is read first only to learn whose keys to try. Nothing in it is believed,
         // or even complained about, before a signature has verified.
@@ -194,8 +255,11 @@ impl<'a> Verifier<'a> {
             Ok(Evidence::Topology(wiring)) if wiring.declared_by.is_some() => Basis::Declared,
             _ => voucher.signer.basis_for(spec),
         };
+        let enrolled = content.as_ref().ok().and_then(Inventory::within).into_iter();
         Ok(Verified {
             id,
+            roll: enrolled.flat_map(|all| &all.nodes).map(|it| it.name.clone()).zip(0..).collect(),
+            role: if spec.accumulates { Role::Adds } else { Role::Replaces },
             answers: content
                 .as_ref()
                 .ok()

@@ -1,100 +1,161 @@
-//! Which of the verified documents counts.
+//! All of a site's verified documents.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
-use super::{Answers, Intake, Prover, Rejection, Verified};
-use crate::bounds::CLOCK_SKEW;
+use super::shelf::Shelf;
+use super::{Answers, Documents, Intake, Prover, Rejection, Revision, Role, Verified};
 use crate::evidence::{
-    Body, EnrolledNode, GpuAttestation, Header, Inventory, Kind, NodeName, PoolName, Waiver,
+    Body, Challenge, EnrolledNode, GpuAttestation, Header, Inventory, NodeName, Occupancy,
+    PoolName, Release, Waiver,
 };
 use crate::hardware::nvidia::{Presented, References};
 
-/// Why evidence is missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    /// There is no such document.
-    Absent,
-    /// The newest is too old.
-    Expired,
-    /// The newest is malformed or revoked, or two tie.
-    Unusable,
-    /// The newest does not cover everything that is asked.
-    Incomplete,
-}
-
-/// Why no document of a kind counts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Lapse {
-    Absent,
-    Expired(Timestamp),
-    EarlierBoot,
-    Unusable(String),
-}
-
 /// A site's verified documents, in an order that does not depend on the files that they came in.
-#[derive(Debug, Default)]
+///
+/// Copying it, and adding a node's document to the copy, cost the same for any size of fleet.
+#[derive(Clone, Debug, Default)]
 pub struct EvidenceSet {
     pools: BTreeMap<PoolName, PoolDocuments>,
-    references: References,
+    references: Arc<References>,
     /// The nodes that present each chip's answers.
-    presenters: HashMap<Prover, BTreeSet<(PoolName, NodeName)>>,
-    rejected: Vec<Rejection>,
+    presenters: HashTrieMapSync<Prover, BTreeSet<(PoolName, NodeName)>>,
+    rejected: Arc<Vec<Rejection>>,
+    /// Changes with whatever can bear on the nodes of any pool.
+    revision: Revision,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct PoolDocuments {
-    own: ByKind,
-    nodes: BTreeMap<NodeName, ByKind>,
+    own: Shelf,
+    nodes: RedBlackTreeMapSync<NodeName, Shelf>,
 }
 
-/// Each list is oldest first.
-type ByKind = BTreeMap<Kind, Vec<Verified>>;
+/// What a document would add to a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Novelty {
+    New,
+    /// The set has it.
+    Known,
+    /// A later one has taken its place, or it has ended and takes no other's place.
+    Outdated,
+}
 
 impl From<Intake> for EvidenceSet {
     fn from(mut intake: Intake) -> Self {
         intake.rejected.sort();
-        // One payload can arrive under several signatures. The best of them stands for it.
-        // An artifact's signature stands once for each pool that it approves the artifact in.
-        intake.verified.sort_by(|one, other| {
-            let age = |doc: &Verified| (doc.observed_at(), doc.id);
-            let worth = |doc: &Verified| Reverse((doc.expires_at, doc.basis));
-            (age(one), &one.header.pool, worth(one)).cmp(&(
-                age(other),
-                &other.header.pool,
-                worth(other),
-            ))
-        });
-        intake.verified.dedup_by(|one, other| one.id == other.id && one.header == other.header);
-        let mut pools = BTreeMap::<_, PoolDocuments>::new();
-        let mut presenters = HashMap::<_, BTreeSet<_>>::new();
-        for document in intake.verified {
-            let Header { pool, node, .. } = &document.header;
-            for prover in document.answers.iter().flat_map(Answers::provers) {
-                presenters.entry(prover).or_default().extend(Some(pool.clone()).zip(node.clone()));
-            }
-            let pool = pools.entry(document.header.pool.clone()).or_default();
-            let by_kind = match &document.header.node {
-                Some(node) => pool.nodes.entry(node.clone()).or_default(),
-                None => &mut pool.own,
-            };
-            by_kind.entry(document.kind.clone()).or_default().push(document);
-        }
-        Self { pools, references: References::default(), presenters, rejected: intake.rejected }
+        let mut set = Self { rejected: Arc::new(intake.rejected), ..Self::default() };
+        set.extend(intake.verified);
+        set
+    }
+}
+
+impl Extend<Verified> for EvidenceSet {
+    fn extend<T: IntoIterator<Item = Verified>>(&mut self, documents: T) {
+        let mut documents = Vec::from_iter(documents);
+        documents.sort_by_key(Verified::observed_at);
+        documents.into_iter().for_each(|document| self.add(document));
     }
 }
 
 impl EvidenceSet {
-    /// Adds NVIDIA's manifests and OCSP replies, and the files among them that were neither.
+    /// Sets NVIDIA's manifests and OCSP replies, and adds the files among them that were neither.
     #[must_use]
     pub fn with_references(mut self, references: References, rejected: Vec<Rejection>) -> Self {
-        self.rejected.extend(rejected);
-        self.rejected.sort();
-        Self { references, ..self }
+        let all = Arc::make_mut(&mut self.rejected);
+        all.extend(rejected);
+        all.sort();
+        Self { references: Arc::new(references), revision: Revision::next(), ..self }
+    }
+
+    pub fn novelty(&self, document: &Verified, at: Timestamp) -> Novelty {
+        let Header { pool, node, .. } = &document.header;
+        let shelf = self.shelf(pool, node.as_ref());
+        let history = shelf.map_or(&[][..], |shelf| shelf.history(&document.kind));
+        let known = shelf.and_then(|shelf| history.get(shelf.place_of(document).ok()?));
+        let outdated = match document.role {
+            Role::Adds => document.expires_at < at,
+            _ => history.last().is_some_and(|last| last.observed_at() > document.observed_at()),
+        };
+        match known {
+            Some(known) if known.role != Role::Lost => Novelty::Known,
+            _ if outdated => Novelty::Outdated,
+            _ => Novelty::New,
+        }
+    }
+
+    pub fn add(&mut self, document: Verified) {
+        let Header { pool, node, .. } = &document.header;
+        for prover in document.answers.iter().flat_map(Answers::provers) {
+            let mut presenters = self.presenters.get(&prover).cloned().unwrap_or_default();
+            // The facts of every node that presents a chip depend on what the others present.
+            for (pool, node) in &presenters {
+                self.shelf_mut(pool, Some(node)).revision = Revision::next();
+            }
+            presenters.extend(Some(pool.clone()).zip(node.clone()));
+            self.presenters.insert_mut(prover, presenters);
+        }
+        if document.kind == Challenge::KIND {
+            self.revision = Revision::next();
+        }
+        self.shelf_mut(&pool.clone(), node.clone().as_ref()).add(document);
+    }
+
+    /// Removes the releases and waivers that came from some files. No other kind can be taken back.
+    pub fn withdraw(&mut self, is_gone: &dyn Fn(&str) -> bool) {
+        let kinds = [Release::KIND, Waiver::KIND];
+        let is_meant = |it: &Verified| kinds.contains(&it.kind) && is_gone(&it.source.0);
+        let pools = self.pools.values_mut().filter(|pool| pool.own.holds(&is_meant));
+        pools.for_each(|pool| pool.own.remove(&is_meant));
+    }
+
+    pub fn forget(&mut self, is_spent: &dyn Fn(&Verified) -> bool) {
+        let shelves = self.shelves().filter(|(.., shelf)| shelf.holds(is_spent));
+        let places: Vec<_> = shelves.map(|(pool, node, _)| (pool.clone(), node.cloned())).collect();
+        for (pool, node) in places {
+            self.shelf_mut(&pool, node.as_ref()).remove(is_spent);
+        }
+    }
+
+    /// Makes sure that nothing counts which `earlier` had already replaced.
+    pub fn hold_to(&mut self, earlier: &Self) {
+        let histories = earlier.shelves().flat_map(|(.., shelf)| shelf.histories());
+        for history in histories {
+            let latest = history.last().map(|newest| newest.observed_at());
+            let newest = history.iter().rev().take_while(|it| Some(it.observed_at()) == latest);
+            for document in newest.filter(|it| it.role != Role::Adds) {
+                if self.novelty(document, Timestamp::MIN) == Novelty::New {
+                    self.add(document.lost());
+                }
+            }
+        }
+    }
+
+    fn shelf(&self, pool: &PoolName, node: Option<&NodeName>) -> Option<&Shelf> {
+        let pool = self.pools.get(pool)?;
+        node.map_or(Some(&pool.own), |node| pool.nodes.get(node))
+    }
+
+    fn shelf_mut(&mut self, pool: &PoolName, node: Option<&NodeName>) -> &mut Shelf {
+        let PoolDocuments { own, nodes } = self.pools.entry(pool.clone()).or_default();
+        if let Some(node) = node.filter(|node| !nodes.contains_key(*node)) {
+            nodes.insert_mut(node.clone(), Shelf::default());
+        }
+        node.and_then(|node| nodes.get_mut(node)).unwrap_or(own)
+    }
+
+    fn shelves(&self) -> impl Iterator<Item = (&PoolName, Option<&NodeName>, &Shelf)> {
+        self.pools.iter().flat_map(|(name, pool)| {
+            let nodes = pool.nodes.iter().map(move |(node, shelf)| (name, Some(node), shelf));
+            nodes.chain([(name, None, &pool.own)])
+        })
+    }
+
+    pub(crate) fn revision(&self) -> Revision {
+        self.revision
     }
 
     pub(crate) fn references(&self) -> &References {
@@ -108,9 +169,9 @@ impl EvidenceSet {
     /// The last GPU reports of each node of a pool, however old.
     pub fn gpu_reports(&self, pool: &PoolName) -> impl Iterator<Item = (&NodeName, &Presented)> {
         let nodes = self.pools.get(pool).into_iter().flat_map(|pool| &pool.nodes);
-        nodes.flat_map(|(node, by_kind)| {
-            let last = by_kind.get(&GpuAttestation::KIND).and_then(|documents| documents.last());
-            let reports = last.and_then(Verified::body::<GpuAttestation>).into_iter();
+        nodes.flat_map(|(node, shelf)| {
+            let last = shelf.history(&GpuAttestation::KIND).last();
+            let reports = last.and_then(|last| last.body::<GpuAttestation>()).into_iter();
             reports.flat_map(|it| &it.devices).map(move |report| (node, report))
         })
     }
@@ -119,6 +180,11 @@ impl EvidenceSet {
     pub fn enrolled(&self, pool: &PoolName, at: Timestamp) -> &[EnrolledNode] {
         let inventory = self.about(pool, None, at).newest(&Inventory::KIND).ok();
         inventory.and_then(Verified::body::<Inventory>).map_or(&[], |inventory| &inventory.nodes)
+    }
+
+    /// The scheduler's current view of a node.
+    pub fn occupancy(&self, pool: &PoolName, node: &NodeName, at: Timestamp) -> Option<&Occupancy> {
+        self.about(pool, Some(node), at).newest(&Occupancy::KIND).ok()?.body()
     }
 
     pub fn rejected(&self) -> &[Rejection] {
@@ -131,7 +197,7 @@ impl EvidenceSet {
     }
 
     /// The nodes of a pool that have any document.
-    pub(crate) fn reporting_nodes(&self, pool: &PoolName) -> impl Iterator<Item = &NodeName> {
+    pub fn reporting_nodes(&self, pool: &PoolName) -> impl Iterator<Item = &NodeName> {
         self.pools.get(pool).into_iter().flat_map(|pool| pool.nodes.keys())
     }
 
@@ -142,78 +208,6 @@ impl EvidenceSet {
         node: Option<&NodeName>,
         at: Timestamp,
     ) -> Documents<'_> {
-        let by_kind = self.pools.get(pool).and_then(|pool| match node {
-            Some(node) => pool.nodes.get(node),
-            None => Some(&pool.own),
-        });
-        let mut documents = Documents { by_kind, at, latest_boots: Vec::new() };
-        let kinds = by_kind.into_iter().flat_map(BTreeMap::keys);
-        let booted: Vec<(Timestamp, &str)> = kinds
-            .flat_map(|kind| documents.history(kind))
-            .filter_map(|document| {
-                Some((document.observed_at(), document.header.boot_id.as_deref()?))
-            })
-            .collect();
-        let latest = booted.iter().map(|(time, _)| *time).max();
-        documents.latest_boots = booted
-            .iter()
-            .filter(|(time, _)| Some(*time) == latest)
-            .map(|(_, boot)| *boot)
-            .collect();
-        documents
-    }
-}
-
-/// The documents about one pool or one node.
-pub(crate) struct Documents<'a> {
-    by_kind: Option<&'a ByKind>,
-    at: Timestamp,
-    /// The boots that the newest documents name. If they differ, none can be called the latest.
-    latest_boots: Vec<&'a str>,
-}
-
-impl<'a> Documents<'a> {
-    /// Every document of a kind up to now, expired or not, oldest first.
-    pub(crate) fn history(&self, kind: &Kind) -> &'a [Verified] {
-        let all = self.by_kind.and_then(|by_kind| by_kind.get(kind)).map_or(&[][..], Vec::as_slice);
-        let known =
-            all.partition_point(|doc| doc.observed_at().duration_since(self.at) <= CLOCK_SKEW);
-        all.get(..known).unwrap_or_default()
-    }
-
-    /// The newest document of a kind, if it is good. An older one never takes its place.
-    pub(crate) fn newest(&self, kind: &Kind) -> Result<&'a Verified, Lapse> {
-        let (newest, older) = self.history(kind).split_last().ok_or(Lapse::Absent)?;
-        if newest.expires_at < self.at {
-            return Err(Lapse::Expired(newest.expires_at));
-        }
-        if let Some(boot) = &newest.header.boot_id
-            && self.latest_boots.iter().any(|latest| latest != boot)
-        {
-            return Err(Lapse::EarlierBoot);
-        }
-        // The same observation from two files, or signed twice, is no disagreement.
-        let mut tied =
-            older.iter().rev().take_while(|other| other.observed_at() == newest.observed_at());
-        if tied.any(|other| other.content != newest.content || other.header != newest.header) {
-            return Err(Lapse::Unusable(format!(
-                "two different documents are both dated {}, and only a later one can settle it",
-                newest.observed_at()
-            )));
-        }
-        match &newest.content {
-            Ok(_) => Ok(newest),
-            Err(reason) => Err(Lapse::Unusable(reason.clone())),
-        }
-    }
-
-    /// Every good, unexpired document of a kind that accumulates. There is at least one.
-    pub(crate) fn in_force(&self, kind: &Kind) -> Result<Vec<&'a Verified>, Lapse> {
-        let usable = self.history(kind).iter().filter(|document| document.content.is_ok());
-        let current: Vec<_> = usable.filter(|document| document.expires_at >= self.at).collect();
-        if current.is_empty() {
-            return Err(self.newest(kind).err().unwrap_or(Lapse::Absent));
-        }
-        Ok(current)
+        Documents::new(self.shelf(pool, node), at)
     }
 }

@@ -80,7 +80,12 @@ impl Tpm {
         let nonce = hex::encode(nonce);
         checks.extend([
             compare("nonce", "--nonce", &nonce, self.nonce.as_ref().map(hex::encode)),
-            compare("enrolment", "--tpm-key", &key.to_string(), self.tpm_key.map(String::from)),
+            compare(
+                "enrolment",
+                "--tpm-key",
+                &key.to_string(),
+                self.tpm_key.map(|it| it.to_string()),
+            ),
             Check::new("baseline", Status::NotChecked, "`poolproof check` compares the PCRs"),
         ]);
         if checks.iter().any(|check| check.status.is_fault()) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use poolproof_engine::config::Level;
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::facts::Value;
-use poolproof_engine::policy::{Operator, Outcome, Term};
+use poolproof_engine::policy::{Outcome, Term};
 use poolproof_engine::verdict::Finding;
 
 use super::{Section, on};
@@ -55,7 +55,6 @@ fn write_group(section: &mut Section<'_>, group: &[&Finding]) {
 }
 
 fn comparison(term: &Term, values: &BTreeSet<&Value>) -> String {
-    let unit = term.unit.as_deref().map(|unit| format!(" {unit}")).unwrap_or_default();
     let observed = match (values.first(), values.last()) {
         (Some(Value::Number(least)), Some(Value::Number(most))) if least != most => {
             format!("{least} to {most}")
@@ -67,24 +66,5 @@ fn comparison(term: &Term, values: &BTreeSet<&Value>) -> String {
             .collect::<Vec<_>>()
             .join(" or "),
     };
-    let relation = match term.op {
-        Operator::Equal => "be",
-        Operator::NotEqual => "not be",
-        Operator::Less => "be below",
-        Operator::AtMost => "be at most",
-        Operator::Greater => "be above",
-        Operator::AtLeast => "be at least",
-        Operator::Contains => "contain",
-        Operator::Lacks => "not contain",
-        Operator::ContainsAll => "contain all of",
-        Operator::ContainsAny => "contain one of",
-        Operator::ContainsNone => "contain none of",
-        Operator::Within => "be within",
-    };
-    let required = match &term.required {
-        Some(Value::Words(none)) if none.is_empty() => "empty".to_owned(),
-        other => other.as_ref().map(ToString::to_string).unwrap_or_default(),
-    };
-    let limit = term.limit.as_deref().map(|name| format!(" (limit {name})")).unwrap_or_default();
-    format!("{} is {observed}{unit}, and must {relation} {required}{limit}", term.fact)
+    term.shortfall(&observed)
 }

@@ -148,6 +148,12 @@ pub(super) fn administrators(claims: &[Claim]) -> BTreeSet<&WorkloadId> {
     claims.iter().filter(|claim| claim.is_admin()).flat_map(Claim::consumers).collect()
 }
 
+/// Whether a claim, or a claim template, reaches devices that others hold.
+pub fn has_admin_access(mut claim: serde_json::Value) -> Result<bool, String> {
+    poolproof_engine::syntax::json::drop_nulls(&mut claim);
+    asks_for_admin(&Object::new(claim)).map_err(|error| error.message)
+}
+
 pub(super) fn asks_for_admin(object: &Object) -> Result<bool, ReadError> {
     Ok(match object.kind.as_str() {
         "ResourceClaim" => object.typed::<Claim>()?.is_admin(),

@@ -1,6 +1,7 @@
 //! The one workload of a manifest or an AdmissionReview.
 
 use poolproof_engine::evidence::{Escape, Workload};
+use poolproof_engine::syntax::json;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -79,6 +80,14 @@ pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Workload, 
     flaws.into_iter().next().map_or(Ok(workload), |flaw| Err(ReadError::new(flaw)))
 }
 
+impl Pod {
+    /// The pod that a controller makes. `None` for an object that makes none.
+    pub fn of_controller(mut controller: Value) -> Result<Option<Self>, String> {
+        json::drop_nulls(&mut controller);
+        pod_of(&Object::new(controller)).map_err(|error| error.message)
+    }
+}
+
 fn pod_of(object: &Object) -> Result<Option<Pod>, ReadError> {
     let (owner, mut pod) = match object.kind.as_str() {
         "Pod" => return object.typed().map(Some),
@@ -107,8 +116,7 @@ fn pod_of(object: &Object) -> Result<Option<Pod>, ReadError> {
 }
 
 fn reviewed(request: Request) -> Result<Option<Pod>, ReadError> {
-    let kind = request.object.get("kind").and_then(Value::as_str).unwrap_or_default().to_owned();
-    let mut pod = pod_of(&Object { kind, value: request.object })?;
+    let mut pod = pod_of(&Object::new(request.object))?;
     if let Some(pod) = pod.as_mut().filter(|_| !request.namespace.is_empty()) {
         pod.metadata.namespace = request.namespace;
     }

@@ -12,3 +12,8 @@ mod object;
 mod pod;
 mod resources;
 mod spec;
+
+pub use dra::has_admin_access;
+pub use object::{Labels, Metadata};
+pub use pod::{Claimed, Pod};
+pub use resources::is_gpu;

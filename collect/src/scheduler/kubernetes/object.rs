@@ -10,17 +10,18 @@ use serde_json::Value;
 use crate::reader::ReadError;
 use crate::scheduler::document;
 
-pub(super) type Labels = BTreeMap<String, String>;
+pub type Labels = BTreeMap<String, String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    pub(super) name: String,
-    pub(super) generate_name: String,
-    pub(super) namespace: String,
-    pub(super) uid: String,
-    pub(super) labels: Labels,
-    pub(super) annotations: Labels,
+pub struct Metadata {
+    pub name: String,
+    pub generate_name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub labels: Labels,
+    pub annotations: Labels,
 }
 
 pub(super) struct Object {
@@ -29,6 +30,11 @@ pub(super) struct Object {
 }
 
 impl Object {
+    pub(super) fn new(value: Value) -> Self {
+        let kind = value.get("kind").and_then(Value::as_str).unwrap_or_default().to_owned();
+        Self { kind, value }
+    }
+
     /// Errors name the object, since a list's items have no lines.
     pub(super) fn typed<T: DeserializeOwned>(&self) -> Result<T, ReadError> {
         document::typed(&self.value).map_err(|error| self.error(&error.message))

@@ -4,20 +4,20 @@ use jiff::Timestamp;
 use poolproof_engine::evidence::{Artifact, ArtifactForm, Occupant, Scheduler, Workload};
 use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::object::Metadata;
+use super::object::{Labels, Metadata};
 use super::spec::{Container, PodSpec};
 use super::{escapes, hami, resources};
 use crate::scheduler::image;
 
-const CLASS: &str = "poolproof/class";
 const MODELS: &str = "poolproof/models";
 const MEMORY: &str = "poolproof/gpu-memory-mib";
 
 #[derive(Deserialize)]
-pub(super) struct Pod {
+pub struct Pod {
     #[serde(default)]
-    pub(super) metadata: Metadata,
+    pub metadata: Metadata,
     pub(super) spec: PodSpec,
     #[serde(default)]
     status: Status,
@@ -31,6 +31,14 @@ struct Status {
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
+    resource_claim_statuses: Vec<Value>,
+}
+
+/// Where one of a pod's device claims is written.
+pub enum Claimed<'a> {
+    Claim(&'a str),
+    /// No claim has been made from it yet.
+    Template(&'a str),
 }
 
 #[derive(Deserialize)]
@@ -41,15 +49,48 @@ struct ContainerStatus {
 }
 
 impl Pod {
+    pub const CLASS_LABEL: &str = "poolproof/class";
+
+    pub fn bound_to(&self) -> Option<&str> {
+        Some(self.spec.node_name.as_str()).filter(|name| !name.is_empty())
+    }
+
     /// The node that it holds, if it is bound and has not ended.
     pub(super) fn node(&self) -> Option<&str> {
-        let ended = matches!(self.status.phase.as_str(), "Succeeded" | "Failed");
-        Some(self.spec.node_name.as_str()).filter(|name| !name.is_empty() && !ended)
+        self.bound_to().filter(|_| !matches!(self.status.phase.as_str(), "Succeeded" | "Failed"))
+    }
+
+    pub fn node_selector(&self) -> &Labels {
+        &self.spec.node_selector
+    }
+
+    /// Whether scheduling gates hold it back.
+    pub fn is_gated(&self) -> bool {
+        !self.spec.scheduling_gates.is_empty()
+    }
+
+    /// Whether it asks for a GPU, or for a device that may be one.
+    pub fn wants_gpus(&self) -> bool {
+        self.gpus() > 0 || !self.spec.resource_claims.is_empty()
+    }
+
+    pub fn claims(&self) -> Vec<Claimed<'_>> {
+        fn text<'a>(entry: &'a Value, key: &str) -> Option<&'a str> {
+            entry.get(key)?.as_str()
+        }
+        let claims = self.spec.resource_claims.iter().map(|entry| {
+            let mut statuses = self.status.resource_claim_statuses.iter();
+            let made = statuses.find(|status| status.get("name") == entry.get("name"));
+            let name = [entry].into_iter().chain(made).find_map(|it| text(it, "resourceClaimName"));
+            let template = text(entry, "resourceClaimTemplateName").unwrap_or_default();
+            name.map_or(Claimed::Template(template), Claimed::Claim)
+        });
+        claims.collect()
     }
 
     /// Annotations that cannot be read go to `flaws`. Their author is a tenant, who must not be
     /// able to make the whole cluster's listing unreadable.
-    pub(super) fn workload(&self, flaws: &mut Vec<String>) -> Workload {
+    pub fn workload(&self, flaws: &mut Vec<String>) -> Workload {
         let (metadata, spec) = (&self.metadata, &self.spec);
         let profile = |name: &str| {
             Some(name.strip_prefix("nvidia.com/mig-")?.trim_end_matches(".shared").to_owned())
@@ -62,7 +103,11 @@ impl Pod {
                 &[&spec.service_account_name, &spec.service_account],
                 "default",
             )),
-            class: metadata.labels.get(CLASS).filter(|class| !class.is_empty()).cloned(),
+            class: metadata
+                .labels
+                .get(Self::CLASS_LABEL)
+                .filter(|class| !class.is_empty())
+                .cloned(),
             artifacts: self.images().chain(self.models(flaws)).collect(),
             escapes: escapes::of(spec, &metadata.annotations),
             gpu_memory_mib: self.gpu_memory(flaws),
@@ -70,11 +115,16 @@ impl Pod {
         }
     }
 
-    pub(super) fn occupant(&self, flaws: &mut Vec<String>) -> Result<Occupant, String> {
+    pub fn occupant(&self, flaws: &mut Vec<String>) -> Result<Occupant, String> {
+        self.occupant_as("", flaws)
+    }
+
+    /// `id` stands in for the uid of a pod that has none yet.
+    pub fn occupant_as(&self, id: &str, flaws: &mut Vec<String>) -> Result<Occupant, String> {
         let allocated = self.metadata.annotations.get(hami::ALLOCATED);
         let shares = allocated.map_or(Ok(Vec::new()), |text| hami::shares(text));
         Ok(Occupant {
-            id: self.metadata.uid.parse()?,
+            id: first_set(&[&self.metadata.uid], id).parse()?,
             workload: self.workload(flaws),
             gpus: u32::try_from(self.gpus()).unwrap_or(u32::MAX),
             shares: shares.map_err(|flaw| flaws.push(flaw)).unwrap_or_default(),

@@ -10,7 +10,7 @@ pub(super) type Resources = BTreeMap<String, Quantity>;
 
 /// Whether a resource counts GPUs, MIG devices or shares of them. NVIDIA's prefix also holds
 /// network cards (`nvidia.com/hostdev`) and HAMi's quotas.
-pub(super) fn is_gpu(resource: &str) -> bool {
+pub fn is_gpu(resource: &str) -> bool {
     match resource.split_once('/') {
         Some(("nvidia.com", name)) => {
             let starts = |prefixes: &[&str]| prefixes.iter().any(|start| name.starts_with(start));

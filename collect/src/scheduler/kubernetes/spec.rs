@@ -1,8 +1,10 @@
 //! The fields of a pod's spec that the rules ask about. A field of the wrong type is an error.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::object::Labels;
 use super::resources::Resources;
 
 #[derive(Deserialize)]
@@ -17,12 +19,16 @@ pub(super) struct PodSpec {
     pub(super) volumes: Vec<Volume>,
     #[serde(default)]
     pub(super) resource_claims: Vec<Value>,
+    #[serde(default)]
+    pub(super) scheduling_gates: Vec<IgnoredAny>,
     #[serde(default, rename = "hostPID")]
     pub(super) host_pid: bool,
     #[serde(default, rename = "hostIPC")]
     pub(super) host_ipc: bool,
     #[serde(default)]
     pub(super) node_name: String,
+    #[serde(default)]
+    pub(super) node_selector: Labels,
     #[serde(default)]
     pub(super) service_account_name: String,
     /// The older spelling, which the API server still honours.

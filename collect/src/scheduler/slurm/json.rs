@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use poolproof_engine::evidence::NodeName;
+use poolproof_engine::evidence::{NodeName, Workload};
 use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
 use serde_json::Value;
@@ -44,6 +44,33 @@ struct JobInfo {
     start_time: Option<Number>,
     /// In minutes.
     time_limit: Option<Number>,
+    priority: Option<Number>,
+}
+
+/// A job, with what the controller's hooks need beyond its workload.
+pub struct Queued {
+    pub id: u32,
+    pub workload: Workload,
+    pub partitions: Vec<String>,
+    pub qos: String,
+    /// How many GPUs it holds on each of its nodes.
+    pub nodes: BTreeMap<NodeName, u32>,
+    /// A host list.
+    pub excluded_nodes: String,
+    pub admin_comment: String,
+    pub is_pending: bool,
+    pub is_held: bool,
+    /// It has its nodes, and does not run yet.
+    pub is_starting: bool,
+}
+
+/// Reads `squeue --json`.
+pub fn read_queue(text: &str) -> Result<Vec<Queued>, String> {
+    let read = || -> Result<_, ReadError> {
+        let jobs = document::parse::<Response>(text)?.successful()?.jobs;
+        jobs.ok_or(ReadError::new("it lists no jobs"))?.iter().map(JobInfo::queued).collect()
+    };
+    read().map_err(|error| error.message)
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +80,9 @@ struct JobText {
     user_name: String,
     admin_comment: String,
     container: String,
+    partition: String,
+    qos: String,
+    excluded_nodes: String,
     tres_alloc_str: String,
     tres_per_job: String,
     tres_per_node: String,
@@ -189,12 +219,31 @@ impl JobInfo {
         })
     }
 
-    fn holdings(&self) -> Result<Vec<(NodeName, Held)>, ReadError> {
-        let states: Vec<&str> = match &self.job_state {
+    fn queued(&self) -> Result<Queued, ReadError> {
+        let Job { id, workload, nodes, .. } = self.job()?;
+        Ok(Queued {
+            id,
+            workload,
+            partitions: self.text.partition.split(',').map(str::to_owned).collect(),
+            qos: self.text.qos.clone(),
+            nodes: nodes.into_iter().map(|(node, held)| (node, held.count)).collect(),
+            excluded_nodes: self.text.excluded_nodes.clone(),
+            admin_comment: self.text.admin_comment.clone(),
+            is_pending: self.states().contains(&"PENDING"),
+            is_held: self.priority.as_ref().is_some_and(|it| it.positive().is_none()),
+            is_starting: self.states().contains(&"CONFIGURING"),
+        })
+    }
+
+    fn states(&self) -> Vec<&str> {
+        match &self.job_state {
             States::One(state) => vec![state],
             States::Many(states) => states.iter().map(String::as_str).collect(),
-        };
-        let nodes = job::held_nodes(&states, self.nodes.as_deref().unwrap_or_default())?;
+        }
+    }
+
+    fn holdings(&self) -> Result<Vec<(NodeName, Held)>, ReadError> {
+        let nodes = job::held_nodes(&self.states(), self.nodes.as_deref().unwrap_or_default())?;
         // The detail has one entry for each node of the allocation, of which a completing job
         // still holds only some.
         let allocation =

@@ -5,7 +5,7 @@ mod gres;
 pub(super) mod gres_conf;
 mod job;
 pub(super) mod job_text;
-pub(super) mod json;
+pub(crate) mod json;
 pub(super) mod node_text;
 mod record;
 pub(super) mod sacct;

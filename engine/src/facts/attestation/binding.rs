@@ -1,18 +1,24 @@
 //! Tying an answer to one node and one hour. A report by itself can be replayed, or relayed.
 
+use std::sync::Arc;
+
 use crate::evidence::{Body, Challenge, GpuAttestation, NodeName, PoolName, TpmAttestation};
 use crate::facts::inquiry::Inquiry;
 use crate::verify::{Answers, Lapse, Prover, Verified};
 
 /// The first challenge that gave a node this nonce. Issuing it again does not make it new.
-fn issuance<'a>(challenges: &'a [Verified], node: &NodeName, nonce: &[u8]) -> Option<&'a Verified> {
-    challenges.iter().find(|document| {
+fn issuance<'a>(
+    challenges: &'a [Arc<Verified>],
+    node: &NodeName,
+    nonce: &[u8],
+) -> Option<&'a Verified> {
+    challenges.iter().map(Arc::as_ref).find(|document| {
         let issued = document.body::<Challenge>().and_then(|challenge| challenge.nonces.get(node));
         issued.is_some_and(|issued| issued.0 == nonce)
     })
 }
 
-fn challenges<'a>(q: &Inquiry<'a>, pool: &PoolName) -> &'a [Verified] {
+fn challenges<'a>(q: &Inquiry<'a>, pool: &PoolName) -> &'a [Arc<Verified>] {
     q.evidence().about(pool, None, q.at).history(&Challenge::KIND)
 }
 
@@ -20,7 +26,7 @@ fn challenges<'a>(q: &Inquiry<'a>, pool: &PoolName) -> &'a [Verified] {
 pub(super) fn nonce_fault(q: &Inquiry<'_>, answer: &Verified, nonce: &[u8]) -> Option<String> {
     let challenges = challenges(q, &q.pool.name);
     let Some(challenge) = issuance(challenges, q.node()?, nonce) else {
-        let bodies = challenges.iter().filter_map(Verified::body::<Challenge>);
+        let bodies = challenges.iter().filter_map(|it| it.body::<Challenge>());
         let owner = bodies.flat_map(|it| &it.nonces).find(|(_, issued)| issued.0 == nonce);
         return match owner {
             Some((other, _)) => Some(format!("it answers the nonce of {other}")),

@@ -1,0 +1,63 @@
+use std::collections::BTreeMap;
+
+use clap::Args;
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::syntax::hostlist;
+use poolproof_engine::syntax::wording::{counted, first_of};
+use poolproof_gate::{Refused, Rollout as Report};
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::{Credentials, SiteFolder};
+use crate::output::{Output, Page, Tone};
+
+#[derive(Args)]
+pub(crate) struct Rollout {
+    /// Ask this gate [default: read the site, whose `occupancy` says what runs]
+    #[arg(long, value_name = "URL", conflicts_with = "path")]
+    gate: Option<String>,
+    #[command(flatten)]
+    credentials: Credentials,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Rollout {
+    pub(super) fn run(self) -> Outcome {
+        let report = match &self.gate {
+            Some(url) => self.credentials.client(url)?.rollout()?,
+            None => Report::of_site(&self.site.path)?,
+        };
+        self.output.show(&report, |page| write(page, &report))?;
+        Ok(if report.refused.is_empty() && report.unseen_nodes.is_empty() {
+            Answer::Yes
+        } else {
+            Answer::No
+        })
+    }
+}
+
+fn write(page: &mut Page, report: &Report) {
+    let mut groups = BTreeMap::<_, Vec<&Refused>>::new();
+    for it in &report.refused {
+        groups.entry((&it.pool, it.mode, &it.owner, it.class, &it.denied_by)).or_default().push(it);
+    }
+    for ((pool, mode, owner, class, _), refused) in groups {
+        let place =
+            pool.as_ref().map_or("outside every pool".to_owned(), |pool| format!("pool {pool}"));
+        let class = class.map_or("unknown class", |class| class.name());
+        let names: Vec<_> = refused.iter().map(|it| it.workload.as_str()).collect();
+        let nodes = hostlist::compress(refused.iter().map(|it| it.node.as_str()));
+        page.styled(Tone::Strong, &format!("{place} ({mode}): {owner}, {class}")).line("");
+        page.line(&format!("  {} on {nodes}", first_of(&names, 5)));
+        page.line(&format!("  {}", refused.first().map_or("", |it| &it.reason))).line("");
+    }
+    if !report.unseen_nodes.is_empty() {
+        let nodes = hostlist::compress(report.unseen_nodes.iter().map(NodeName::as_str));
+        page.line(&format!("Not judged: {nodes}, for which there is no current occupancy."));
+    }
+    let (refused, all) = (report.refused.len(), counted(report.workloads, "running workload"));
+    page.line(&format!("Enforcing would refuse {refused} of {all}."));
+}

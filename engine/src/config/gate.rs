@@ -1,0 +1,101 @@
+//! `[gate]`: how verdicts are enforced, and for how long evidence is kept.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use super::reading::{Reading, Text};
+use super::{Caller, JobClass, NodeSet, Pool};
+use crate::evidence::PoolName;
+use crate::syntax::time;
+
+const RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
+const LONGEST_GRACE: SignedDuration = SignedDuration::from_mins(5);
+
+/// What a scheduler's hook does about a deny, mildest first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// It is logged.
+    Audit,
+    /// The user is told too.
+    Warn,
+    /// The work is refused.
+    #[default]
+    Enforce,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Audit => "audit",
+            Self::Warn => "warn",
+            Self::Enforce => "enforce",
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenGate {
+    pub(super) mode: Mode,
+    nodes_without_gpus: Vec<Text>,
+    retention: Option<Text>,
+    grace: Option<Text>,
+}
+
+#[derive(Debug)]
+pub struct GateSettings {
+    /// For nodes outside every pool, and for pools that state none.
+    pub mode: Mode,
+    /// Nodes outside every pool that may take sensitive work.
+    pub nodes_without_gpus: NodeSet,
+    /// For how long past verdicts can be made again from the gate's store.
+    pub retention: SignedDuration,
+    /// For how long the last good configuration stands in for a broken one.
+    pub grace: SignedDuration,
+    pub callers: Vec<Caller>,
+    pub job_classes: Vec<JobClass>,
+}
+
+impl GateSettings {
+    pub(super) fn read(
+        written: &WrittenGate,
+        pools: &BTreeMap<PoolName, Pool>,
+        (callers, job_classes): (Vec<Caller>, Vec<JobClass>),
+        reading: &mut Reading<'_>,
+    ) -> Self {
+        let mut nodes_without_gpus = NodeSet::default();
+        for list in &written.nodes_without_gpus {
+            let mut nodes = NodeSet::default();
+            let added = nodes.add(list.get_ref()).and(nodes_without_gpus.add(list.get_ref()));
+            reading.accept(list, added);
+            for pool in pools.values() {
+                if let Some(node) = nodes.overlap(&pool.nodes) {
+                    let message = format!("`{node}` is in the pool `{}`", pool.name);
+                    reading.report(list, message, "a node of a pool is taken to have GPUs");
+                }
+            }
+        }
+        let mut length = |text: &Option<Text>| {
+            text.as_ref().and_then(|text| reading.accept(text, time::length(text.get_ref())))
+        };
+        let retention = length(&written.retention).unwrap_or(RETENTION);
+        let grace = length(&written.grace).unwrap_or(LONGEST_GRACE);
+        if let Some(place) = written.grace.as_ref().filter(|_| grace > LONGEST_GRACE) {
+            let hint = "a broken change may hold a revocation, which must not wait any longer";
+            reading.report(place, "the grace is at most 5m", hint);
+        }
+        Self { mode: written.mode, nodes_without_gpus, retention, grace, callers, job_classes }
+    }
+}

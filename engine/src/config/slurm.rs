@@ -1,0 +1,80 @@
+//! `[[slurm]]`: the class of jobs, and what they run, by what their owners cannot lower.
+
+use serde::{Deserialize, Serialize};
+
+use super::reading::{Reading, Text};
+use super::{Class, Classes};
+use crate::syntax::Digest;
+use crate::syntax::wording::quoted;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenJobClass {
+    #[serde(default)]
+    accounts: Vec<Text>,
+    #[serde(default)]
+    partitions: Vec<Text>,
+    #[serde(default)]
+    qos: Vec<Text>,
+    class: Text,
+    #[serde(default)]
+    trees: Vec<Text>,
+    #[serde(default)]
+    images: Vec<Text>,
+}
+
+/// It covers a job that has any one of its accounts, partitions and QOS.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobClass {
+    pub accounts: Vec<String>,
+    pub partitions: Vec<String>,
+    pub qos: Vec<String>,
+    pub class: Class,
+    /// The read-only software trees that the site has such jobs run, as `PATH@sha256:...`.
+    pub trees: Vec<String>,
+    /// Likewise for container images.
+    pub images: Vec<String>,
+}
+
+pub(super) fn read(
+    written: Vec<WrittenJobClass>,
+    classes: &Classes,
+    reading: &mut Reading<'_>,
+) -> Vec<JobClass> {
+    let entries = written.iter().filter_map(|entry| {
+        if [&entry.accounts, &entry.partitions, &entry.qos].iter().all(|names| names.is_empty()) {
+            let hint = "list its `accounts`, `partitions` or `qos`";
+            reading.report(&entry.class, "this entry covers no job", hint);
+        }
+        let mut each = |texts: &[Text], read: fn(&str) -> Result<String, String>| -> Vec<_> {
+            texts.iter().filter_map(|text| reading.accept(text, read(text.get_ref()))).collect()
+        };
+        // Slurm folds the names of accounts and QOS to lower case.
+        let folded = |text: &str| word(&text.to_lowercase());
+        Some(JobClass {
+            accounts: each(&entry.accounts, folded),
+            partitions: each(&entry.partitions, word),
+            qos: each(&entry.qos, folded),
+            trees: each(&entry.trees, pinned),
+            images: each(&entry.images, pinned),
+            class: reading.accept(&entry.class, classes.resolve(entry.class.get_ref()))?,
+        })
+    });
+    entries.collect()
+}
+
+fn word(text: &str) -> Result<String, String> {
+    if text.is_empty() || text.contains(|c: char| c.is_whitespace() || ",;\"'*?".contains(c)) {
+        return Err(format!(
+            "{} is not one name; list each, with no glob, space or quote",
+            quoted(text)
+        ));
+    }
+    Ok(text.to_owned())
+}
+
+fn pinned(text: &str) -> Result<String, String> {
+    let digest = text.rsplit_once('@').and_then(|(_, digest)| digest.parse::<Digest>().ok());
+    digest.ok_or_else(|| format!("{} is not pinned; end it with @sha256:...", quoted(text)))?;
+    word(text)
+}

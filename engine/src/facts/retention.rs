@@ -1,0 +1,101 @@
+//! Which documents no verdict will read again.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::inquiry::Inquiry;
+use super::{Asker, PoolView, Situation, clearing, holdings};
+use crate::bounds::CLOCK_SKEW;
+use crate::config::{Class, Config, Pool};
+use crate::evidence::{
+    Body, Challenge, Inventory, Kind, Maintenance, NodeName, Occupancy, Owners, Processes,
+    TpmAttestation,
+};
+use crate::syntax::Digest;
+use crate::verify::{EvidenceSet, Verified};
+
+/// These are few, and an old one can say what no later one repeats.
+const FOR_EVER: [Kind; 2] = [Inventory::KIND, Maintenance::KIND];
+/// Facts look a little beyond a hold, for what was going on as it began.
+const MARGIN: SignedDuration = SignedDuration::from_hours(2);
+
+/// The limit that says for how long incidents in a kind's past count.
+fn hold_of(kind: &Kind) -> Option<&'static str> {
+    if kind.as_str().starts_with("monitoring.") {
+        return Some("watch_hold_hours");
+    }
+    let witnesses = [Processes::KIND, Owners::KIND, Challenge::KIND];
+    (holdings::READS.contains(kind) || witnesses.contains(kind)).then_some("breach_hold_hours")
+}
+
+/// Whether a fact may read more of a kind than its newest document.
+pub(super) fn keeps_past(kind: &Kind) -> bool {
+    hold_of(kind).is_some() || FOR_EVER.contains(kind) || *kind == TpmAttestation::KIND
+}
+
+/// The documents of a pool that change no verdict from `since` on.
+pub(crate) fn spent(
+    config: &Config,
+    pool: &Pool,
+    evidence: &EvidenceSet,
+    since: Timestamp,
+) -> Vec<Digest> {
+    let start_of = |kind: &Kind| {
+        let hold = hold_of(kind).and_then(|limit| pool.limits.number(limit));
+        let reach = hold.map_or(CLOCK_SKEW, |hours| SignedDuration::from_hours(hours) + MARGIN);
+        since.checked_sub(reach).unwrap_or(Timestamp::MIN)
+    };
+    let past = PoolView::new(config, pool, evidence, start_of(&Occupancy::KIND));
+    let mut spent = Vec::new();
+    for node in evidence.reporting_nodes(&pool.name).map(Some).chain([None]) {
+        let (documents, witnessed) =
+            (evidence.about(&pool.name, node, since), witnessed(&past, node));
+        for kind in documents.kinds().filter(|kind| !FOR_EVER.contains(kind)) {
+            let history = documents.history(kind);
+            let start = start_of(kind);
+            let moments = witnessed.iter().filter(|_| holdings::READS.contains(kind));
+            let kept: Vec<Timestamp> = (moments.chain([&start]))
+                .flat_map(|time| around(history, *time))
+                .chain(last_traces(history, start))
+                .collect();
+            let old = history.iter().take_while(|it| it.observed_at() < start);
+            let old = old.filter(|it| it.expires_at() < since && !kept.contains(&it.observed_at()));
+            spent.extend(old.map(|document| document.id()));
+        }
+    }
+    spent
+}
+
+/// The moments that show who used a GPU last. They matter until it is cleared, however late.
+fn witnessed(past: &PoolView<'_>, node: Option<&NodeName>) -> Vec<Timestamp> {
+    let asker = Asker { class: Class::General, tenant: None, workload: None, arriving: &[] };
+    let situation = Situation::new(past, asker, node);
+    let reads = holdings::READS;
+    let q = Inquiry::new(&situation, &reads);
+    // The last views may show a use whose end lies ahead.
+    let views = q.history::<Occupancy>().into_iter().rev().map(|(it, _)| it.observed_at());
+    let last =
+        views.scan(false, |done, time| (!std::mem::replace(done, time < past.at)).then_some(time));
+    last.chain(clearing::last_uses(&q)).collect()
+}
+
+/// The dates of the usable documents just before and just after a time, and of the one that counted.
+fn around(history: &[Arc<Verified>], time: Timestamp) -> impl Iterator<Item = Timestamp> {
+    let (before, after) = history.split_at(history.partition_point(|it| it.observed_at() <= time));
+    let is_usable = |document: &&Arc<Verified>| document.fault().is_none();
+    let nearest = [before.last(), before.iter().rfind(is_usable), after.iter().find(is_usable)];
+    nearest.into_iter().flatten().map(|document| document.observed_at())
+}
+
+/// Having once named a boot, or given an IMA log, binds a node's later documents.
+fn last_traces(history: &[Arc<Verified>], start: Timestamp) -> impl Iterator<Item = Timestamp> {
+    let traces: [fn(&Verified) -> bool; 2] = [
+        |it| it.header().boot_id.is_some(),
+        |it| it.body::<TpmAttestation>().is_some_and(|quote| quote.ima_log.is_some()),
+    ];
+    let last = move |shows: fn(&Verified) -> bool| {
+        history.iter().rfind(|it| it.observed_at() < start && shows(it))
+    };
+    traces.into_iter().filter_map(last).map(|document| document.observed_at())
+}

@@ -1,0 +1,138 @@
+//! Putting the rules to the facts of one pool or node. Every decision is made of these steps.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::finding::{Gathering, Shared};
+use super::waivers::Waivers;
+use crate::evidence::{NodeName, Scope};
+use crate::facts::{Fact, FactName, Facts, Holder, PoolView, Situation};
+use crate::policy::{Actions, Judgement, LIMIT_PREFIX, Observed, Rule, Rules};
+use crate::syntax::Digest;
+
+/// The pool as a whole, or one node, with all that is known of it and of the asker.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub(super) node: Option<&'a NodeName>,
+    pub(super) measured: &'a Facts,
+    /// From [`Hearing::given`].
+    pub(super) given: &'a Facts,
+    /// From [`Hearing::workload`].
+    pub(super) workload: Option<&'a Facts>,
+}
+
+impl<'a> Subject<'a> {
+    fn fact(&self, name: &str) -> Option<&'a Fact> {
+        let mut all = self.workload.into_iter().chain([self.given, self.measured]);
+        all.find_map(|facts| facts.get(name)).map(Arc::as_ref)
+    }
+}
+
+/// Each rule of a subject's scope, and its outcome if it was part of what was asked.
+pub(super) type Judged<'a> = Vec<(&'a Rule, Option<Arc<Judgement>>)>;
+
+/// What the results add up to.
+#[derive(Default)]
+pub(super) struct Tally<'a> {
+    /// Whether only results that deny become findings. The evidence of all is then gathered apart.
+    pub(super) is_brief: bool,
+    pub(super) findings: Gathering<'a>,
+    pub(super) evidence: BTreeSet<Digest>,
+    pub(super) caveats: BTreeSet<&'a str>,
+    pub(super) valid_until: Option<Timestamp>,
+}
+
+pub(super) struct Hearing<'a> {
+    pub(super) rules: &'a Rules,
+    pub(super) view: &'a PoolView<'a>,
+    pub(super) waivers: Waivers<'a>,
+}
+
+impl<'a> Hearing<'a> {
+    pub(super) fn new(rules: &'a Rules, view: &'a PoolView<'a>) -> Self {
+        Self { rules, view, waivers: Waivers::in_force(view) }
+    }
+
+    /// The facts that come from the question and the configuration.
+    pub(super) fn given(&self, situation: &Situation<'_>) -> Facts {
+        self.rules.vocabulary().facts.derive(&[Holder::Principal, Holder::Setting], situation, None)
+    }
+
+    /// The facts of the workload on a node, if there are both.
+    pub(super) fn workload(&self, situation: &Situation<'_>) -> Option<Facts> {
+        situation.asker.workload.and(situation.node())?;
+        Some(self.rules.vocabulary().facts.derive(&[Holder::Workload], situation, None))
+    }
+
+    /// An error means deny, whatever Cedar decided.
+    pub(super) fn judge(&self, subject: Subject<'_>, asked: Actions) -> Result<Judged<'a>, String> {
+        let pool = self.view.pool;
+        let observe = |name: &str| match name.strip_prefix(LIMIT_PREFIX) {
+            Some(limit) => {
+                Observed { value: pool.limits.get(limit).map(Into::into), partial: false }
+            }
+            None => subject.fact(name).map_or_else(Observed::default, |fact| Observed {
+                value: fact.value.clone(),
+                partial: fact.value.is_some() && !fact.gaps.is_empty(),
+            }),
+        };
+        let scope = subject.node.map_or(Scope::Pool, |_| Scope::Node);
+        let rules = self.rules.iter().filter(|rule| rule.scope == scope);
+        rules
+            .map(|rule| Ok((rule, self.rules.judge(rule, asked, pool.name.as_str(), &observe)?)))
+            .collect()
+    }
+
+    /// Adds one result to the tally, and says whether it lets the subject pass.
+    pub(super) fn weigh<'t>(
+        &self,
+        subject: Subject<'t>,
+        (rule, judgement): (&'t Rule, &'t Judgement),
+        tally: &mut Tally<'t>,
+    ) -> bool {
+        let find =
+            |names: &'t BTreeSet<FactName>| names.iter().filter_map(move |it| subject.fact(it));
+        let consulted: Vec<&Fact> = find(&judgement.consulted).collect();
+        let shared = self.result(rule, judgement, subject, &consulted);
+        let passes = !shared.denies();
+
+        let ends = consulted.iter().filter_map(|fact| fact.valid_until);
+        let ends = ends.chain(shared.waiver.as_ref().map(|waiver| waiver.until));
+        tally.valid_until = ends.chain(tally.valid_until).min();
+        tally.caveats.extend(consulted.iter().flat_map(|it| &it.caveats).map(String::as_str));
+        let evidence = consulted.iter().flat_map(|fact| fact.evidence.iter().copied());
+        if tally.is_brief {
+            tally.evidence.extend(evidence.clone().chain(shared.waiver.as_ref().map(|it| it.id)));
+        }
+        if !(tally.is_brief && passes) {
+            let details = find(&judgement.failed).flat_map(|fact| &fact.details);
+            tally.findings.add(shared, subject.node, evidence, details.map(String::as_str));
+        }
+        passes
+    }
+
+    fn result<'r>(
+        &self,
+        rule: &'r Rule,
+        judgement: &'r Judgement,
+        subject: Subject<'_>,
+        consulted: &[&'r Fact],
+    ) -> Shared<'r> {
+        let unmet = judgement.outcome.is_unmet();
+        let incident_at = consulted.iter().filter_map(|fact| fact.incident_at).max();
+        Shared {
+            rule: &rule.id,
+            outcome: judgement.outcome,
+            terms: &judgement.terms,
+            bases: judgement.terms.iter().map(|term| subject.fact(&term.fact)?.basis).collect(),
+            gaps: consulted.iter().filter(|_| unmet).flat_map(|fact| &fact.gaps).collect(),
+            basis: consulted.iter().filter_map(|fact| fact.basis).min(),
+            waiver: unmet.then(|| self.waivers.find(&rule.id, subject.node, incident_at)).flatten(),
+            level: self.view.pool.levels.get(&rule.id).copied().unwrap_or(rule.level),
+            title: &rule.title,
+            remedy: &rule.remedy,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Facts, kept until a document behind them changes or ends.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::RwLock;
+
+use super::ruling::Standings;
+use crate::evidence::{Body, Inventory, Kind, NodeName, PoolName, Scope, Tenant, Waiver};
+use crate::facts::{Facts, Holder, Situation};
+use crate::policy::Rules;
+use crate::verify::Revision;
+
+/// The end of an incident's hold is the only change to a node's facts that is not announced.
+const NODE_LIFE: SignedDuration = SignedDuration::from_secs(60);
+/// A pool's facts look at a window of monitoring that moves with the clock.
+const POOL_LIFE: SignedDuration = SignedDuration::from_secs(5);
+/// Callers choose names, and must not be able to fill the memory with them.
+const MOST_NODES: usize = 1 << 18;
+const MOST_TENANTS: usize = 256;
+
+/// The facts of one pool or node, as one tenant sees it.
+pub(super) struct Measured {
+    revision: Revision,
+    valid: RangeInclusive<Timestamp>,
+    pub(super) facts: Facts,
+    pub(super) standings: Standings,
+}
+
+type Place = Arc<RwLock<HashMap<Option<Tenant>, Arc<Measured>>>>;
+
+/// It serves one configuration, and sets of evidence that grew from one another.
+pub(super) struct Memory {
+    /// The kinds that a pool has and its nodes' results depend on.
+    common: BTreeSet<Kind>,
+    pools: RwLock<HashMap<PoolName, Place>>,
+    nodes: RwLock<HashMap<NodeName, Place>>,
+}
+
+impl Memory {
+    pub(super) fn new(engine: &super::Engine) -> Self {
+        let facts = engine.rules.vocabulary().facts.iter();
+        let read = facts.filter(|spec| spec.holder != Holder::Pool).flat_map(|spec| &spec.reads);
+        let is_common = |kind: &&Kind| {
+            engine.config.kinds().get(kind.as_str()).is_some_and(|spec| spec.scope == Scope::Pool)
+        };
+        let common = read.filter(is_common).cloned().chain([Inventory::KIND, Waiver::KIND]);
+        Self { common: common.collect(), pools: RwLock::default(), nodes: RwLock::default() }
+    }
+
+    pub(super) fn measure(&self, rules: &Rules, situation: &Situation<'_>) -> Arc<Measured> {
+        let (view, asker) = (situation.view, situation.asker);
+        let (place, holder, life) = match situation.node() {
+            Some(node) => (place_in(&self.nodes, node), Holder::Node, NODE_LIFE),
+            None => (place_in(&self.pools, &view.pool.name), Holder::Pool, POOL_LIFE),
+        };
+        let common = self.common.iter().map(|kind| view.documents.revision_of(kind));
+        let revision = common.fold(situation.documents().revision(), Ord::max);
+        let revision = revision.max(view.evidence.revision());
+        let tenant = view.pool.dedicated_to.as_ref().or(asker.tenant).cloned();
+        let is_good = |it: &&Arc<Measured>| it.revision == revision && it.valid.contains(&view.at);
+
+        let known = place.read();
+        if let Some(same) = known.get(&tenant).filter(is_good).filter(|_| asker.arriving.is_empty())
+        {
+            return Arc::clone(same);
+        }
+        let similar = known.values().find(is_good).cloned();
+        drop(known);
+
+        let catalogue = &rules.vocabulary().facts;
+        let facts = catalogue.derive(&[holder], situation, similar.as_ref().map(|it| &it.facts));
+        // Callers read the clock before they get here, and so do not come in its order.
+        let start = view.at.checked_sub(SignedDuration::from_secs(1)).unwrap_or(view.at);
+        let (start, end) = similar.as_ref().map_or_else(
+            || (start, view.at.checked_add(life).unwrap_or(view.at)),
+            |it| it.valid.clone().into_inner(),
+        );
+        let end = facts.values().filter_map(|fact| fact.valid_until).fold(end, Ord::min);
+        let standings = Standings::default();
+        let measured = Arc::new(Measured { revision, valid: start..=end, facts, standings });
+        if asker.arriving.is_empty() {
+            let mut known = place.write();
+            if similar.is_none() || known.len() >= MOST_TENANTS {
+                known.clear();
+            }
+            known.insert(tenant, Arc::clone(&measured));
+        }
+        measured
+    }
+}
+
+fn place_in<K: Clone + Eq + std::hash::Hash>(
+    places: &RwLock<HashMap<K, Place>>,
+    name: &K,
+) -> Place {
+    if let Some(place) = places.read().get(name) {
+        return Arc::clone(place);
+    }
+    let mut places = places.write();
+    if places.len() >= MOST_NODES {
+        places.clear();
+    }
+    Arc::clone(places.entry(name.clone()).or_default())
+}

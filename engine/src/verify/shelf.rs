@@ -1,0 +1,195 @@
+//! The documents about one pool or one node, and which of them counts.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Role, Verified};
+use crate::bounds::CLOCK_SKEW;
+use crate::evidence::Kind;
+
+/// Why evidence is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    /// There is no such document.
+    Absent,
+    /// The newest is too old.
+    Expired,
+    /// The newest is malformed or revoked, or two tie.
+    Unusable,
+    /// The newest does not cover everything that is asked.
+    Incomplete,
+}
+
+/// Why no document of a kind counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Lapse {
+    Absent,
+    Expired(Timestamp),
+    EarlierBoot,
+    Unusable(String),
+}
+
+/// Marks a state of some documents. Each change gives a higher one than any before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Revision(u64);
+
+impl Revision {
+    pub(super) fn next() -> Self {
+        static LATEST: AtomicU64 = AtomicU64::new(0);
+        Self(LATEST.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+}
+
+/// A copy shares each kind's history until it changes it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Shelf {
+    by_kind: BTreeMap<Kind, Arc<History>>,
+    pub(super) revision: Revision,
+}
+
+#[derive(Clone, Debug, Default)]
+struct History {
+    /// Oldest first, and then by id, so that the order of arrival changes nothing.
+    documents: Vec<Arc<Verified>>,
+    names_boots: bool,
+    revision: Revision,
+}
+
+impl Shelf {
+    pub(super) fn history(&self, kind: &Kind) -> &[Arc<Verified>] {
+        self.by_kind.get(kind).map_or(&[], |history| &history.documents)
+    }
+
+    pub(super) fn histories(&self) -> impl Iterator<Item = &[Arc<Verified>]> {
+        self.by_kind.values().map(|history| history.documents.as_slice())
+    }
+
+    /// Where the document is, or else where it belongs.
+    pub(super) fn place_of(&self, document: &Verified) -> Result<usize, usize> {
+        let age = |it: &Verified| (it.observed_at(), it.id);
+        self.history(&document.kind).binary_search_by_key(&age(document), |it| age(it))
+    }
+
+    /// One payload can arrive under several signatures. The best of them stands for it.
+    pub(super) fn add(&mut self, document: Verified) {
+        let worth = |it: &Verified| (it.role != Role::Lost, it.expires_at, it.basis);
+        let place = self.place_of(&document);
+        let known = place.ok().and_then(|place| self.history(&document.kind).get(place));
+        if known.is_some_and(|known| {
+            (worth(known), Reverse(&known.source)) >= (worth(&document), Reverse(&document.source))
+        }) {
+            return;
+        }
+        self.revision = Revision::next();
+        let history = Arc::make_mut(self.by_kind.entry(document.kind.clone()).or_default());
+        history.revision = self.revision;
+        history.names_boots |= document.header.boot_id.is_some();
+        let replaced = place.map_or_else(|gap| gap..gap, |place| place..place + 1);
+        history.documents.splice(replaced, [Arc::new(document)]);
+    }
+
+    pub(super) fn holds(&self, is_meant: &dyn Fn(&Verified) -> bool) -> bool {
+        self.histories().flatten().any(|document| is_meant(document))
+    }
+
+    pub(super) fn remove(&mut self, is_meant: &dyn Fn(&Verified) -> bool) {
+        self.revision = Revision::next();
+        for history in self.by_kind.values_mut() {
+            if history.documents.iter().any(|document| is_meant(document)) {
+                let history = Arc::make_mut(history);
+                history.documents.retain(|document| !is_meant(document));
+                history.revision = self.revision;
+            }
+        }
+    }
+}
+
+/// A shelf as it stands at one moment.
+pub(crate) struct Documents<'a> {
+    shelf: Option<&'a Shelf>,
+    at: Timestamp,
+    /// The boots that the newest documents name. If they differ, none can be called the latest.
+    latest_boots: Vec<&'a str>,
+}
+
+impl<'a> Documents<'a> {
+    pub(super) fn new(shelf: Option<&'a Shelf>, at: Timestamp) -> Self {
+        let mut booted = Vec::new();
+        for history in shelf.iter().flat_map(|it| it.by_kind.values()).filter(|it| it.names_boots) {
+            let named = up_to(&history.documents, at).iter().rev();
+            let mut named = named
+                .filter_map(|it| Some((it.observed_at(), it.header.boot_id.as_deref()?)))
+                .peekable();
+            let last = named.peek().map(|(time, _)| *time);
+            booted.extend(named.take_while(|(time, _)| Some(*time) == last));
+        }
+        let latest = booted.iter().map(|(time, _)| *time).max();
+        booted.retain(|(time, _)| Some(*time) == latest);
+        Self { shelf, at, latest_boots: booted.into_iter().map(|(_, boot)| boot).collect() }
+    }
+
+    pub(crate) fn revision(&self) -> Revision {
+        self.shelf.map(|shelf| shelf.revision).unwrap_or_default()
+    }
+
+    pub(crate) fn revision_of(&self, kind: &Kind) -> Revision {
+        self.shelf.and_then(|it| it.by_kind.get(kind)).map(|it| it.revision).unwrap_or_default()
+    }
+
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = &'a Kind> {
+        self.shelf.into_iter().flat_map(|shelf| shelf.by_kind.keys())
+    }
+
+    /// Every document of a kind up to now, expired or not, oldest first.
+    pub(crate) fn history(&self, kind: &Kind) -> &'a [Arc<Verified>] {
+        up_to(self.shelf.map_or(&[], |shelf| shelf.history(kind)), self.at)
+    }
+
+    /// The newest document of a kind, if it is good. An older one never takes its place.
+    pub(crate) fn newest(&self, kind: &Kind) -> Result<&'a Verified, Lapse> {
+        let (newest, older) = self.history(kind).split_last().ok_or(Lapse::Absent)?;
+        if newest.expires_at < self.at {
+            return Err(Lapse::Expired(newest.expires_at));
+        }
+        if let Some(boot) = &newest.header.boot_id
+            && self.latest_boots.iter().any(|latest| latest != boot)
+        {
+            return Err(Lapse::EarlierBoot);
+        }
+        // The same observation from two files, or signed twice, is no disagreement.
+        let mut tied =
+            older.iter().rev().take_while(|other| other.observed_at() == newest.observed_at());
+        if tied.any(|other| other.content != newest.content || other.header != newest.header) {
+            return Err(Lapse::Unusable(format!(
+                "two different documents are both dated {}, and only a later one can settle it",
+                newest.observed_at()
+            )));
+        }
+        match &newest.content {
+            Ok(_) => Ok(newest),
+            Err(reason) => Err(Lapse::Unusable(reason.clone())),
+        }
+    }
+
+    /// Every good, unexpired document of a kind that accumulates. There is at least one.
+    pub(crate) fn in_force(&self, kind: &Kind) -> Result<Vec<&'a Verified>, Lapse> {
+        let usable = self.history(kind).iter().filter(|document| document.content.is_ok());
+        let current: Vec<_> =
+            usable.filter(|it| it.expires_at >= self.at).map(Arc::as_ref).collect();
+        if current.is_empty() {
+            return Err(self.newest(kind).err().unwrap_or(Lapse::Absent));
+        }
+        Ok(current)
+    }
+}
+
+fn up_to(all: &[Arc<Verified>], at: Timestamp) -> &[Arc<Verified>] {
+    let known = all.partition_point(|doc| doc.observed_at().duration_since(at) <= CLOCK_SKEW);
+    all.get(..known).unwrap_or_default()
+}

@@ -1,0 +1,91 @@
+//! Who is calling, and what they may learn.
+
+use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
+use poolproof_engine::config::{Caller, Pool, Right};
+use poolproof_engine::evidence::Tenant;
+use poolproof_engine::syntax::Digest;
+use poolproof_engine::verdict::Verdict;
+
+use super::Refusal;
+use crate::reasons;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+/// `None` for a local user of a site that lists no callers.
+pub(super) struct Access<'a>(Option<&'a Caller>);
+
+impl<'a> Access<'a> {
+    pub(super) fn of(
+        gate: &Gate,
+        snapshot: &'a Snapshot,
+        headers: &HeaderMap,
+        right: Right,
+    ) -> Result<Self, Refusal> {
+        let callers = &snapshot.config().gate().callers;
+        if callers.is_empty() && gate.is_on_loopback && names_this_machine(headers) {
+            return Ok(Self(None));
+        }
+        let credentials =
+            headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+        let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        // Digests are compared, so the time that it takes tells nothing of a token.
+        let digest = token.map(|(_, token)| Digest::of(token.trim().as_bytes()));
+        match callers.iter().find(|caller| Some(caller.token) == digest) {
+            Some(caller) if caller.may.contains(&right) => Ok(Self(Some(caller))),
+            Some(caller) => {
+                Err(forbidden(format!("the caller `{}` may not use this route", caller.name)))
+            }
+            None => {
+                let why = "give the bearer token of one of the site's [[callers]]";
+                Err(Refusal(StatusCode::UNAUTHORIZED, why.to_owned()))
+            }
+        }
+    }
+
+    pub(super) fn name(&self) -> &'a str {
+        self.0.map_or("local", |caller| &caller.name)
+    }
+
+    pub(super) fn tenant(&self) -> Option<&'a Tenant> {
+        self.0?.tenant.as_ref()
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        self.0.is_some_and(|caller| caller.tenant.is_some() || caller.pools.is_some())
+    }
+
+    pub(super) fn sees(&self, pool: &Pool) -> bool {
+        let listed = self.0.and_then(|caller| caller.pools.as_ref());
+        listed.is_none_or(|pools| pools.contains(&pool.name))
+            && self.tenant().zip(pool.dedicated_to.as_ref()).is_none_or(|(own, owner)| own == owner)
+    }
+
+    /// Takes out whatever may name another tenant, or its workloads and processes.
+    pub(super) fn censor(&self, snapshot: &Snapshot, verdict: &mut Verdict) {
+        if self.tenant().is_none() {
+            return;
+        }
+        verdict.system_workloads.clear();
+        for finding in &mut verdict.findings {
+            if !reasons::is_about_workload(snapshot, finding) {
+                finding.details.clear();
+            }
+            finding.needs.iter_mut().for_each(|need| need.gap.detail = None);
+            finding.waiver.iter_mut().for_each(|waiver| waiver.reason.clear());
+        }
+    }
+}
+
+pub(super) fn forbidden(why: String) -> Refusal {
+    Refusal(StatusCode::FORBIDDEN, why)
+}
+
+/// A web page can point a name of its own at this machine, and its browser then sends that name.
+fn names_this_machine(headers: &HeaderMap) -> bool {
+    let authority =
+        headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
+    authority.is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host == "localhost" || host.parse::<std::net::IpAddr>().is_ok()
+    })
+}

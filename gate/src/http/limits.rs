@@ -1,0 +1,105 @@
+//! Keeping a large, slow or costly request from holding up the others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::StatusCode;
+use http_body_util::BodyExt;
+use poolproof_engine::bounds::ENVELOPE_BYTES;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::Refusal;
+
+const MIB: usize = 1 << 20;
+/// A body up to this size never has to compete for memory.
+const SMALL: usize = 64 << 10;
+/// The longest wait for the next bytes, and for a turn at the processor.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Each sort of request has limits of its own, so that none can starve another.
+pub(crate) struct Limits {
+    pub(super) verdicts: Lane,
+    pub(super) evidence: Lane,
+    pub(super) hooks: Lane,
+}
+
+pub(super) struct Lane {
+    most_bytes: usize,
+    memory: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
+}
+
+/// A body, and the memory that is set aside for it.
+pub(super) struct Received {
+    pub(super) bytes: Vec<u8>,
+    _shares: Vec<OwnedSemaphorePermit>,
+}
+
+impl Limits {
+    pub(crate) fn new() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let lane = |most_bytes: usize, turns: usize| Lane {
+            most_bytes,
+            memory: Arc::new(Semaphore::new(4 * most_bytes.max(16 * MIB))),
+            turns: Arc::new(Semaphore::new(turns)),
+        };
+        Self {
+            verdicts: lane(4 * MIB, cores),
+            // Most of a turn is a wait for the disk.
+            evidence: lane(ENVELOPE_BYTES as usize + 1, 2 * cores),
+            // A review holds two objects, of at most 3 MiB each.
+            hooks: lane(8 * MIB, cores),
+        }
+    }
+}
+
+impl Lane {
+    /// A sender gets [`PATIENCE`], and a second more for each MiB that it has sent.
+    pub(super) async fn receive(&self, mut body: Body) -> Result<Received, Refusal> {
+        let too_large = || {
+            let why = format!("the body is larger than {} MiB", self.most_bytes / MIB);
+            Refusal(StatusCode::PAYLOAD_TOO_LARGE, why)
+        };
+        let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if promised > self.most_bytes {
+            return Err(too_large());
+        }
+        let (start, mut shares) = (Instant::now(), Vec::new());
+        let mut bytes = Vec::with_capacity(promised.min(SMALL));
+        loop {
+            let deadline = start + PATIENCE + Duration::from_secs((bytes.len() / MIB) as u64);
+            let frame = timeout_at(deadline, body.frame()).await.map_err(|_| {
+                Refusal(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())
+            })?;
+            let Some(frame) = frame else { return Ok(Received { bytes, _shares: shares }) };
+            let data = frame.map_err(Refusal::bad)?.into_data().unwrap_or_default();
+            if bytes.len() + data.len() > self.most_bytes {
+                return Err(too_large());
+            }
+            if bytes.len() + data.len() > SMALL {
+                let size = u32::try_from(data.len()).unwrap_or(u32::MAX);
+                shares.push(
+                    Arc::clone(&self.memory).try_acquire_many_owned(size).map_err(|_| busy())?,
+                );
+            }
+            bytes.extend_from_slice(&data);
+        }
+    }
+
+    /// Does work that can take long on a thread of its own.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let turn = timeout(PATIENCE, Arc::clone(&self.turns).acquire_owned()).await;
+        let turn = turn.ok().and_then(Result::ok).ok_or_else(busy)?;
+        let done = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        done.map_err(Refusal::internal)
+    }
+}
+
+fn busy() -> Refusal {
+    Refusal(StatusCode::SERVICE_UNAVAILABLE, "the gate is busy: try again".to_owned())
+}

@@ -1,0 +1,111 @@
+//! The routes. `openapi.json` describes them.
+
+mod access;
+mod evidence;
+mod hooks;
+mod limits;
+mod server;
+mod tls;
+mod verdicts;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use poolproof_engine::config::Right;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::access::Access;
+pub(crate) use self::limits::Limits;
+pub(crate) use self::server::serve;
+pub(crate) use self::tls::Identity;
+use crate::metrics;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+const JSON: &str = "application/json";
+
+type Shared = State<Arc<Gate>>;
+type Answer = Result<Response, Refusal>;
+
+fn router(gate: Arc<Gate>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(async |State(gate): Shared| ready(&gate).map(|_| "ready\n")))
+        .route("/metrics", get(metrics))
+        .route(
+            "/openapi.json",
+            get(async || ([(header::CONTENT_TYPE, JSON)], include_str!("openapi.json"))),
+        )
+        .route("/v1/decide", post(verdicts::decide))
+        .route("/v1/verdicts", get(verdicts::all))
+        .route("/v1/pools/{pool}", get(verdicts::of_pool))
+        .route("/v1/nodes/{node}", get(verdicts::of_node))
+        .route("/v1/rollout", get(verdicts::rollout))
+        .route("/v1/evidence", post(evidence::take))
+        .route("/v1/kubernetes/validate", post(hooks::validate))
+        .route("/v1/kubernetes/mutate", post(hooks::mutate))
+        .route("/v1/slurm/admit", post(hooks::admit_job))
+        .route("/v1/slurm/steering", post(hooks::steer_jobs))
+        .fallback(async || {
+            Refusal(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them".into())
+        })
+        .method_not_allowed_fallback(async || {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".into())
+        })
+        .with_state(gate)
+}
+
+/// A request that gets no answer, and why.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn bad(why: impl ToString) -> Self {
+        Self(StatusCode::BAD_REQUEST, why.to_string())
+    }
+
+    fn internal(why: impl ToString) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, why.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let body = json!({ "error": self.1 }).to_string() + "\n";
+        let challenge =
+            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, [(header::CONTENT_TYPE, JSON)], challenge, body).into_response()
+    }
+}
+
+fn reply(value: &impl Serialize) -> Answer {
+    let mut body = serde_json::to_vec(value).map_err(Refusal::internal)?;
+    body.push(b'\n');
+    Ok(([(header::CONTENT_TYPE, header::HeaderValue::from_static(JSON))], body).into_response())
+}
+
+fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Refusal> {
+    // serde would also fill a struct from a list, by position.
+    let text = str::from_utf8(body).ok().filter(|text| text.trim_start().starts_with('{'));
+    let text = text.ok_or_else(|| Refusal::bad("the body is not a JSON object"))?;
+    serde_json::from_str(text).map_err(|error| Refusal::bad(format!("bad request: {error}")))
+}
+
+fn ready(gate: &Gate) -> Result<Arc<Snapshot>, Refusal> {
+    gate.ready().map_err(|why| Refusal(StatusCode::SERVICE_UNAVAILABLE, why.to_owned()))
+}
+
+async fn metrics(State(gate): Shared, headers: HeaderMap) -> Answer {
+    // Until the site has loaded there is no caller to know, and nothing of the site to tell.
+    if let Some(snapshot) = gate.keeper.snapshot() {
+        Access::of(&gate, &snapshot, &headers, Right::Metrics)?;
+    }
+    let shared = Arc::clone(&gate);
+    let page = gate.limits.verdicts.run(move || metrics::render(&shared)).await?;
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, format)], page.map_err(Refusal::internal)?).into_response())
+}

@@ -1,0 +1,88 @@
+//! The gate's certificate, which is read again whenever its files change.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use poolproof_engine::bounds::POLICY_FILE_BYTES;
+use poolproof_engine::syntax::Problem;
+use poolproof_site::Survey;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tokio_rustls::TlsAcceptor;
+
+use crate::log::{self, Severity};
+
+pub(crate) struct Identity {
+    chain: PathBuf,
+    key: PathBuf,
+    survey: Survey,
+    current: Arc<Current>,
+    config: ServerConfig,
+}
+
+#[derive(Debug)]
+struct Current(RwLock<Arc<CertifiedKey>>);
+
+impl ResolvesServerCert for Current {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(Arc::clone(&self.0.read()))
+    }
+}
+
+impl Identity {
+    pub(crate) fn read(chain: PathBuf, key: PathBuf) -> Result<Self, Problem> {
+        let survey = Survey::of([chain.clone(), key.clone()]);
+        let current = Arc::new(Current(RwLock::new(read_pair(&chain, &key)?)));
+        let config = ServerConfig::builder_with_provider(crate::ciphers())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Problem::new("TLS", error.to_string()))?
+            .with_no_client_auth()
+            .with_cert_resolver(current.clone());
+        Ok(Self { chain, key, survey, current, config })
+    }
+
+    /// A pair that does not fit leaves the last good one in use: its other half may be on its way.
+    pub(super) fn follow(self) -> TlsAcceptor {
+        let Self { chain, key, mut survey, current, config } = self;
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(Duration::from_secs(1));
+                let now = survey.again();
+                if std::mem::replace(&mut survey, now) == survey {
+                    continue;
+                }
+                match read_pair(&chain, &key) {
+                    Ok(pair) => {
+                        *current.0.write() = pair;
+                        log::event(Severity::Info, "loaded a new certificate");
+                    }
+                    Err(problem) => log::event(
+                        Severity::Warning,
+                        &format!("keeping the old certificate: {problem}"),
+                    ),
+                }
+            }
+        });
+        Arc::new(config).into()
+    }
+}
+
+fn read_pair(chain: &Path, key: &Path) -> Result<Arc<CertifiedKey>, Problem> {
+    let read = |path| poolproof_site::read_source(path, POLICY_FILE_BYTES);
+    let (chain, key) = (read(chain)?, read(key)?);
+    let certificates =
+        CertificateDer::pem_slice_iter(chain.text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let certificates = certificates.ok().filter(|all| !all.is_empty());
+    let certificates =
+        certificates.ok_or_else(|| Problem::new(&chain.name, "it has no certificate in PEM"))?;
+    let private = PrivateKeyDer::from_pem_slice(key.text.as_bytes())
+        .map_err(|_| Problem::new(&key.name, "it has no unencrypted private key in PEM"))?;
+    let pair = CertifiedKey::from_der(certificates, private, &crate::ciphers());
+    let unfit = |error| Problem::new(&key.name, format!("it does not fit {}: {error}", chain.name));
+    pair.map(Arc::new).map_err(unfit)
+}

@@ -1,0 +1,199 @@
+//! Verdicts on pools and nodes, as `poolproof check` gives them.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use poolproof_collect::Input;
+use poolproof_engine::config::{Pool, Right};
+use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
+use poolproof_engine::verdict::{Question, Verdict};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::access::{Access, forbidden};
+use super::{Answer, Refusal, Shared, parse, ready, reply};
+use crate::Rollout;
+use crate::log::Entry;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Asked<'a> {
+    pool: Option<PoolName>,
+    node: Option<NodeName>,
+    class: Option<String>,
+    tenant: Option<Tenant>,
+    #[serde(borrow)]
+    workload: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Asker {
+    class: Option<String>,
+    tenant: Option<Tenant>,
+}
+
+type Parameters = Result<Query<Asker>, QueryRejection>;
+
+fn question_in(parameters: Parameters) -> Result<Question, Refusal> {
+    let Query(Asker { class, tenant }) = parameters.map_err(Refusal::bad)?;
+    Ok(Question { class, tenant, ..Question::default() })
+}
+
+pub(super) async fn decide(State(gate): Shared, headers: HeaderMap, body: Body) -> Answer {
+    Access::of(&gate, &*ready(&gate)?, &headers, Right::Verdicts)?;
+    let received = gate.limits.verdicts.receive(body).await?;
+    answer(gate, headers, move |asking| {
+        let received = received;
+        let Asked { pool, node, class, tenant, workload } = parse(&received.bytes)?;
+        let input =
+            workload.map(|json| Input { name: "workload".into(), bytes: json.get().into() });
+        let workload = input.as_ref().map(poolproof_collect::read_workload).transpose();
+        let workload = workload.map_err(Refusal::bad)?;
+        reply(&asking.verdict(Question { pool, node, class, tenant, workload, stage: None })?)
+    })
+    .await
+}
+
+pub(super) async fn of_pool(
+    State(gate): Shared,
+    headers: HeaderMap,
+    name: Result<Path<String>, PathRejection>,
+    parameters: Parameters,
+) -> Answer {
+    let pool = Some(name.map_err(Refusal::bad)?.parse().map_err(Refusal::bad)?);
+    let question = Question { pool, ..question_in(parameters)? };
+    answer(gate, headers, |asking| reply(&asking.verdict(question)?)).await
+}
+
+pub(super) async fn of_node(
+    State(gate): Shared,
+    headers: HeaderMap,
+    name: Result<Path<String>, PathRejection>,
+    parameters: Parameters,
+) -> Answer {
+    let node = Some(name.map_err(Refusal::bad)?.parse().map_err(Refusal::bad)?);
+    let question = Question { node, ..question_in(parameters)? };
+    answer(gate, headers, |asking| reply(&asking.verdict(question)?)).await
+}
+
+pub(super) async fn all(State(gate): Shared, headers: HeaderMap, parameters: Parameters) -> Answer {
+    let question = question_in(parameters)?;
+    answer(gate, headers, move |asking| {
+        let pools = asking.snapshot.config().pools().filter(|pool| asking.access.sees(pool));
+        let about = |pool: &Pool| Question { pool: Some(pool.name.clone()), ..question.clone() };
+        let verdicts: Result<Vec<_>, _> = pools.map(|pool| asking.verdict(about(pool))).collect();
+        reply(&json!({ "at": asking.at, "verdicts": verdicts? }))
+    })
+    .await
+}
+
+pub(super) async fn rollout(State(gate): Shared, headers: HeaderMap) -> Answer {
+    answer(gate, headers, |Asking { gate, snapshot, access, .. }| {
+        if access.is_limited() {
+            return Err(forbidden("the report covers the whole site".to_owned()));
+        }
+        let running = gate.cluster.as_ref().map(|cluster| cluster.running(snapshot.config()));
+        reply(&Rollout::new(snapshot, running.unwrap_or_default()))
+    })
+    .await
+}
+
+struct Asking<'a> {
+    gate: &'a Gate,
+    snapshot: &'a Snapshot,
+    access: Access<'a>,
+    at: Timestamp,
+}
+
+async fn answer(
+    gate: Arc<Gate>,
+    headers: HeaderMap,
+    work: impl FnOnce(&Asking<'_>) -> Answer + Send + 'static,
+) -> Answer {
+    // A stranger takes no turn from those who may ask.
+    Access::of(&gate, &*ready(&gate)?, &headers, Right::Verdicts)?;
+    let shared = Arc::clone(&gate);
+    let work = move || {
+        let snapshot = ready(&shared)?;
+        let access = Access::of(&shared, &snapshot, &headers, Right::Verdicts)?;
+        work(&Asking { gate: &shared, snapshot: &snapshot, access, at: Timestamp::now() })
+    };
+    gate.limits.verdicts.run(work).await?
+}
+
+impl Asking<'_> {
+    fn verdict(&self, mut question: Question) -> Result<Verdict, Refusal> {
+        self.check_place(&question)?;
+        if let Some(own) = self.access.tenant() {
+            let of_workload =
+                question.workload.as_ref().map(|it| self.snapshot.config().tenants().of(it));
+            if question.tenant.iter().chain(&of_workload).any(|tenant| tenant != own) {
+                return Err(forbidden(format!("this caller may ask only for the tenant {own}")));
+            }
+            question.tenant = Some(own.clone());
+        }
+        let verdict =
+            self.snapshot.decide(&question, self.at).map_err(Refusal::bad)?.verdicts.pop();
+        let mut verdict = verdict.ok_or_else(|| Refusal::internal("there is no verdict"))?;
+        self.record(&question, &verdict);
+        self.access.censor(self.snapshot, &mut verdict);
+        Ok(verdict)
+    }
+
+    /// To a caller who may not see it, a pool is no different from one that does not exist.
+    fn check_place(&self, question: &Question) -> Result<(), Refusal> {
+        let config = self.snapshot.config();
+        let found = match (&question.pool, &question.node) {
+            (None, None) => return Err(Refusal::bad("name a `pool` or a `node`")),
+            (Some(pool), _) => config.pool(pool),
+            (None, Some(node)) => config
+                .pool_of(node)
+                .ok_or_else(|| format!("no pool of this site has the node `{node}`")),
+        };
+        let why = match found {
+            Ok(pool) if self.access.sees(pool) => return Ok(()),
+            Err(why) if !self.access.is_limited() => why,
+            _ => "this caller can see no such pool or node".to_owned(),
+        };
+        Err(Refusal(StatusCode::NOT_FOUND, why))
+    }
+
+    fn record(&self, question: &Question, verdict: &Verdict) {
+        let waivers =
+            verdict.findings.iter().filter_map(|finding| Some(&finding.waiver.as_ref()?.id));
+        let read = verdict.findings.iter().flat_map(|finding| &finding.evidence);
+        let mut evidence: Vec<_> = read.chain(waivers).copied().collect();
+        evidence.sort();
+        evidence.dedup();
+        let denials = verdict.findings.iter().filter(|it| it.denies()).map(|it| it.rule.as_str());
+        let mut denied_by: Vec<_> =
+            denials.chain(verdict.errors.first().map(|_| "gate.error")).collect();
+        denied_by.dedup();
+        self.gate.record(&Entry {
+            at: self.at,
+            via: "api",
+            by: self.access.name(),
+            dry_run: false,
+            pool: Some(verdict.pool.as_str()),
+            node: verdict.node.as_ref().map(NodeName::as_str),
+            class: Some(verdict.class),
+            tenant: verdict.tenant.as_ref().map(Tenant::as_str),
+            owner: question.workload.as_ref().map(|workload| workload.owner.as_str()),
+            workload: verdict.workload.as_deref(),
+            decision: verdict.decision,
+            mode: None,
+            denied_by,
+            evidence,
+            rules: self.snapshot.edition.rules,
+            config: self.snapshot.edition.config,
+        });
+    }
+}

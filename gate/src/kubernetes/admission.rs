@@ -1,0 +1,291 @@
+//! The validating webhook: every route by which a pod gets onto a node, or changes there.
+
+use poolproof_collect::{Claimed, Metadata, Pod, has_admin_access};
+use poolproof_engine::config::Class;
+use poolproof_engine::evidence::{Artifact, Escape, NodeName, Occupant, Workload};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::task::block_in_place;
+
+use super::api::escaped;
+use super::review::{Operation, Request, Response, object};
+use super::subject::{Namespace, Wishes};
+use super::watch::Object;
+use super::{Cluster, events, labels};
+use crate::outlook::Outlook;
+use crate::placement::{Ground, Objection, Placement};
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+pub(crate) struct Admission<'a> {
+    pub(crate) gate: &'a Gate,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) request: &'a Request<'a>,
+}
+
+/// A pod with its namespace's class, and whatever stands against it wherever it goes.
+pub(super) struct Applicant {
+    pub(super) occupant: Occupant,
+    pub(super) objection: Option<Objection>,
+}
+
+#[derive(Deserialize)]
+struct Binding {
+    metadata: Metadata,
+    target: Target,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+}
+
+impl Admission<'_> {
+    /// An error is a review that cannot be answered. The API server then applies its failure policy.
+    pub(crate) async fn validate(&self) -> Result<Response, String> {
+        let request = self.request;
+        match (request.kind.kind.as_str(), request.operation) {
+            (_, Operation::Delete | Operation::Connect) => Ok(Response::Allow),
+            ("Binding", _) => self.bind(object(request.object)?).await,
+            ("Pod", Operation::Create) => self.create(object(request.object)?).await,
+            ("Pod", Operation::Update) => {
+                self.update(object(request.old_object)?, object(request.object)?).await
+            }
+            _ => match Pod::of_controller(object(request.object)?) {
+                Ok(Some(pod)) => Ok(self.preview(&pod, self.applicant(&pod).await?)),
+                // Its pods are judged in any case.
+                Ok(None) | Err(_) => Ok(Response::Allow),
+            },
+        }
+    }
+
+    async fn bind(&self, Binding { metadata, target }: Binding) -> Result<Response, String> {
+        // The watch may not have the pod yet, or not its latest change.
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{}",
+            escaped(&self.request.namespace),
+            escaped(&metadata.name)
+        );
+        let json = self.cluster.api.get::<Box<RawValue>>(&path).await?;
+        let pod = json.as_deref().map(|json| object::<Pod>(Some(json))).transpose()?;
+        let pod = pod.filter(|pod| metadata.uid.is_empty() || metadata.uid == pod.metadata.uid);
+        let Some(mut pod) = pod else {
+            return Ok(Response::Deny("poolproof finds no such pod".to_owned()));
+        };
+        if pod.is_gated() {
+            // It may still change, and so could between this answer and the binding.
+            return Ok(Response::Deny("the pod has scheduling gates".to_owned()));
+        }
+        let before = self.applicant(&pod).await?.occupant.workload;
+        // The API server copies these onto the pod.
+        pod.metadata.labels.extend(metadata.labels);
+        pod.metadata.annotations.extend(metadata.annotations);
+        let mut applicant = self.applicant(&pod).await?;
+        applicant.objection =
+            self.lowering(&before, &applicant.occupant.workload).or(applicant.objection);
+        let occupant = applicant.occupant.clone();
+        let mut response = self.place(applicant, &target.name.parse()?).await;
+        if let Response::Deny(message) = &mut response
+            && json.is_some_and(|json| !json.get().contains(labels::PREFIX))
+        {
+            message.push_str(
+                " This pod is not steered, so the scheduler may try no other node: make it again.",
+            );
+        }
+        if let (Response::Warn(message), false) = (&response, self.request.dry_run) {
+            // The scheduler gets the warning, and shows it to nobody.
+            let (api, message) = (self.cluster.api.clone(), message.clone());
+            tokio::spawn(async move {
+                events::publish(&api, &occupant, "WouldBeRefused", &message).await
+            });
+        }
+        Ok(response)
+    }
+
+    async fn create(&self, pod: Pod) -> Result<Response, String> {
+        let applicant = self.applicant(&pod).await?;
+        let user = &self.request.user_info.username;
+        match pod.bound_to() {
+            // A static pod runs whatever is answered. To refuse its mirror would only hide it.
+            Some(node)
+                if user.strip_prefix("system:node:") == Some(node)
+                    && pod.metadata.annotations.contains_key(MIRROR) =>
+            {
+                Ok(Response::Allow)
+            }
+            Some(node) => Ok(self.place(applicant, &node.parse()?).await),
+            // A controller reads no warning.
+            None if applicant.objection.is_none()
+                && user.starts_with("system:serviceaccount:kube-system:") =>
+            {
+                Ok(Response::Allow)
+            }
+            None => Ok(self.preview(&pod, applicant)),
+        }
+    }
+
+    async fn update(&self, old: Pod, new: Pod) -> Result<Response, String> {
+        // A pod that is no longer welcome must still be able to lose its finalizers.
+        if as_asked(&old) == as_asked(&new) {
+            return Ok(Response::Allow);
+        }
+        let before = self.applicant(&old).await?.occupant.workload;
+        let mut applicant = self.applicant(&new).await?;
+        let after = &applicant.occupant.workload;
+        let Some(node) = new.bound_to() else {
+            let objection = applicant
+                .objection
+                .or_else(|| self.racing(&before, after).filter(|_| !old.is_gated()));
+            return Ok(objection.map_or(Response::Allow, |it| self.object(after, None, it)));
+        };
+        applicant.objection = self.lowering(&before, after).or(applicant.objection);
+        Ok(self.place(applicant, &node.parse()?).await)
+    }
+
+    pub(super) async fn applicant(&self, pod: &Pod) -> Result<Applicant, String> {
+        let (config, mut flaws) = (self.snapshot.config(), Vec::new());
+        let mut occupant = pod.occupant_as(&self.request.uid, &mut flaws)?;
+        let (workload, namespace) = (&mut occupant.workload, self.namespace().await?);
+        workload.owner.clone_from(&self.request.namespace);
+        namespace.classify(workload, config);
+        for claim in pod.claims() {
+            workload.escapes.extend(self.escape_by(claim, &namespace).await?);
+        }
+        let unknown = config.class_of(workload).err().map(Objection::unknown_class);
+        let flaw =
+            flaws.into_iter().next().map(|it| Objection::new("gate.unreadable-workload", it));
+        Ok(Applicant { occupant, objection: unknown.or(flaw) })
+    }
+
+    async fn namespace(&self) -> Result<Namespace, String> {
+        let name = &self.request.namespace;
+        let watched = {
+            let view = self.cluster.view.read();
+            view.namespaces.get(name).filter(|_| view.is_current()).cloned()
+        };
+        if let Some(namespace) = watched {
+            return Ok(namespace);
+        }
+        let found = self
+            .cluster
+            .api
+            .get::<Object>(&format!("/api/v1/namespaces/{}", escaped(name)))
+            .await?;
+        found
+            .map(|it| Namespace::new(&it.metadata))
+            .ok_or_else(|| "there is no such namespace".to_owned())
+    }
+
+    async fn escape_by(
+        &self,
+        claim: Claimed<'_>,
+        namespace: &Namespace,
+    ) -> Result<Option<Escape>, String> {
+        let (collection, name) = match claim {
+            Claimed::Claim(name) => ("resourceclaims", name),
+            Claimed::Template(name) => ("resourceclaimtemplates", name),
+        };
+        let place = format!(
+            "namespaces/{}/{collection}/{}",
+            escaped(&self.request.namespace),
+            escaped(name)
+        );
+        for version in ["v1", "v1beta2", "v1beta1"] {
+            let path = format!("/apis/resource.k8s.io/{version}/{place}");
+            if let Some(claim) = self.cluster.api.get::<Value>(&path).await? {
+                return Ok(has_admin_access(claim)?.then_some(Escape::AdminDeviceClaim));
+            }
+        }
+        // It can be made after the pod.
+        Ok(namespace.allows_admin_claims.then_some(Escape::UnseenDeviceClaim))
+    }
+
+    fn class(&self, workload: &Workload) -> Option<Class> {
+        self.snapshot.config().class_of(workload).ok().flatten()
+    }
+
+    /// What a pod has read stays in its memory, whatever it is then called.
+    fn lowering(&self, before: &Workload, after: &Workload) -> Option<Objection> {
+        let (before, after) = self.class(before).zip(self.class(after))?;
+        let reason = || format!("a pod's class cannot go from {before} to {after}; make a new pod");
+        (after < before).then(|| Objection::new("gate.class-lowered", reason()))
+    }
+
+    /// A waiting pod's binding may have been allowed already, for the pod as it was.
+    fn racing(&self, before: &Workload, after: &Workload) -> Option<Objection> {
+        let config = self.snapshot.config();
+        let was_pinned = before.artifacts.iter().all(|artifact| artifact.digest.is_some());
+        let is_alike = self.class(before) == self.class(after)
+            && config.is_system(before) == config.is_system(after)
+            && (before.escapes == after.escapes && before.gpu_memory_mib == after.gpu_memory_mib)
+            && (!was_pinned || before.artifacts == after.artifacts);
+        let reason = "a pod that waits for a node cannot change its class or what it runs; make a new \
+                      pod, or hold it with a scheduling gate";
+        (!is_alike).then(|| Objection::new("gate.changed-while-waiting", reason))
+    }
+
+    /// Tells whoever applies a pod or a template if no node would take it.
+    fn preview(&self, pod: &Pod, Applicant { occupant, objection }: Applicant) -> Response {
+        if let Some(objection) = objection {
+            return self.object(&occupant.workload, None, objection);
+        }
+        let mut nodes = self.cluster.view.read().candidates(self.snapshot, &Wishes::of(pod));
+        nodes.retain(|node| pod.bound_to().is_none_or(|named| named == node.as_str()));
+        let warning =
+            block_in_place(|| Outlook::if_hopeless(self.snapshot, &occupant.workload, &nodes));
+        warning.map_or(Response::Allow, Response::Warn)
+    }
+
+    async fn place(
+        &self,
+        Applicant { occupant, objection }: Applicant,
+        node: &NodeName,
+    ) -> Response {
+        let (snapshot, workload) = (self.snapshot, &occupant.workload);
+        if let Some(objection) = objection {
+            return self.object(workload, Some(node), objection);
+        }
+        let pool =
+            Ground::of(snapshot, node).pool().filter(|_| !snapshot.config().is_system(workload));
+        let placement = match pool {
+            None => Ok(Placement::new(snapshot, workload, node, &[])),
+            Some(pool) => {
+                self.cluster.reserve(snapshot, (pool, node), &occupant, self.request.dry_run).await
+            }
+        };
+        match placement {
+            Ok(placement) => self.answer(&placement),
+            Err(why) => self.object(workload, Some(node), Objection::error(why)),
+        }
+    }
+
+    fn object(
+        &self,
+        workload: &Workload,
+        node: Option<&NodeName>,
+        objection: Objection,
+    ) -> Response {
+        self.answer(&Placement::objected(self.snapshot, workload, node, objection))
+    }
+
+    fn answer(&self, placement: &Placement<'_>) -> Response {
+        self.gate.record(&placement.entry(
+            "kubernetes",
+            &self.request.user_info.username,
+            self.request.dry_run,
+        ));
+        Response::of(placement)
+    }
+}
+
+/// A pod's workload, without what the kubelet reports of it.
+fn as_asked(pod: &Pod) -> Workload {
+    let workload = pod.workload(&mut Vec::new());
+    let artifacts =
+        workload.artifacts.into_iter().map(|it| Artifact { running_digest: None, ..it });
+    Workload { artifacts: artifacts.collect(), ..workload }
+}

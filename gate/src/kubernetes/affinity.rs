@@ -1,0 +1,194 @@
+//! The mutating webhook, which ties a pod to the nodes that are labelled open to it.
+
+use std::collections::BTreeMap;
+
+use poolproof_collect::Pod;
+use poolproof_engine::config::{Class, Mode, Pool};
+use poolproof_engine::evidence::{NodeName, Tenant, Workload};
+use serde_json::{Value, json};
+use tokio::task::block_in_place;
+
+use super::Admission;
+use super::labels::{self, CLOSED, OPEN, PREFIX};
+use super::review::{Operation, Response, object};
+use super::subject::Wishes;
+use crate::placement::{Ground, Placement};
+use crate::reasons;
+use crate::snapshot::Snapshot;
+use crate::steering::Profile;
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const APPROVAL_RULE: &str = "artifacts.signed";
+
+impl Admission<'_> {
+    /// It refuses nothing: a pod that is not steered is still judged.
+    pub(crate) async fn mutate(&self) -> Result<Response, String> {
+        let (request, snapshot) = (self.request, self.snapshot);
+        let is_new_pod = request.kind.kind == "Pod" && request.operation == Operation::Create;
+        if !is_new_pod || snapshot.strictest_mode() != Mode::Enforce {
+            return Ok(Response::Allow);
+        }
+        let json: Value = object(request.object)?;
+        let Ok(pod) = object::<Pod>(request.object) else { return Ok(Response::Allow) };
+        let workload = self.applicant(&pod).await?.occupant.workload;
+        let class = snapshot.config().class_of(&workload).ok().flatten();
+        let Some(class) =
+            class.filter(|_| pod.bound_to().is_none() && !snapshot.config().is_system(&workload))
+        else {
+            return Ok(Response::Allow);
+        };
+        let nodes = self.cluster.view.read().candidates(snapshot, &Wishes::of(&pod));
+        let terms = block_in_place(|| terms(snapshot, &workload, class, &nodes));
+        let affinity = narrowed(json.pointer("/spec/affinity"), &terms);
+        let mut steps = vec![json!({ "op": "add", "path": "/spec/affinity", "value": affinity })];
+        // So that `kubectl get pods` shows the class, to people and to `poolproof import`.
+        let mut labels = pod.metadata.labels;
+        if !labels.contains_key(Pod::CLASS_LABEL) {
+            labels.insert(Pod::CLASS_LABEL.to_owned(), class.name().to_owned());
+            steps.push(json!({ "op": "add", "path": "/metadata/labels", "value": labels }));
+        }
+        Ok(Response::Patch(steps))
+    }
+}
+
+/// A node must meet all the requirements of one of these.
+fn terms(
+    snapshot: &Snapshot,
+    workload: &Workload,
+    class: Class,
+    nodes: &[NodeName],
+) -> [Vec<Value>; 2] {
+    let mut samples = BTreeMap::new();
+    let mut has_other_ground = false;
+    for node in nodes {
+        match Ground::of(snapshot, node) {
+            Ground::Pool(pool, _) if pool.mode == Mode::Enforce => {
+                samples.entry(&pool.name).or_insert((pool, node));
+            }
+            Ground::Ungoverned if class >= Class::Sensitive => {}
+            _ => has_other_ground = true,
+        }
+    }
+    let samples: Vec<_> = samples.into_values().collect();
+    let profile = match class {
+        Class::General if is_approved(snapshot, workload, &samples) => Profile::Approved,
+        class => Profile::of(class),
+    };
+    // No label can say that a pool would refuse this very pod. But an affinity cannot be changed,
+    // so a pod with nowhere else to go stays free to wait, for a release for instance.
+    let is_unfit = |(_, node): &&(&Pool, &NodeName)| {
+        let ruling = Placement::new(snapshot, workload, node, &[]).ruling;
+        ruling.is_some_and(|it| {
+            it.denials().iter().any(|it| reasons::is_about_workload(snapshot, it))
+        })
+    };
+    let mut unfit: Vec<_> =
+        samples.iter().filter(is_unfit).map(|(pool, _)| labels::slug(pool.name.as_str())).collect();
+    if unfit.len() == samples.len() && !has_other_ground {
+        unfit.clear();
+    }
+    requirements(profile, &snapshot.config().tenants().of(workload), &unfit)
+}
+
+/// Whether each shared pool that holds sensitive work would let a workload's artifacts beside it.
+fn is_approved(snapshot: &Snapshot, workload: &Workload, samples: &[(&Pool, &NodeName)]) -> bool {
+    let raised = Workload { class: Some(Class::Sensitive.name().to_owned()), ..workload.clone() };
+    let mut shared = samples
+        .iter()
+        .filter(|(pool, _)| pool.dedicated_to.is_none() && pool.max_class >= Class::Sensitive);
+    workload.artifacts.iter().all(|artifact| artifact.digest.is_some())
+        && shared.all(|(_, node)| {
+            !Placement::new(snapshot, &raised, node, &[]).denied_by().contains(&APPROVAL_RULE)
+        })
+}
+
+fn requirements(profile: Profile, tenant: &Tenant, unfit_pools: &[String]) -> [Vec<Value>; 2] {
+    let (own, anyone) = (labels::key(profile, Some(tenant)), labels::key(profile, None));
+    // A new node has no labels yet, and neither has an autoscaler's model of one.
+    let (operator, value) =
+        if profile.class() == Class::General { ("NotIn", CLOSED) } else { ("In", OPEN) };
+    let mut terms = [
+        vec![json!({ "key": own, "operator": "In", "values": [OPEN] })],
+        vec![
+            json!({ "key": own, "operator": "DoesNotExist" }),
+            json!({ "key": anyone, "operator": operator, "values": [value] }),
+        ],
+    ];
+    for term in terms.iter_mut().filter(|_| !unfit_pools.is_empty()) {
+        term.push(json!({ "key": labels::pool_key(), "operator": "NotIn", "values": unfit_pools }));
+    }
+    terms
+}
+
+/// An affinity that also needs one of `ours`. What an earlier call added is replaced.
+fn narrowed(affinity: Option<&Value>, ours: &[Vec<Value>]) -> Value {
+    let members =
+        |value: Option<&Value>| value.and_then(Value::as_object).cloned().unwrap_or_default();
+    let items =
+        |value: Option<&Value>| value.and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut affinity = members(affinity);
+    let mut of_nodes = members(affinity.get("nodeAffinity"));
+    let theirs = of_nodes
+        .get(REQUIRED)
+        .filter(|it| !it.is_null())
+        .map(|it| items(it.get("nodeSelectorTerms")));
+    let mut terms = Vec::new();
+    for term in theirs.clone().unwrap_or_else(|| vec![json!({})]) {
+        let mut expressions = items(term.get("matchExpressions"));
+        // An empty term of the pod's own matches no node, and must not come to.
+        let is_void =
+            theirs.is_some() && expressions.is_empty() && items(term.get("matchFields")).is_empty();
+        expressions
+            .retain(|it| !it.get("key").and_then(Value::as_str).is_some_and(is_steering_key));
+        for added in ours {
+            let mut term = members(Some(&term));
+            if !is_void {
+                term.insert("matchExpressions".into(), [&expressions[..], added].concat().into());
+            }
+            if !terms.contains(&term) {
+                terms.push(term);
+            }
+        }
+    }
+    of_nodes.insert(REQUIRED.into(), json!({ "nodeSelectorTerms": terms }));
+    affinity.insert("nodeAffinity".into(), of_nodes.into());
+    affinity.into()
+}
+
+/// A pod may choose a pool by its label, and that is left alone.
+fn is_steering_key(key: &str) -> bool {
+    key.starts_with(PREFIX) && key != labels::pool_key()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ours() -> [Vec<Value>; 2] {
+        requirements(Profile::Sensitive, &"a".parse().unwrap(), &[])
+    }
+
+    fn terms_of(affinity: &Value) -> &Vec<Value> {
+        affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].as_array().unwrap()
+    }
+
+    #[test]
+    fn each_of_a_pods_own_terms_is_narrowed_once() {
+        let zone = json!({ "key": "zone", "operator": "Exists" });
+        let own = json!([{ "matchExpressions": [zone] }, { "matchFields": [zone] }, {}]);
+        let own = json!({ "podAffinity": {}, "nodeAffinity": { REQUIRED: { "nodeSelectorTerms": own } } });
+        let once = narrowed(Some(&own), &ours());
+        let terms = terms_of(&once);
+        assert_eq!(terms[0]["matchExpressions"], json!([zone, ours()[0][0]]));
+        assert_eq!(terms[3], json!({ "matchFields": [zone], "matchExpressions": ours()[1] }));
+        assert_eq!((terms.len(), &terms[4], &once["podAffinity"]), (5, &json!({}), &json!({})));
+        assert_eq!(narrowed(Some(&once), &ours()), once);
+    }
+
+    #[test]
+    fn a_pod_with_no_affinity_gets_one() {
+        let once = narrowed(None, &ours());
+        assert_eq!(terms_of(&once), &ours().map(|term| json!({ "matchExpressions": term })));
+        assert_eq!(narrowed(Some(&once), &ours()), once);
+    }
+}

@@ -1,0 +1,104 @@
+//! A first guess at a cluster's pools, tenants and machinery, for a person to correct.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_engine::evidence::{NodeName, PoolName};
+use poolproof_engine::syntax::{Problem, hostlist};
+use poolproof_site::{ClusterDraft, PoolDraft, Scaffold};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::api::Api;
+use super::view::{Node, Seen};
+use super::watch::Watched;
+
+/// The labels by which providers group nodes, and then the GPU's model.
+const GROUPS: [&str; 6] = [
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+    "nvidia.com/gpu.product",
+    "node.kubernetes.io/instance-type",
+];
+
+#[derive(Deserialize)]
+struct Owned {
+    metadata: Owners,
+}
+
+#[derive(Deserialize)]
+struct Owners {
+    #[serde(default, rename = "ownerReferences")]
+    owners: Vec<Owner>,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    kind: String,
+}
+
+/// Reads the cluster that `kubectl` would. Nodes that nothing groups go into `default_pool`.
+pub fn draft(default_pool: &PoolName) -> Result<Scaffold, Problem> {
+    let fault = |why: String| Problem::new("Kubernetes", why);
+    let runtime = tokio::runtime::Runtime::new().map_err(|it| fault(it.to_string()))?;
+    let (nodes, pods) = runtime.block_on(async {
+        let api = Api::connect().await?;
+        let (nodes, _) = api.list(Node::PATH, Node::read).await.map_err(fault)?;
+        let (pods, _) = api.list(Seen::PATH, read_pod).await.map_err(fault)?;
+        Ok::<_, Problem>((nodes, pods))
+    })?;
+    let draft = scaffold(nodes, pods, default_pool);
+    if draft.pools.is_empty() {
+        let hint = "check `kubectl config current-context`, or name the nodes with --node";
+        return Err(fault("no node offers a GPU".to_owned()).with_hint(hint.to_owned()));
+    }
+    Ok(draft)
+}
+
+fn scaffold(
+    nodes: Vec<(NodeName, Node)>,
+    pods: Vec<(Seen, bool)>,
+    default_pool: &PoolName,
+) -> Scaffold {
+    let (mut draft, mut pools) =
+        (ClusterDraft::default(), BTreeMap::<PoolName, Vec<NodeName>>::new());
+    for (name, node) in nodes {
+        if node.offers_gpus {
+            let group = GROUPS
+                .iter()
+                .find_map(|label| node.labels.get(*label)?.to_lowercase().parse().ok());
+            pools.entry(group.unwrap_or_else(|| default_pool.clone())).or_default().push(name);
+        } else {
+            draft.nodes_without_gpus.push(name);
+        }
+    }
+    let gpu_nodes: BTreeSet<&NodeName> = pools.values().flatten().collect();
+    for (Seen { node, known }, is_daemon) in pods {
+        let is_relevant =
+            |wants_gpus| node.as_ref().map_or(wants_gpus, |node| gpu_nodes.contains(node));
+        let Some(workload) =
+            known.filter(|it| is_relevant(it.wishes.gpus)).map(|it| it.own.workload)
+        else {
+            continue;
+        };
+        if is_daemon {
+            let account = workload.service_account.unwrap_or_default();
+            let images = workload.artifacts.iter().map(|it| it.repository().to_owned());
+            draft.machinery.entry((workload.owner, account)).or_default().extend(images);
+        } else {
+            draft.namespaces.insert(workload.owner);
+        }
+    }
+    let pools = pools.into_iter().map(|(name, nodes)| PoolDraft {
+        name,
+        nodes: hostlist::compress(nodes.iter().map(NodeName::as_str)),
+        dedicated_to: None,
+    });
+    Scaffold { pools: pools.collect(), cluster: Some(draft) }
+}
+
+fn read_pod(json: &RawValue) -> Result<(Seen, bool), String> {
+    let Owned { metadata } = serde_json::from_str(json.get()).map_err(|it| it.to_string())?;
+    Ok((Seen::read(json)?.1, metadata.owners.iter().any(|owner| owner.kind == "DaemonSet")))
+}

@@ -1,0 +1,134 @@
+//! The node labels that say to whom a node is open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use axum::http::{Method, StatusCode};
+use futures_util::{StreamExt, stream};
+use poolproof_collect::Labels;
+use poolproof_engine::evidence::{NodeName, Tenant};
+use poolproof_engine::syntax::Digest;
+use serde_json::{Map, Value, json};
+
+use super::Cluster;
+use super::api::escaped;
+use crate::placement::Ground;
+use crate::snapshot::Snapshot;
+use crate::steering::{Profile, Steering};
+
+/// A kubelet cannot set such a label on its own node.
+pub(super) const PREFIX: &str = "poolproof.node-restriction.kubernetes.io/";
+pub(super) const OPEN: &str = "open";
+pub(super) const CLOSED: &str = "closed";
+
+/// A round must end well within the leader's term.
+const MOST_PATCHES: usize = 400;
+/// The rounds of a large cluster are spaced out, so that they take at most this share of a core.
+const IDLE_FOR_EACH_BUSY: u32 = 100;
+const LONGEST_PAUSE: std::time::Duration = std::time::Duration::from_secs(10);
+
+pub(super) fn pool_key() -> String {
+    format!("{PREFIX}pool")
+}
+
+/// A label for a tenant overrides the one for anyone.
+pub(super) fn key(profile: Profile, tenant: Option<&Tenant>) -> String {
+    let tenant = tenant.map(|tenant| format!(".{}", slug(tenant.as_str())));
+    format!("{PREFIX}{}{}", profile.name(), tenant.unwrap_or_default())
+}
+
+/// A name as a label can hold it. Only a digest has a dot, so no two names meet.
+pub(super) fn slug(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_plain && name.len() <= 40 && name.trim_matches(['-', '_']) == name {
+        return name.to_owned();
+    }
+    format!("h.{:.32}", Digest::of(name.as_bytes()).hex())
+}
+
+#[derive(Default)]
+pub(super) struct Labeller {
+    rests_until: Option<Instant>,
+}
+
+impl Labeller {
+    pub(super) async fn update(
+        &mut self,
+        cluster: &Cluster,
+        snapshot: &Snapshot,
+    ) -> Result<(), String> {
+        let start = Instant::now();
+        if self.rests_until.is_some_and(|end| start < end) {
+            return Ok(());
+        }
+        let patches = patches(cluster, snapshot);
+        let pause = (start.elapsed() * IDLE_FOR_EACH_BUSY).min(LONGEST_PAUSE);
+        self.rests_until = (patches.len() < MOST_PATCHES).then(|| start + pause);
+        let writes = stream::iter(patches).map(async |(node, labels)| {
+            let (path, patch) = (
+                format!("/api/v1/nodes/{}", escaped(node.as_str())),
+                json!({ "metadata": { "labels": labels } }),
+            );
+            cluster.api.write(Method::PATCH, &path, &patch).await.err()
+        });
+        let failures: Vec<_> = writes.buffer_unordered(8).collect().await;
+        let failure = failures.into_iter().flatten().find(|it| !it.is(StatusCode::NOT_FOUND));
+        failure.map_or(Ok(()), |failure| Err(failure.into()))
+    }
+}
+
+fn patches(cluster: &Cluster, snapshot: &Snapshot) -> Vec<(NodeName, Map<String, Value>)> {
+    // The view is not held while nodes are judged.
+    let (present, askers): (BTreeMap<NodeName, Labels>, BTreeSet<Tenant>) = {
+        let view = cluster.view.read();
+        let ours = |labels: &Labels| {
+            let ours = labels.iter().filter(|(key, _)| key.starts_with(PREFIX));
+            ours.map(|(key, value)| (key.clone(), value.clone())).collect()
+        };
+        let askers = view.waiting().map(|pod| snapshot.config().tenants().of(&pod.own.workload));
+        (
+            view.nodes.iter().map(|(name, node)| (name.clone(), ours(&node.labels))).collect(),
+            askers.collect(),
+        )
+    };
+    let steering = Steering::new(snapshot, askers);
+    let patches = present.into_iter().filter_map(|(node, present)| {
+        let wanted = wanted(snapshot, &steering, &node);
+        let stale = present.keys().filter(|key| !wanted.contains_key(*key));
+        let mut patch: Map<_, _> = stale.map(|key| (key.clone(), Value::Null)).collect();
+        let new = wanted.into_iter().filter(|(key, value)| present.get(key) != Some(value));
+        patch.extend(new.map(|(key, value)| (key, value.into())));
+        (!patch.is_empty()).then_some((node, patch))
+    });
+    patches.take(MOST_PATCHES).collect()
+}
+
+fn wanted(snapshot: &Snapshot, steering: &Steering<'_>, node: &NodeName) -> Labels {
+    let (openings, pool) = (steering.openings(node), Ground::of(snapshot, node).pool());
+    let mut labels = Labels::from_iter(pool.map(|pool| (pool_key(), slug(pool.name.as_str()))));
+    for profile in Profile::ALL {
+        let is_open = |tenant| openings.is_open(profile, tenant);
+        let exceptions =
+            openings.tenants.keys().map(Some).filter(|it| is_open(*it) != is_open(None));
+        for tenant in exceptions.chain([None]) {
+            labels.insert(
+                key(profile, tenant),
+                if is_open(tenant) { OPEN } else { CLOSED }.to_owned(),
+            );
+        }
+    }
+    labels
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_fits_a_label() {
+        assert_eq!(slug("clinical-ai"), "clinical-ai");
+        for name in ["namespace:ml", "a.b", "-a", "é", &"a".repeat(41), &slug("a.b")] {
+            assert!(slug(name).starts_with("h.") && slug(name).len() == 34 && slug(name) != name);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Places that were given away, and that a watch may not show yet. Each node of a shared pool has
+//! a Lease that lists them, and a pod is admitted only by writing to the version that it was
+//! judged against. So of two replicas, the second judges again.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use poolproof_engine::config::{Config, Mode, Pool};
+use poolproof_engine::evidence::{NodeName, Occupant, Workload, WorkloadId};
+use poolproof_engine::syntax::Digest;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::Cluster;
+use super::view::{MOST_LAG, View};
+use super::watch::Object;
+use crate::placement::Placement;
+use crate::snapshot::Snapshot;
+
+/// By then the API server has bound the pod or given up, and every view that is in use shows it.
+pub(super) const LIFE: Duration = MOST_LAG.saturating_add(Duration::from_secs(45));
+const ANNOTATION: &str = "poolproof/reservations";
+const ATTEMPTS: usize = 8;
+
+/// Turns, so that the pods of one replica do not spoil each other's writes.
+pub(super) struct Ledger {
+    turns: [Mutex<()>; 64],
+    hasher: RandomState,
+}
+
+impl Ledger {
+    pub(super) fn new() -> Self {
+        Self { turns: std::array::from_fn(|_| Mutex::new(())), hasher: RandomState::new() }
+    }
+
+    fn turn(&self, node: &NodeName) -> Option<&Mutex<()>> {
+        self.turns.get(self.hasher.hash_one(node) as usize % self.turns.len())
+    }
+}
+
+/// Pods that are alike share an entry, since a Lease has little room.
+#[derive(Serialize, Deserialize)]
+struct Reservation {
+    like: Occupant,
+    until: BTreeMap<WorkloadId, Timestamp>,
+}
+
+impl Cluster {
+    /// Judges a pod beside all who are on a node or on their way there, and keeps its place.
+    pub(super) async fn reserve<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        (pool, node): (&Pool, &'a NodeName),
+        pod: &'a Occupant,
+        dry_run: bool,
+    ) -> Result<Placement<'a>, String> {
+        let judge = |reserved: &[Reservation]| {
+            let others = others(&self.view.read(), snapshot.config(), node, pod, reserved)?;
+            Ok(Placement::new(snapshot, &pod.workload, node, &others))
+        };
+        let placement = judge(&[]);
+        // A dedicated pool admits nobody who could compete.
+        let is_contested = pool.dedicated_to.is_none() && pool.mode == Mode::Enforce;
+        if !is_contested || !placement.as_ref().is_ok_and(Placement::allows) {
+            return placement;
+        }
+        let _turn = self.ledger.turn(node).ok_or("no turn")?.lock().await;
+        let name = format!("poolproof-node-{:.32}", Digest::of(node.as_str().as_bytes()).hex());
+        for _ in 0..ATTEMPTS {
+            let lease = self.api.get::<Object>(&format!("{}/{name}", self.api.leases())).await?;
+            let written =
+                lease.as_ref().and_then(|lease| lease.metadata.annotations.get(ANNOTATION));
+            let mut reserved =
+                read(written).map_err(|why| format!("the lease {name} cannot be read: {why}"))?;
+            let placement = judge(&reserved)?;
+            if dry_run || !placement.allows() {
+                return Ok(placement);
+            }
+            add(&mut reserved, pod);
+            // The lease goes when its node does.
+            let uid = self.view.read().nodes.get(node).map(|node| node.uid.clone());
+            let owner = uid.map(|uid| {
+                [json!({ "apiVersion": "v1", "kind": "Node", "name": node, "uid": uid })]
+            });
+            let annotations = json!({ ANNOTATION: json!(reserved).to_string() });
+            let next =
+                json!({ "metadata": { "annotations": annotations, "ownerReferences": owner } });
+            let version = lease.as_ref().map(|lease| lease.metadata.resource_version.as_str());
+            if self.api.swap_lease(&name, version, next).await? {
+                return Ok(placement);
+            }
+        }
+        Err("too many pods are being bound to the node at once".to_owned())
+    }
+}
+
+/// Other tenants' pods that are on a node, or have a place there.
+fn others(
+    view: &View,
+    config: &Config,
+    node: &NodeName,
+    pod: &Occupant,
+    reserved: &[Reservation],
+) -> Result<Vec<Occupant>, String> {
+    if !view.is_current() || view.has_unread_pod(node) {
+        return Err("the gate cannot see what runs on the node".to_owned());
+    }
+    let is_other = |it: &Workload| it.owner != pod.workload.owner && !config.is_system(it);
+    let bound = view
+        .pods_on(node)
+        .filter(|it| is_other(&it.own.workload))
+        .map(|it| view.occupant(it, config));
+    let unsettled = reserved.iter().filter(|it| it.until.keys().any(|id| !view.is_settled(id)));
+    Ok(bound.chain(unsettled.map(|it| it.like.clone())).collect())
+}
+
+fn read(written: Option<&String>) -> serde_json::Result<Vec<Reservation>> {
+    let mut reserved: Vec<Reservation> =
+        written.map_or(Ok(Vec::new()), |it| serde_json::from_str(it))?;
+    let now = Timestamp::now();
+    reserved.iter_mut().for_each(|it| it.until.retain(|_, until| *until > now));
+    reserved.retain(|it| !it.until.is_empty());
+    Ok(reserved)
+}
+
+fn add(reserved: &mut Vec<Reservation>, pod: &Occupant) {
+    let place = (pod.id.clone(), Timestamp::now().checked_add(LIFE).unwrap_or(Timestamp::MAX));
+    let is_alike = |like: &Occupant| {
+        like.gpus == pod.gpus
+            && like.workload
+                == Workload { name: like.workload.name.clone(), ..pod.workload.clone() }
+    };
+    match reserved.iter_mut().find(|it| is_alike(&it.like)) {
+        Some(reservation) => reservation.until.extend([place]),
+        None => reserved.push(Reservation { like: pod.clone(), until: [place].into() }),
+    }
+}

@@ -1,0 +1,97 @@
+//! Admission in Kubernetes.
+//!
+//! `watch` keeps a `view` of the cluster. `admission` judges each route to a node, and `ledger`
+//! keeps two replicas from giving the same place away. `affinity` and `labels` steer the
+//! scheduler, `events` tell a pod's owner why it waits, and `occupancy` signs what
+//! runs where.
+
+mod admission;
+mod affinity;
+mod api;
+mod draft;
+mod events;
+mod labels;
+mod leader;
+mod ledger;
+mod occupancy;
+mod review;
+mod subject;
+mod view;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use poolproof_engine::config::Config;
+use poolproof_engine::envelope::{Chain, SigningKey};
+use poolproof_engine::evidence::{NodeName, Workload};
+use poolproof_engine::syntax::Problem;
+use tokio::runtime::Handle;
+
+pub(crate) use self::admission::Admission;
+use self::api::Api;
+pub use self::draft::draft;
+use self::leader::Leadership;
+use self::ledger::Ledger;
+use self::occupancy::Witness;
+pub(crate) use self::review::Review;
+use self::view::View;
+use crate::log::Complaints;
+use crate::service::{Gate, every};
+
+pub struct Options {
+    /// What signs each node's `occupancy`. Left out, somebody else must.
+    pub signer: Option<(SigningKey, Chain)>,
+}
+
+pub(crate) struct Cluster {
+    api: Api,
+    pub(crate) view: RwLock<View>,
+    ledger: Ledger,
+    signer: Option<(SigningKey, Chain)>,
+}
+
+impl Cluster {
+    pub(crate) async fn connect(options: Options) -> Result<Self, Problem> {
+        let api = Api::connect().await?;
+        Ok(Self { api, view: RwLock::default(), ledger: Ledger::new(), signer: options.signer })
+    }
+
+    /// What runs on each node.
+    pub(crate) fn running(&self, config: &Config) -> BTreeMap<NodeName, Vec<Workload>> {
+        let view = self.view.read();
+        let on = |node| view.pods_on(node).map(|pod| view.occupant(pod, config).workload).collect();
+        view.nodes.keys().map(|node| (node.clone(), on(node))).collect()
+    }
+}
+
+/// Starts the watches and the chores. `port` tells this gate from others on its host.
+pub(crate) fn start(gate: &Arc<Gate>, port: u16) {
+    if gate.cluster.is_none() {
+        return;
+    }
+    watch::start(gate);
+
+    let (mut witness, mut complaints) = (Witness::default(), Complaints::default());
+    every(Duration::from_millis(250), gate, move |gate| {
+        let (Some(cluster), Ok(snapshot)) = (&gate.cluster, gate.ready()) else { return };
+        complaints.hear("cannot record occupancy", witness.sign(gate, cluster, &snapshot));
+    });
+
+    let (runtime, mut leadership) = (Handle::current(), Leadership::new(port));
+    let (mut labeller, mut herald) = (labels::Labeller::default(), events::Herald::default());
+    let mut complaints = Complaints::default();
+    every(Duration::from_secs(1), gate, move |gate| {
+        let (Some(cluster), Ok(snapshot)) = (&gate.cluster, gate.ready()) else { return };
+        let round = async {
+            if cluster.view.read().is_current() && leadership.hold(&cluster.api).await? {
+                let labelled = labeller.update(cluster, &snapshot).await;
+                return herald.explain_waits(cluster, &snapshot).await.and(labelled);
+            }
+            Ok(())
+        };
+        complaints.hear("cannot steer", runtime.block_on(round));
+    });
+}

@@ -1,0 +1,122 @@
+//! Signing each node's `occupancy` from the watch.
+
+use std::collections::HashMap;
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::config::Config;
+use poolproof_engine::envelope::{Chain, Envelope, SigningKey, Subject};
+use poolproof_engine::evidence::{Body, Document, Header, NodeName, Occupancy, Scheduler};
+use poolproof_engine::syntax::Digest;
+
+use super::Cluster;
+use super::view::{Change, Known, View};
+use crate::keeper::{Status, Unstored};
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+/// More would hold up other senders, and make all of a large cluster fall due together.
+const MOST_RENEWALS: usize = 25;
+
+#[derive(Default)]
+pub(super) struct Witness {
+    signed_at: HashMap<NodeName, Timestamp>,
+    /// The configuration under which they were signed.
+    config: Option<Digest>,
+    /// Documents that the disk had no room for.
+    unstored: Vec<String>,
+}
+
+impl Witness {
+    pub(super) fn sign(
+        &mut self,
+        gate: &Gate,
+        cluster: &Cluster,
+        snapshot: &Snapshot,
+    ) -> Result<(), String> {
+        let Some(signer) = &cluster.signer else {
+            cluster.view.write().changes.clear();
+            return Ok(());
+        };
+        if self.config.replace(snapshot.edition.config) != Some(snapshot.edition.config) {
+            self.signed_at.clear();
+        }
+        if self.unstored.is_empty() && cluster.view.read().is_current() {
+            for (header, occupancy) in self.due(cluster, snapshot.config()) {
+                self.unstored.push(signed(header, occupancy, snapshot.config(), signer)?);
+            }
+        }
+        if self.unstored.is_empty() {
+            return Ok(());
+        }
+        let items: Vec<_> = self.unstored.iter().map(String::as_str).enumerate().collect();
+        let receipts = match gate.keeper.take(&items) {
+            Ok(receipts) => receipts,
+            Err(Unstored::NotLoaded) => return Ok(()),
+            Err(Unstored::Disk(problem)) => {
+                gate.metrics.store_failures.inc();
+                return Err(problem.to_string());
+            }
+        };
+        self.unstored.clear();
+        let mut flawed = receipts
+            .into_iter()
+            .filter(|it| matches!(it.status, Status::Rejected | Status::Unusable));
+        flawed.next().and_then(|it| it.reason).map_or(Ok(()), Err)
+    }
+
+    fn due(&mut self, cluster: &Cluster, config: &Config) -> Vec<(Header, Occupancy)> {
+        let mut view = cluster.view.write();
+        let mut changes = std::mem::take(&mut view.changes);
+        let view = parking_lot::RwLockWriteGuard::downgrade(view);
+        let now = Timestamp::now();
+        // Renewed in time to survive one failure.
+        let renewal = config.max_age(&Occupancy::KIND).unwrap_or(SignedDuration::ZERO) * 2 / 5;
+        let (mut documents, mut renewals) = (Vec::new(), 0..MOST_RENEWALS);
+        for node in view.nodes.keys() {
+            let Some(pool) = config.pool_of(node) else { continue };
+            let is_due = self
+                .signed_at
+                .get(node)
+                .is_none_or(|at| now.duration_since(*at) > renewal && renewals.next().is_some());
+            let Some(Change { departed, last_departure }) =
+                changes.remove(node).or(is_due.then(Change::default))
+            else {
+                continue;
+            };
+            // A clearing counts only if it came after the last record that shows its GPU's user.
+            let last_look =
+                last_departure.filter(|at| *at < now).map(|at| (at, departed.as_slice()));
+            for (observed_at, departed) in last_look.into_iter().chain([(now, &[][..])]) {
+                let header = Header {
+                    pool: pool.name.clone(),
+                    node: Some(node.clone()),
+                    observed_at,
+                    boot_id: None,
+                };
+                documents.push((header, occupancy(&view, config, node, departed)));
+            }
+            self.signed_at.insert(node.clone(), now);
+        }
+        documents
+    }
+}
+
+fn occupancy(view: &View, config: &Config, node: &NodeName, departed: &[Known]) -> Occupancy {
+    let occupants =
+        view.pods_on(node).chain(departed).map(|pod| view.occupant(pod, config)).collect();
+    Occupancy { scheduler: Scheduler::Kubernetes, partial: view.has_unread_pod(node), occupants }
+}
+
+fn signed(
+    header: Header,
+    occupancy: Occupancy,
+    config: &Config,
+    (key, chain): &(SigningKey, Chain),
+) -> Result<String, String> {
+    let text = |error: serde_json::Error| error.to_string();
+    let source = Subject::new("watch", Digest::of(&serde_json::to_vec(&occupancy).map_err(text)?));
+    let statement =
+        Document::new(header, occupancy.into(), config.kinds())?.to_statement(vec![source]);
+    let payload = serde_json::to_vec(&statement.map_err(text)?).map_err(text)?;
+    Envelope::sign(payload, key, chain)?.to_json().map_err(text)
+}

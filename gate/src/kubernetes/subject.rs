@@ -1,0 +1,62 @@
+//! What a pod's namespace adds to the pod, and what the pod wants of a node.
+
+use poolproof_collect::{Labels, Metadata, Pod};
+use poolproof_engine::config::{Class, Config};
+use poolproof_engine::evidence::{NodeName, Workload};
+
+use super::view::{Node, View};
+use crate::placement::Ground;
+use crate::snapshot::Snapshot;
+
+/// The API server lets a claim have admin access only in a namespace with this label.
+const ADMIN_ACCESS: [&str; 2] =
+    ["resource.kubernetes.io/admin-access", "resource.k8s.io/admin-access"];
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Namespace {
+    class: Option<String>,
+    pub(super) allows_admin_claims: bool,
+}
+
+impl Namespace {
+    pub(super) fn new(Metadata { labels, .. }: &Metadata) -> Self {
+        Self {
+            class: labels.get(Pod::CLASS_LABEL).filter(|class| !class.is_empty()).cloned(),
+            allows_admin_claims: ADMIN_ACCESS.iter().any(|label| labels.contains_key(*label)),
+        }
+    }
+
+    /// Gives a workload the higher of its own class and this one. An unknown class stays, to be
+    /// refused.
+    pub(super) fn classify(&self, workload: &mut Workload, config: &Config) {
+        let rank = |name: &String| {
+            config.classes().resolve(name).map_or((true, None), |it| (false, Some(it)))
+        };
+        let highest = self.class.clone().into_iter().chain(workload.class.take()).max_by_key(rank);
+        workload.class = highest.or_else(|| Some(Class::General.name().to_owned()));
+    }
+}
+
+/// Enough of a pod's wishes to leave out nodes that it could not have anyway.
+#[derive(Clone, PartialEq)]
+pub(super) struct Wishes {
+    pub(super) gpus: bool,
+    pub(super) labels: Labels,
+}
+
+impl Wishes {
+    pub(super) fn of(pod: &Pod) -> Self {
+        Self { gpus: pod.wants_gpus(), labels: pod.node_selector().clone() }
+    }
+}
+
+impl View {
+    /// The nodes that a pod could have, were it not for the gate.
+    pub(super) fn candidates(&self, snapshot: &Snapshot, wishes: &Wishes) -> Vec<NodeName> {
+        let fits = |(name, node): &(&NodeName, &Node)| {
+            wishes.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+                && (!wishes.gpus || node.offers_gpus || Ground::of(snapshot, name).pool().is_some())
+        };
+        self.nodes.iter().filter(fits).map(|(name, _)| name.clone()).collect()
+    }
+}

@@ -1,0 +1,169 @@
+//! The cluster, as the watches show it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use poolproof_collect::{Labels, Pod};
+use poolproof_engine::config::Config;
+use poolproof_engine::evidence::{Escape, NodeName, Occupant, WorkloadId};
+
+use super::subject::{Namespace, Wishes};
+
+/// The most by which a view may lag and still be used.
+pub(super) const MOST_LAG: Duration = Duration::from_secs(45);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Collection {
+    Namespaces,
+    Nodes,
+    Pods,
+}
+
+pub(super) struct Node {
+    pub(super) uid: String,
+    pub(super) labels: Labels,
+    pub(super) offers_gpus: bool,
+}
+
+/// A pod that has not ended.
+#[derive(Clone, PartialEq)]
+pub(super) struct Seen {
+    pub(super) node: Option<NodeName>,
+    /// `None` if it could not be read.
+    pub(super) known: Option<Known>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Known {
+    /// As the pod alone describes it.
+    pub(super) own: Occupant,
+    pub(super) wishes: Wishes,
+    pub(super) is_gated: bool,
+    has_claims: bool,
+}
+
+impl Known {
+    pub(super) fn new(pod: &Pod) -> Option<Self> {
+        Some(Self {
+            own: pod.occupant(&mut Vec::new()).ok()?,
+            wishes: Wishes::of(pod),
+            is_gated: pod.is_gated(),
+            has_claims: !pod.claims().is_empty(),
+        })
+    }
+}
+
+/// What has happened on a node since its occupancy was last signed.
+#[derive(Default)]
+pub(super) struct Change {
+    /// Pods that held GPUs and are gone.
+    pub(super) departed: Vec<Known>,
+    pub(super) last_departure: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub(crate) struct View {
+    pub(super) namespaces: HashMap<String, Namespace>,
+    pub(super) nodes: BTreeMap<NodeName, Node>,
+    pods: HashMap<WorkloadId, Seen>,
+    /// The waiting pods are under `None`.
+    by_node: HashMap<Option<NodeName>, BTreeSet<WorkloadId>>,
+    /// When pods that had a node ended.
+    ended: HashMap<WorkloadId, Instant>,
+    pub(super) changes: HashMap<NodeName, Change>,
+    /// Up to when each collection is known to be complete.
+    pub(super) complete_at: HashMap<Collection, Instant>,
+}
+
+impl View {
+    pub(crate) fn is_listed(&self) -> bool {
+        self.complete_at.len() == 3
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        self.is_listed() && self.complete_at.values().all(|at| at.elapsed() < MOST_LAG)
+    }
+
+    fn seen_on(&self, node: Option<&NodeName>) -> impl Iterator<Item = &Seen> {
+        self.by_node.get(&node.cloned()).into_iter().flatten().filter_map(|id| self.pods.get(id))
+    }
+
+    pub(super) fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Known> {
+        self.seen_on(Some(node)).filter_map(|pod| pod.known.as_ref())
+    }
+
+    pub(super) fn has_unread_pod(&self, node: &NodeName) -> bool {
+        self.seen_on(Some(node)).any(|pod| pod.known.is_none())
+    }
+
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &Known> {
+        self.seen_on(None).filter_map(|pod| pod.known.as_ref()).filter(|pod| !pod.is_gated)
+    }
+
+    /// Whether it is known where a pod went, so that no reservation needs to stand for it.
+    pub(super) fn is_settled(&self, id: &WorkloadId) -> bool {
+        self.ended.contains_key(id) || self.pods.get(id).is_some_and(|pod| pod.node.is_some())
+    }
+
+    pub(super) fn occupant(&self, pod: &Known, config: &Config) -> Occupant {
+        let mut occupant = pod.own.clone();
+        // Until its namespace is seen, a pod that states no class counts as the pool's highest.
+        if let Some(namespace) = self.namespaces.get(&occupant.workload.owner) {
+            namespace.classify(&mut occupant.workload, config);
+            if pod.has_claims && namespace.allows_admin_claims {
+                occupant.workload.escapes.insert(Escape::UnseenDeviceClaim);
+            }
+        }
+        occupant
+    }
+
+    pub(super) fn set_namespace(&mut self, name: String, namespace: Namespace) {
+        if self.namespaces.get(&name) != Some(&namespace) {
+            let is_inside =
+                |pod: &&Seen| pod.known.as_ref().is_some_and(|it| it.own.workload.owner == name);
+            for node in self.pods.values().filter(is_inside).filter_map(|pod| pod.node.clone()) {
+                self.changes.entry(node).or_default();
+            }
+            self.namespaces.insert(name, namespace);
+        }
+    }
+
+    pub(super) fn pod_ids(&self) -> impl Iterator<Item = &WorkloadId> {
+        self.pods.keys()
+    }
+
+    pub(super) fn set_pod(&mut self, id: WorkloadId, pod: Seen) {
+        if self.pods.get(&id) == Some(&pod) {
+            return;
+        }
+        self.take_pod(&id);
+        if let Some(node) = &pod.node {
+            self.changes.entry(node.clone()).or_default();
+        }
+        self.by_node.entry(pod.node.clone()).or_default().insert(id.clone());
+        self.pods.insert(id, pod);
+    }
+
+    pub(super) fn end_pod(&mut self, id: &WorkloadId) {
+        let Some(Seen { node: Some(node), known }) = self.take_pod(id) else { return };
+        self.ended.insert(id.clone(), Instant::now());
+        let change = self.changes.entry(node).or_default();
+        if let Some(known) = known.filter(|known| known.wishes.gpus) {
+            change.departed.push(known);
+            change.last_departure = Some(Timestamp::now());
+        }
+    }
+
+    /// Forgets pods that ended so long ago that no reservation names them.
+    pub(super) fn tidy(&mut self) {
+        self.ended.retain(|_, at| at.elapsed() < super::ledger::LIFE);
+        self.by_node.retain(|_, pods| !pods.is_empty());
+    }
+
+    fn take_pod(&mut self, id: &WorkloadId) -> Option<Seen> {
+        let pod = self.pods.remove(id)?;
+        self.by_node.get_mut(&pod.node)?.remove(id);
+        Some(pod)
+    }
+}

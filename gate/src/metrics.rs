@@ -1,0 +1,104 @@
+//! What Prometheus is told.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use poolproof_engine::config::Mode;
+use poolproof_engine::verdict::{Decision, Question};
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::keeper::Status;
+use crate::log::Entry;
+use crate::service::Gate;
+
+/// No label's value is a caller's text.
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+pub(crate) struct Metrics {
+    decisions: Family<Labels<3>, Counter>,
+    documents: Family<Labels<1>, Counter>,
+    pub(crate) store_failures: Counter,
+    pub(crate) admission_seconds: Histogram,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let (decisions, documents, store_failures) = Default::default();
+        let admission_seconds = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
+        Self { decisions, documents, store_failures, admission_seconds }
+    }
+
+    pub(crate) fn count_decision(&self, entry: &Entry<'_>) {
+        let decision = if entry.decision == Decision::Allow { "allow" } else { "deny" };
+        let mode = entry.mode.map_or("none", Mode::name);
+        self.decisions
+            .get_or_create(&[("via", entry.via), ("decision", decision), ("mode", mode)])
+            .inc();
+    }
+
+    pub(crate) fn count_document(&self, status: Status) {
+        let status = match status {
+            Status::Stored => "stored",
+            Status::Unusable => "unusable",
+            Status::Known => "known",
+            Status::Outdated => "outdated",
+            Status::Rejected => "rejected",
+        };
+        self.documents.get_or_create(&[("status", status)]).inc();
+    }
+}
+
+/// The metrics as of now, in the OpenMetrics format.
+pub(crate) fn render(gate: &Gate) -> Result<String, fmt::Error> {
+    let (now, metrics, snapshot) = (Timestamp::now(), &gate.metrics, gate.keeper.snapshot());
+    let mut all = Registry::with_prefix("poolproof");
+    all.register("decisions", "Answers given", metrics.decisions.clone());
+    all.register("documents", "Documents that were sent", metrics.documents.clone());
+    all.register(
+        "store_failures",
+        "Writes to the store that failed",
+        metrics.store_failures.clone(),
+    );
+    all.register(
+        "admission_seconds",
+        "Time to answer a webhook",
+        metrics.admission_seconds.clone(),
+    );
+    all.register("log_lost", "Decisions that were not logged", ConstCounter::new(gate.log.lost()));
+
+    let flag = |is_so: bool| ConstGauge::new(i64::from(is_so));
+    all.register("ready", "Whether the gate answers", flag(gate.ready().is_ok()));
+    let is_broken = snapshot.as_ref().is_some_and(|it| it.broken_since.is_some());
+    all.register(
+        "site_broken",
+        "Whether the last change to the site failed to load",
+        flag(is_broken),
+    );
+    if let Some(cluster) = &gate.cluster {
+        let is_current = cluster.view.read().is_current();
+        all.register(
+            "cluster_current",
+            "Whether the watches on Kubernetes are up",
+            flag(is_current),
+        );
+    }
+
+    let [eligible, judged]: [Family<[(&str, String); 1], Gauge>; 2] = Default::default();
+    let report = snapshot.and_then(|snapshot| snapshot.decide(&Question::default(), now).ok());
+    for verdict in report.iter().flat_map(|report| &report.verdicts) {
+        let pool = [("pool", verdict.pool.to_string())];
+        eligible.get_or_create(&pool).set(verdict.eligible_nodes.len() as i64);
+        judged.get_or_create(&pool).set(verdict.judged_nodes.len() as i64);
+    }
+    all.register("eligible_nodes", "Nodes that may host their pool's max_class", eligible);
+    all.register("judged_nodes", "Nodes in service", judged);
+
+    let mut page = String::new();
+    text::encode(&mut page, &all)?;
+    Ok(page)
+}

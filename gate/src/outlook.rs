@@ -1,0 +1,79 @@
+//! How a workload's chances stand on the nodes that it could have.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use poolproof_engine::config::Mode;
+use poolproof_engine::evidence::{NodeName, Workload};
+use poolproof_engine::syntax::wording::counted;
+use poolproof_engine::verdict::Ruling;
+
+use crate::placement::{Ground, Placement};
+use crate::snapshot::Snapshot;
+
+/// Nobody should wait long for a mere warning.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct Outlook<'a> {
+    pub(crate) closed: Vec<&'a NodeName>,
+    nodes: usize,
+    /// The refusal that is nearest to an allow.
+    nearest: Option<Placement<'a>>,
+}
+
+impl<'a> Outlook<'a> {
+    /// A warning, if every node denies.
+    pub(crate) fn if_hopeless(
+        snapshot: &'a Snapshot,
+        workload: &'a Workload,
+        nodes: &'a [NodeName],
+    ) -> Option<String> {
+        let (start, mut outlook, mut closed_pools) =
+            (Instant::now(), Self::default(), BTreeSet::new());
+        for node in nodes {
+            let pool = Ground::of(snapshot, node).pool().map(|pool| &pool.name);
+            if closed_pools.contains(&pool) {
+                continue;
+            }
+            let placement = Placement::new(snapshot, workload, node, &[]);
+            if placement.allows() || placement.mode == Mode::Audit || start.elapsed() > PATIENCE {
+                return None;
+            }
+            closed_pools.extend(
+                placement.ruling.as_ref().is_some_and(Ruling::is_pool_closed).then_some(pool),
+            );
+            outlook.add(placement);
+        }
+        Some(format!("no node can take this now: {}", outlook.nearest?.message()?))
+    }
+
+    pub(crate) fn new(
+        snapshot: &'a Snapshot,
+        workload: &'a Workload,
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+    ) -> Self {
+        let mut outlook = Self::default();
+        for placement in nodes.into_iter().map(|node| Placement::new(snapshot, workload, node, &[]))
+        {
+            outlook.nodes += 1;
+            if !placement.is_admitted() {
+                outlook.add(placement);
+            }
+        }
+        outlook
+    }
+
+    /// What the gate has to do with a workload's waiting, if anything.
+    pub(crate) fn message(&self) -> Option<String> {
+        let (closed, all) = (self.closed.len(), counted(self.nodes, "node"));
+        Some(format!("Kept off {closed} of {all}. {}", self.nearest.as_ref()?.message()?))
+    }
+
+    fn add(&mut self, placement: Placement<'a>) {
+        self.closed.extend(placement.node);
+        if self.nearest.as_ref().is_none_or(|nearest| placement.distance() < nearest.distance()) {
+            self.nearest = Some(placement);
+        }
+    }
+}

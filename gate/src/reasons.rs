@@ -1,0 +1,103 @@
+//! A deny in a few sentences, for the owner of a workload.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::config::{Class, Mode, Pool};
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::facts::{FactName, Holder};
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::syntax::wording::{counted, first_of};
+use poolproof_engine::verdict::{Finding, Ruling};
+use poolproof_engine::verify::Cause;
+
+use crate::placement::Objection;
+use crate::snapshot::Snapshot;
+
+/// More would drown an event or a job's comment.
+const SHOWN: usize = 3;
+
+/// Whether a rule is about the workload alone, so that its details are its owner's to see.
+pub(crate) fn is_about_workload(snapshot: &Snapshot, finding: &Finding) -> bool {
+    let rules = snapshot.decider.engine().rules();
+    let is_of_node = |name: &FactName| {
+        rules.vocabulary().facts.get(name).is_some_and(|spec| spec.holder == Holder::Node)
+    };
+    rules
+        .get(&finding.rule)
+        .is_some_and(|rule| !rule.actions.host && !rule.reads().iter().any(is_of_node))
+}
+
+/// The sentence that the reasons follow, unless the mode keeps the deny from the owner.
+pub(crate) fn refusal(
+    mode: Mode,
+    class: Option<Class>,
+    node: Option<&NodeName>,
+    pool: Option<&Pool>,
+) -> Option<String> {
+    let verb = match mode {
+        Mode::Audit => return None,
+        Mode::Warn => "would refuse",
+        Mode::Enforce => "refuses",
+    };
+    let work = class.map_or("this work".to_owned(), |class| format!("this {class} work"));
+    let node = node.map(|node| format!(" on {node}")).unwrap_or_default();
+    let pool = pool.map(|pool| format!(" (pool {})", pool.name)).unwrap_or_default();
+    Some(format!("poolproof {verb} {work}{node}{pool}."))
+}
+
+pub(crate) fn of(
+    snapshot: &Snapshot,
+    objection: Option<&Objection>,
+    ruling: Option<&Ruling>,
+) -> String {
+    let mut sentences = Vec::from_iter(objection.map(|it| format!("{}: {}.", it.id, it.reason)));
+    let denials = ruling.map(Ruling::denials).unwrap_or_default();
+    let (lacking, failed): (Vec<_>, Vec<_>) =
+        denials.into_iter().partition(|it| it.outcome == Outcome::Missing && !it.needs.is_empty());
+    sentences.extend(failed.iter().take(SHOWN).map(|finding| failure(snapshot, finding)));
+    if let Some(more) = failed.get(SHOWN..).filter(|more| !more.is_empty()) {
+        sentences.push(format!("Also: {}.", first_of(&ids(more), 2 * SHOWN)));
+    }
+    if !lacking.is_empty() {
+        sentences.push(lack(&lacking));
+    }
+    sentences
+        .extend(ruling.into_iter().flat_map(Ruling::errors).map(|it| format!("gate.error: {it}.")));
+    sentences.join(" ")
+}
+
+fn ids<'a>(findings: &[&'a Finding]) -> Vec<&'a str> {
+    findings.iter().map(|finding| finding.rule.as_str()).collect()
+}
+
+fn failure(snapshot: &Snapshot, finding: &Finding) -> String {
+    let observed: Vec<String> =
+        if is_about_workload(snapshot, finding) && !finding.details.is_empty() {
+            finding.details.iter().map(|detail| detail.text.clone()).collect()
+        } else {
+            let unmet = finding.terms.iter().filter(|term| term.met == Some(false));
+            unmet
+                .filter_map(|term| Some(term.shortfall(&term.observed.as_ref()?.to_string())))
+                .collect()
+        };
+    let Finding { rule, title, remedy, .. } = finding;
+    format!("{rule} ({title}): {}. Fix: {remedy}.", first_of(&observed, SHOWN))
+}
+
+fn lack(findings: &[&Finding]) -> String {
+    let gaps = findings.iter().flat_map(|finding| &finding.needs).map(|need| &need.gap);
+    let gaps: BTreeSet<_> = gaps.map(|gap| (gap.cause, &gap.kind)).collect();
+    let kinds = gaps.into_iter().map(|(cause, kind)| match cause {
+        Cause::Absent => format!("{kind} is absent"),
+        Cause::Expired => format!("{kind} has expired"),
+        Cause::Unusable => format!("{kind} is unusable"),
+        Cause::Incomplete => format!("{kind} is incomplete"),
+    });
+    format!(
+        "Evidence is lacking for {} ({}): {}. Fix: the pool's operator supplies it; `poolproof \
+         check` says how.",
+        counted(findings.len(), "rule"),
+        first_of(&ids(findings), SHOWN),
+        first_of(&Vec::from_iter(kinds), SHOWN),
+    )
+}

@@ -1,0 +1,89 @@
+//! What enforcing would refuse today: each workload that runs, judged as if it asked for its node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use poolproof_engine::config::{Class, Mode};
+use poolproof_engine::evidence::{NodeName, PoolName, Workload};
+use poolproof_engine::syntax::Problems;
+use poolproof_engine::verdict::Decider;
+use poolproof_site::{Site, Survey};
+use serde::{Deserialize, Serialize};
+
+use crate::placement::Placement;
+use crate::snapshot::Snapshot;
+
+#[derive(Serialize, Deserialize)]
+pub struct Rollout {
+    pub at: Timestamp,
+    /// How many workloads were judged.
+    pub workloads: usize,
+    pub refused: Vec<Refused>,
+    /// Nodes of pools whose workloads are not known.
+    pub unseen_nodes: Vec<NodeName>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Refused {
+    pub pool: Option<PoolName>,
+    pub mode: Mode,
+    pub node: NodeName,
+    pub owner: String,
+    pub workload: String,
+    pub class: Option<Class>,
+    pub denied_by: Vec<String>,
+    pub reason: String,
+}
+
+impl Rollout {
+    /// From a site's folder, whose `occupancy` says what runs.
+    pub fn of_site(folder: &Path) -> Result<Self, Problems> {
+        let (engine, edition) = Site::open_surveyed(folder, &mut Survey::default())?;
+        let evidence = poolproof_site::read_evidence(folder, engine.config(), Timestamp::now());
+        let decider = Decider::new(Arc::new(engine), evidence);
+        Ok(Self::new(&Snapshot { decider, edition, broken_since: None }, BTreeMap::new()))
+    }
+
+    /// `running` is what a watch shows. For the other nodes of pools, their `occupancy` is read.
+    pub(crate) fn new(snapshot: &Snapshot, mut running: BTreeMap<NodeName, Vec<Workload>>) -> Self {
+        let (at, evidence) = (Timestamp::now(), &snapshot.decider.evidence);
+        let mut unseen = BTreeSet::new();
+        for pool in snapshot.config().pools() {
+            let enrolled = evidence.enrolled(&pool.name, at).iter().map(|node| &node.name);
+            let nodes =
+                pool.nodes.listed().chain(enrolled).chain(evidence.reporting_nodes(&pool.name));
+            for node in nodes.filter(|node| pool.nodes.contains(node)) {
+                match evidence.occupancy(&pool.name, node, at) {
+                    _ if running.contains_key(node) => {}
+                    Some(view) => {
+                        let workloads = view.occupants.iter().map(|it| it.workload.clone());
+                        running.insert(node.clone(), workloads.collect());
+                    }
+                    None => drop(unseen.replace(node.clone())),
+                }
+            }
+        }
+        let all = running.iter().flat_map(|(node, all)| all.iter().map(move |it| (node, it)));
+        let refused = all.clone().filter_map(|(node, workload)| {
+            let placement = Placement::new(snapshot, workload, node, &[]);
+            (!placement.allows()).then(|| Refused {
+                pool: placement.pool.map(|pool| pool.name.clone()),
+                mode: placement.mode,
+                node: node.clone(),
+                owner: workload.owner.clone(),
+                workload: workload.name.clone(),
+                class: placement.class,
+                denied_by: placement.denied_by().into_iter().map(str::to_owned).collect(),
+                reason: placement.reasons(),
+            })
+        });
+        Self {
+            at,
+            refused: refused.collect(),
+            workloads: all.count(),
+            unseen_nodes: unseen.into_iter().collect(),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! May a job start on the nodes that it was given?
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{NodeName, Occupant, Workload};
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use super::classifier::Classifier;
+use crate::placement::{Ground, Placement};
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Request {
+    pub(super) job: Job,
+    /// The jobs that hold any of its nodes. No `occupancy` can be as new as this.
+    pub(super) neighbours: Vec<Job>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub(super) admitted: bool,
+    /// The job as it was judged.
+    pub(super) workload: Workload,
+    pub(super) message: Option<String>,
+}
+
+pub(crate) fn admit(
+    gate: &Gate,
+    snapshot: &Snapshot,
+    Request { job, neighbours }: &Request,
+) -> Result<Answer, String> {
+    if job.nodes.is_empty() {
+        return Err(format!("job {} has no nodes", job.id));
+    }
+    let classifier = Classifier::new(snapshot.config());
+    let (workload, by) = (classifier.classify(job), format!("job {}", job.id));
+    let mut denials = Vec::new();
+    for node in job.nodes.keys() {
+        let placement = Placement::new(
+            snapshot,
+            &workload,
+            node,
+            &unseen(snapshot, &classifier, neighbours, node)?,
+        );
+        gate.record(&placement.entry("slurm", &by, false));
+        denials.extend((!placement.allows()).then_some(placement));
+    }
+    let gravest = denials.iter().rev().max_by_key(|placement| placement.mode);
+    let (admitted, message) =
+        (gravest.is_none_or(Placement::is_admitted), gravest.and_then(Placement::message));
+    drop(denials);
+    Ok(Answer { admitted, workload, message })
+}
+
+/// The jobs on a node that its `occupancy` does not show as they are.
+fn unseen(
+    snapshot: &Snapshot,
+    classifier: &Classifier,
+    jobs: &[Job],
+    node: &NodeName,
+) -> Result<Vec<Occupant>, String> {
+    let pool = Ground::of(snapshot, node).pool();
+    let view = pool
+        .and_then(|pool| snapshot.decider.evidence.occupancy(&pool.name, node, Timestamp::now()));
+    let mut unseen = Vec::new();
+    for (job, gpus) in jobs.iter().filter_map(|job| Some((job, *job.nodes.get(node)?))) {
+        let (id, workload) = (job.id.to_string().parse()?, classifier.classify(job));
+        if !view
+            .iter()
+            .flat_map(|view| &view.occupants)
+            .any(|it| it.id == id && it.workload == workload)
+        {
+            unseen.push(Occupant {
+                id,
+                workload,
+                gpus,
+                shares: Vec::new(),
+                started_at: None,
+                time_limit_seconds: None,
+            });
+        }
+    }
+    Ok(unseen)
+}

@@ -1,0 +1,57 @@
+//! Admission in Slurm.
+//!
+//! In the gate, `admission` judges a job on its nodes, and `table` says which nodes are closed to
+//! whom. On the controller, `prolog` obeys the one, and `steer` hands the other to `job_submit.lua`
+//! and to the jobs that wait. `classifier` gives a job its class, which `note` keeps in its
+//! AdminComment.
+
+mod admission;
+mod classifier;
+mod controller;
+mod note;
+mod prolog;
+mod steer;
+mod table;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use poolproof_collect::Queued;
+use poolproof_engine::evidence::{NodeName, Workload};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::admission::admit;
+pub use self::prolog::Start;
+pub(crate) use self::table::steering;
+use crate::Client;
+
+/// What runs on Slurm's controller.
+pub struct Hooks {
+    pub gate: Client,
+    /// The folder for the gate's last word on steering.
+    pub state: PathBuf,
+}
+
+/// A job, as the gate is told of it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Job {
+    id: u32,
+    workload: Workload,
+    partitions: Vec<String>,
+    qos: String,
+    /// How many GPUs it holds on each of its nodes.
+    nodes: BTreeMap<NodeName, u32>,
+}
+
+impl From<&Queued> for Job {
+    fn from(job: &Queued) -> Self {
+        Self {
+            id: job.id,
+            workload: job.workload.clone(),
+            partitions: job.partitions.clone(),
+            qos: job.qos.clone(),
+            nodes: job.nodes.clone(),
+        }
+    }
+}

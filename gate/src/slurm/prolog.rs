@@ -1,0 +1,72 @@
+//! `PrologSlurmctld`: the last word on a job, each time that it is about to start.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use poolproof_collect::Queued;
+
+use super::admission::{Answer, Request};
+use super::note::Note;
+use super::{Hooks, Job, controller};
+use crate::client::Unanswered;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Two jobs that get a node together each see the other. The older waits for the other's refusal.
+const RIGHT_OF_WAY: Duration = Duration::from_secs(3);
+
+pub struct Start {
+    pub is_admitted: bool,
+    /// What the job's owner was told.
+    pub message: Option<String>,
+}
+
+impl Hooks {
+    /// Decides on a job that has been given its nodes. An error must refuse it too.
+    pub fn prolog(&self, id: u32) -> Result<Start, String> {
+        let (start, mut has_rival) = (Instant::now(), false);
+        loop {
+            let queue = controller::queue()?;
+            let job =
+                queue.iter().find(|job| job.id == id).ok_or(format!("squeue shows no job {id}"))?;
+            let is_neighbour = |other: &&Queued| {
+                other.id != id && other.nodes.keys().any(|it| job.nodes.contains_key(it))
+            };
+            let neighbours = queue.iter().filter(is_neighbour);
+            has_rival |= neighbours.clone().any(|other| other.is_starting && other.id > id);
+            let answer = self
+                .ask(&Request { job: job.into(), neighbours: neighbours.map(Job::from).collect() });
+            if answer.admitted || !has_rival || start.elapsed() > RIGHT_OF_WAY {
+                return obey(job, answer);
+            }
+            thread::sleep(Duration::from_millis(300));
+        }
+    }
+
+    fn ask(&self, request: &Request) -> Answer {
+        let why = match self.gate.post("/v1/slurm/admit", request, PATIENCE) {
+            Ok(answer) => return answer,
+            Err(Unanswered::Refused(why)) => why,
+            Err(Unanswered::Away(why)) => {
+                match self.last_table().and_then(|table| table.admits(&request.job)) {
+                    Some(workload) => return Answer { admitted: true, workload, message: None },
+                    None => why,
+                }
+            }
+        };
+        let message = format!("poolproof refuses this job, since it has no verdict: {why}");
+        Answer { admitted: false, workload: request.job.workload.clone(), message: Some(message) }
+    }
+}
+
+fn obey(job: &Queued, Answer { admitted, workload, message }: Answer) -> Result<Start, String> {
+    let written = Note::read(&job.admin_comment);
+    let mut note = written.clone();
+    note.stamp(&workload);
+    note.explain(message.as_deref());
+    message.iter().for_each(|message| controller::notify(job.id, message));
+    if note != written {
+        // Without its tags, the job would be taken for other work by those that come after it.
+        controller::set(job.id, "AdminComment", &note.to_string())?;
+    }
+    Ok(Start { is_admitted: admitted, message })
+}

@@ -1,0 +1,181 @@
+//! Which nodes are closed: to each job that waits, and to each sort of job that may come.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_engine::config::{Class, Mode};
+use poolproof_engine::evidence::{NodeName, Scheduler, Tenant, Workload};
+use poolproof_engine::syntax::hostlist;
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use super::classifier::Classifier;
+use crate::outlook::Outlook;
+use crate::placement::Ground;
+use crate::snapshot::Snapshot;
+use crate::steering::{Openings, Profile, Steering};
+
+/// The owner in the rows for everyone who has none of their own.
+const ANYONE: &str = "*";
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Request {
+    pub(super) partitions: BTreeMap<String, BTreeSet<NodeName>>,
+    /// One of each sort of job that waits.
+    pub(super) jobs: Vec<Job>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub(super) table: Table,
+    /// In the order of the request.
+    pub(super) jobs: Vec<Advice>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Table {
+    pub(super) classifier: Classifier,
+    rows: Vec<Row>,
+    /// The highest class that a node takes whatever the evidence shows, where there is one.
+    unconditional: BTreeMap<NodeName, Class>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    partition: String,
+    class: Class,
+    owner: String,
+    advice: Advice,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Advice {
+    /// A host list.
+    pub(super) closed: String,
+    pub(super) is_all: bool,
+    pub(super) message: Option<String>,
+}
+
+pub(crate) fn steering(snapshot: &Snapshot, request: &Request) -> Answer {
+    let classifier = Classifier::new(snapshot.config());
+    let advise = |job: &Job| {
+        let nodes = job.partitions.iter().filter_map(|name| request.partitions.get(name)).flatten();
+        let (nodes, workload): (BTreeSet<_>, _) = (nodes.collect(), classifier.classify(job));
+        let outlook = Outlook::new(snapshot, &workload, nodes.iter().copied());
+        Advice::new(&outlook.closed, nodes.len(), outlook.message())
+    };
+    let jobs = request.jobs.iter().map(advise).collect();
+    let nodes: BTreeSet<&NodeName> = request.partitions.values().flatten().collect();
+    let unconditional = nodes.iter().filter_map(|node| {
+        let ground = Ground::of(snapshot, node);
+        let class = match ground {
+            _ if ground.mode(snapshot) != Mode::Enforce => Class::Restricted,
+            Ground::WithoutGpus | Ground::Ungoverned => Class::General,
+            Ground::Pool(..) => return None,
+        };
+        Some(((*node).clone(), class))
+    });
+    let table = Table {
+        classifier,
+        rows: rows(snapshot, request, &nodes),
+        unconditional: unconditional.collect(),
+    };
+    Answer { table, jobs }
+}
+
+fn rows(snapshot: &Snapshot, request: &Request, nodes: &BTreeSet<&NodeName>) -> Vec<Row> {
+    let tenants = snapshot.config().tenants();
+    let steering =
+        Steering::new(snapshot, request.jobs.iter().map(|job| tenants.of(&job.workload)).collect());
+    let openings: BTreeMap<&NodeName, Openings> =
+        nodes.iter().map(|node| (*node, steering.openings(node))).collect();
+    let mut rows = Vec::new();
+    for (partition, nodes) in &request.partitions {
+        let nodes: Vec<_> =
+            nodes.iter().filter_map(|node| Some((node, openings.get(node)?))).collect();
+        // A pool that only warns is open to all, and its owner still has other reasons than a stranger.
+        let owners = nodes
+            .iter()
+            .filter_map(|(node, _)| Ground::of(snapshot, node).pool()?.dedicated_to.as_ref());
+        let known: BTreeSet<&Tenant> =
+            nodes.iter().flat_map(|(_, it)| it.tenants.keys()).chain(owners).collect();
+        let named = known.into_iter().flat_map(|it| {
+            tenants.owners_of(it, Scheduler::Slurm).into_iter().map(move |owner| (owner, Some(it)))
+        });
+        for (owner, tenant) in named.chain([(ANYONE, None)]) {
+            for class in Class::ALL {
+                let closed = nodes.iter().filter(|(_, it)| !it.is_open(Profile::of(class), tenant));
+                let closed: Vec<_> = closed.map(|(node, _)| *node).collect();
+                let message = match closed.as_slice() {
+                    [] => steering.warning(nodes.iter().map(|(node, _)| *node), class, tenant),
+                    closed => steering.refusal(closed, class, tenant),
+                };
+                let advice = Advice::new(&closed, nodes.len(), message);
+                rows.push(Row {
+                    partition: partition.clone(),
+                    class,
+                    owner: owner.to_owned(),
+                    advice,
+                });
+            }
+        }
+    }
+    rows
+}
+
+impl Advice {
+    fn new(closed: &[&NodeName], nodes: usize, message: Option<String>) -> Self {
+        let is_all = nodes > 0 && closed.len() == nodes;
+        Self {
+            closed: hostlist::compress(closed.iter().map(|node| node.as_str())),
+            is_all,
+            message,
+        }
+    }
+}
+
+impl Table {
+    /// The job as it may start with no word from the gate, if it may.
+    pub(super) fn admits(&self, job: &Job) -> Option<Workload> {
+        let workload = self.classifier.classify(job);
+        let class = self.classifier.classes.get(workload.class.as_ref()?)?;
+        let is_free = |node| self.unconditional.get(node).is_some_and(|highest| highest >= class);
+        (!job.nodes.is_empty() && job.nodes.keys().all(is_free)).then_some(workload)
+    }
+
+    /// For `job_submit.lua`, which has no JSON.
+    pub(super) fn to_tsv(&self) -> String {
+        let mut lines: Vec<Vec<&str>> = Vec::new();
+        lines.extend(
+            self.classifier.classes.iter().map(|(name, class)| vec!["class", name, class.name()]),
+        );
+        for entry in &self.classifier.entries {
+            for (by, names) in [
+                ("account", &entry.accounts),
+                ("partition", &entry.partitions),
+                ("qos", &entry.qos),
+            ] {
+                lines.extend(names.iter().map(|name| vec![by, name, entry.class.name()]));
+            }
+        }
+        for Row { partition, class, owner, advice } in &self.rows {
+            let (extent, message) =
+                (if advice.is_all { "all" } else { "some" }, advice.message.as_deref());
+            lines.push(vec![
+                "closed",
+                partition,
+                class.name(),
+                owner,
+                &advice.closed,
+                extent,
+                message.unwrap_or_default(),
+            ]);
+        }
+        let line = |fields: Vec<&str>| {
+            let fields: Vec<_> =
+                fields.iter().map(|field| field.replace(char::is_control, " ")).collect();
+            fields.join("\t") + "\n"
+        };
+        lines.into_iter().map(line).collect()
+    }
+}

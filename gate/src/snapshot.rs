@@ -1,0 +1,51 @@
+//! One state of a site and its evidence. A request is answered from one, however long it takes.
+
+use jiff::Timestamp;
+use poolproof_engine::config::{Class, Config, Mode};
+use poolproof_engine::verdict::{Decider, Decision, Posture, Question, Report};
+use poolproof_site::Edition;
+
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub(crate) decider: Decider,
+    pub(crate) edition: Edition,
+    /// Since when the site's files have not loaded, so that this is the last good configuration.
+    pub(crate) broken_since: Option<Timestamp>,
+}
+
+impl Snapshot {
+    pub(crate) fn config(&self) -> &Config {
+        self.decider.engine().config()
+    }
+
+    /// The mode for what belongs to no one node.
+    pub(crate) fn strictest_mode(&self) -> Mode {
+        self.config().pools().map(|pool| pool.mode).fold(self.config().gate().mode, Ord::max)
+    }
+
+    /// Why a class is denied whatever the evidence shows, if it is.
+    pub(crate) fn distrust(&self, class: Class, at: Timestamp) -> Option<String> {
+        let since = self.broken_since.filter(|_| class >= Class::Sensitive)?;
+        (at.duration_since(since) > self.config().gate().grace).then(|| {
+            format!(
+                "the site's configuration has not loaded since {since:.0}, and may hold a \
+                 revocation; `poolproof check` shows its operator the fault"
+            )
+        })
+    }
+
+    pub(crate) fn decide(&self, question: &Question, at: Timestamp) -> Result<Report, String> {
+        let mut report = self.decider.decide(question, at)?;
+        for verdict in &mut report.verdicts {
+            if self.distrust(Class::Sensitive, at).is_some() {
+                verdict.posture = Posture::SharedRisk;
+            }
+            if let Some(error) = self.distrust(verdict.class, at) {
+                verdict.decision = Decision::Deny;
+                verdict.eligible_nodes.clear();
+                verdict.errors.push(error);
+            }
+        }
+        Ok(report)
+    }
+}

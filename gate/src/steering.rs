@@ -1,0 +1,201 @@
+//! Which nodes are open to whom. A scheduler that is refused a node only tries it again, so it
+//! must be told beforehand. Steering admits nothing: the placement is still judged.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use poolproof_engine::config::{Class, Mode};
+use poolproof_engine::evidence::{NodeName, Scheduler, Tenant, Workload};
+use poolproof_engine::verdict::Ruling;
+
+use crate::placement::Ground;
+use crate::reasons;
+use crate::snapshot::Snapshot;
+
+/// The sorts of work that a node can be open to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Profile {
+    General,
+    /// General work whose artifacts are approved, which may go beside sensitive work.
+    Approved,
+    Sensitive,
+    Restricted,
+}
+
+impl Profile {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::General, Self::Approved, Self::Sensitive, Self::Restricted];
+
+    pub(crate) fn of(class: Class) -> Self {
+        match class {
+            Class::General => Self::General,
+            Class::Sensitive => Self::Sensitive,
+            Class::Restricted => Self::Restricted,
+        }
+    }
+
+    pub(crate) fn class(self) -> Class {
+        match self {
+            Self::General | Self::Approved => Class::General,
+            Self::Sensitive => Class::Sensitive,
+            Self::Restricted => Class::Restricted,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        if self == Self::Approved { "approved" } else { self.class().name() }
+    }
+}
+
+/// The sorts of work that one node is open to.
+#[derive(Default)]
+pub(crate) struct Openings {
+    pub(crate) anyone: BTreeSet<Profile>,
+    /// Tenants for whom it is otherwise.
+    pub(crate) tenants: BTreeMap<Tenant, BTreeSet<Profile>>,
+}
+
+impl Openings {
+    pub(crate) fn is_open(&self, profile: Profile, tenant: Option<&Tenant>) -> bool {
+        tenant
+            .and_then(|tenant| self.tenants.get(tenant))
+            .unwrap_or(&self.anyone)
+            .contains(&profile)
+    }
+}
+
+pub(crate) struct Steering<'a> {
+    snapshot: &'a Snapshot,
+    at: Timestamp,
+    /// A tenant that has been on no node.
+    stranger: Tenant,
+    /// A workload that no release approves.
+    unapproved: Workload,
+    /// Tenants that have work waiting, or that a rule may name.
+    askers: BTreeSet<Tenant>,
+}
+
+impl<'a> Steering<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, mut askers: BTreeSet<Tenant>) -> Self {
+        let (tenants, rules) = (snapshot.config().tenants(), snapshot.decider.engine().rules());
+        if rules.iter().any(|rule| rule.reads().contains("principal.tenant")) {
+            askers.extend(tenants.declared().cloned());
+        }
+        let unapproved = Workload {
+            name: String::new(),
+            scheduler: Scheduler::Kubernetes,
+            owner: String::new(),
+            service_account: None,
+            class: None,
+            artifacts: Vec::new(),
+            escapes: BTreeSet::new(),
+            gpu_memory_mib: None,
+            mig_profile: None,
+        };
+        Self {
+            snapshot,
+            at: Timestamp::now(),
+            stranger: tenants.of(&unapproved),
+            unapproved,
+            askers,
+        }
+    }
+
+    pub(crate) fn openings(&self, node: &NodeName) -> Openings {
+        let (snapshot, ground) = (self.snapshot, Ground::of(self.snapshot, node));
+        if ground.mode(snapshot) != Mode::Enforce {
+            return Openings { anyone: Profile::ALL.into(), ..Openings::default() };
+        }
+        let open_to = |tenant: &Tenant| -> BTreeSet<Profile> {
+            Profile::ALL
+                .into_iter()
+                .filter(|profile| self.is_open(ground, *profile, tenant))
+                .collect()
+        };
+        let known: BTreeSet<Tenant> = match ground.pool().map(|pool| (pool, &pool.dedicated_to)) {
+            None => BTreeSet::new(),
+            Some((_, Some(owner))) => [owner.clone()].into(),
+            Some((pool, None)) => {
+                let view = snapshot.decider.evidence.occupancy(&pool.name, node, self.at);
+                let present = view.iter().flat_map(|view| &view.occupants);
+                let present = present.map(|it| snapshot.config().tenants().of(&it.workload));
+                present.chain(self.askers.iter().cloned()).collect()
+            }
+        };
+        let anyone = open_to(&self.stranger);
+        let tenants = known.into_iter().map(|tenant| (open_to(&tenant), tenant));
+        let tenants =
+            tenants.filter(|(open, _)| *open != anyone).map(|(open, it)| (it, open)).collect();
+        Openings { anyone, tenants }
+    }
+
+    /// Why a class is kept off some nodes, by the one that tells its owner most.
+    pub(crate) fn refusal(
+        &self,
+        closed: &[&NodeName],
+        class: Class,
+        tenant: Option<&Tenant>,
+    ) -> Option<String> {
+        let distance = |node: &&&NodeName| {
+            let pool = Ground::of(self.snapshot, node).pool();
+            (
+                pool.is_some_and(|it| {
+                    it.dedicated_to.is_some() && it.dedicated_to.as_ref() != tenant
+                }),
+                pool.is_none(),
+            )
+        };
+        self.message(closed.iter().min_by_key(distance)?, class, tenant)
+    }
+
+    /// The same for nodes that only warn, if each of them would refuse it.
+    pub(crate) fn warning<'n>(
+        &self,
+        nodes: impl Iterator<Item = &'n NodeName>,
+        class: Class,
+        tenant: Option<&Tenant>,
+    ) -> Option<String> {
+        let nodes: Vec<_> = nodes.collect();
+        let would_refuse = |node: &&NodeName| {
+            !self.is_open(
+                Ground::of(self.snapshot, node),
+                Profile::of(class),
+                tenant.unwrap_or(&self.stranger),
+            )
+        };
+        nodes.iter().all(would_refuse).then(|| self.refusal(&nodes, class, tenant))?
+    }
+
+    fn message(&self, node: &NodeName, class: Class, tenant: Option<&Tenant>) -> Option<String> {
+        let (snapshot, ground) = (self.snapshot, Ground::of(self.snapshot, node));
+        let ruling = self.ruling(ground, Profile::of(class), tenant.unwrap_or(&self.stranger));
+        let refusal =
+            reasons::refusal(ground.mode(snapshot), Some(class), Some(node), ground.pool())?;
+        let objection = ground.objection(snapshot, class, self.at);
+        Some(format!("{refusal} {}", reasons::of(snapshot, objection.as_ref(), ruling.as_ref())))
+    }
+
+    fn is_open(&self, ground: Ground<'_>, profile: Profile, tenant: &Tenant) -> bool {
+        // What the example lacks in a rule about workloads alone, a real workload may have.
+        let rules = self.snapshot.decider.engine().rules();
+        let is_closed = |ruling: Ruling| {
+            let mut denials = ruling.denials().into_iter();
+            denials.any(|it| rules.get(&it.rule).is_none_or(|rule| rule.actions.host))
+                || ruling.errors().next().is_some()
+        };
+        ground.objection(self.snapshot, profile.class(), self.at).is_none()
+            && !self.ruling(ground, profile, tenant).is_some_and(is_closed)
+    }
+
+    fn ruling(&self, ground: Ground<'_>, profile: Profile, tenant: &Tenant) -> Option<Ruling> {
+        let Ground::Pool(pool, node) = ground else { return None };
+        let example = (profile == Profile::General).then_some(&self.unapproved);
+        Some(self.snapshot.decider.rule_on_class(
+            (pool, node),
+            profile.class(),
+            tenant,
+            example,
+            self.at,
+        ))
+    }
+}

@@ -1,0 +1,153 @@
+//! Keeping a set of evidence up with a site's folders, at the cost of what has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use poolproof_engine::bounds;
+use poolproof_engine::config::Config;
+use poolproof_engine::hardware::nvidia::References;
+use poolproof_engine::verify::{EvidenceSet, Intake, Rejection, Verifier};
+
+use crate::evidence::{self, ARTIFACTS_FOLDER, EVIDENCE_FOLDER, REFERENCES_FOLDER};
+use crate::survey::Stamp;
+use crate::{Survey, files, walk};
+
+/// Enough to hold the signature of a file's last document.
+const ENDING_BYTES: usize = 4096;
+
+pub struct Follower {
+    site: PathBuf,
+    /// Where the store lies within the site, if it does. Its owner reads that itself.
+    store: Option<PathBuf>,
+    files: BTreeMap<String, Seen>,
+    artifacts: Survey,
+    references: Survey,
+    unreadable: BTreeSet<Rejection>,
+}
+
+/// A file as it was last read.
+struct Seen {
+    stamp: Stamp,
+    lines: usize,
+    ending: Vec<u8>,
+}
+
+struct Change {
+    seen: Seen,
+    intake: Intake,
+    is_appended: bool,
+}
+
+impl Follower {
+    pub fn new(site: &Path, store: &Path) -> Self {
+        let folder = site.join(EVIDENCE_FOLDER);
+        let real = folder.canonicalize().ok().zip(store.canonicalize().ok());
+        let store = real.and_then(|(all, own)| Some(folder.join(own.strip_prefix(all).ok()?)));
+        let (files, artifacts, references, unreadable) = Default::default();
+        Self { site: site.to_owned(), store, files, artifacts, references, unreadable }
+    }
+
+    /// Adds what is new, and gives what was rejected of it. `None` if nothing has changed.
+    ///
+    /// Removing a file takes back its releases and waivers, and never brings an older document back.
+    pub fn catch_up(
+        &mut self,
+        config: &Config,
+        set: &mut EvidenceSet,
+        at: Timestamp,
+    ) -> Option<Vec<Rejection>> {
+        let verifier = Verifier::new(config, at);
+        let mut intakes = Vec::from_iter(self.evidence(&verifier, set));
+        if has_changed(&mut self.artifacts, self.site.join(ARTIFACTS_FOLDER)) {
+            set.withdraw(&|name| Path::new(name).starts_with(ARTIFACTS_FOLDER));
+            intakes.push(evidence::read_artifacts(&self.site, &verifier));
+        }
+        let folder = self.site.join(REFERENCES_FOLDER);
+        if has_changed(&mut self.references, folder.clone()) {
+            let mut references = References::default();
+            let rejected = evidence::read_references(&folder, &self.site, &mut references);
+            *set = std::mem::take(set).with_references(references, Vec::new());
+            intakes.push(Intake { rejected, ..Intake::default() });
+        }
+        let intake = intakes.into_iter().reduce(Intake::merge)?;
+        set.extend(intake.verified);
+        Some(intake.rejected)
+    }
+
+    fn evidence(&mut self, verifier: &Verifier<'_>, set: &mut EvidenceSet) -> Option<Intake> {
+        let look = |name: &str, path: &Path| {
+            if self.store.as_ref().is_some_and(|store| path.starts_with(store)) {
+                return Ok((name.to_owned(), None));
+            }
+            let change = read_change(verifier, name, path, self.files.get(name));
+            Ok((name.to_owned(), change.map_err(|error| files::problem(path, &error).message)?))
+        };
+        let (found, unreadable) =
+            walk::each_entry(&self.site.join(EVIDENCE_FOLDER), &self.site, |_| false, look);
+
+        let mut gone: BTreeSet<String> = self.files.keys().cloned().collect();
+        let (mut intakes, mut changed) = (Vec::new(), Vec::new());
+        for (name, change) in found {
+            if change.as_ref().is_none_or(|change| change.is_appended) {
+                gone.remove(&name);
+            }
+            if let Some(Change { seen, intake, .. }) = change {
+                intakes.push(intake);
+                changed.push((name, seen));
+            }
+        }
+        let unreadable = BTreeSet::from_iter(unreadable);
+        let rejected: Vec<_> = unreadable.difference(&self.unreadable).cloned().collect();
+        self.unreadable = unreadable;
+        if !gone.is_empty() || !rejected.is_empty() {
+            set.withdraw(&|name| gone.contains(name));
+            self.files.retain(|name, _| !gone.contains(name));
+            intakes.push(Intake { rejected, ..Intake::default() });
+        }
+        self.files.extend(changed);
+        intakes.into_iter().reduce(Intake::merge)
+    }
+}
+
+fn has_changed(survey: &mut Survey, folder: PathBuf) -> bool {
+    std::mem::replace(survey, Survey::of([folder])) != *survey
+}
+
+fn read_change(
+    verifier: &Verifier<'_>,
+    name: &str,
+    path: &Path,
+    earlier: Option<&Seen>,
+) -> io::Result<Option<Change>> {
+    let stamp = Stamp::of(&path.metadata()?);
+    if earlier.is_some_and(|seen| seen.stamp == stamp) {
+        return Ok(None);
+    }
+    if stamp.length > bounds::EVIDENCE_FILE_BYTES {
+        return Err(files::too_large(bounds::EVIDENCE_FILE_BYTES));
+    }
+    let mut file = File::open(path)?;
+    let grown = earlier.filter(|seen| stamp.has_grown_from(seen.stamp));
+    let resumed = grown.filter(|seen| resume(&mut file, seen).unwrap_or(false));
+    let (offset, lines) = resumed.map_or((0, 0), |seen| (seen.stamp.length, seen.lines));
+    // Blank lines stand for those that were read before, so that messages count from the top.
+    let mut bytes = vec![b'\n'; lines];
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(stamp.length - offset).read_to_end(&mut bytes)?;
+    let ending =
+        bytes.get(bytes.len().saturating_sub(ENDING_BYTES).max(lines)..).unwrap_or_default();
+    let lines = bytes.iter().filter(|byte| **byte == b'\n').count();
+    let seen = Seen { stamp, lines, ending: ending.to_vec() };
+    Ok(Some(Change { seen, intake: verifier.file(name, &bytes), is_appended: resumed.is_some() }))
+}
+
+/// Whether the file still ends as it did, with a whole document, and goes on with another.
+fn resume(file: &mut File, seen: &Seen) -> io::Result<bool> {
+    let mut around = vec![0; seen.ending.len() + 1];
+    file.seek(SeekFrom::Start(seen.stamp.length.saturating_sub(seen.ending.len() as u64)))?;
+    file.read_exact(&mut around)?;
+    Ok(around.starts_with(&seen.ending) && around.ends_with(b"}\n{"))
+}

@@ -1,0 +1,67 @@
+//! Noticing that files have changed. It polls, since network file systems and Kubernetes'
+//! swapped links send no notice.
+
+use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use walkdir::WalkDir;
+
+/// What changes when a file does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) length: u64,
+    modified: Option<SystemTime>,
+    /// The inode and the time of its last change, which a copy that keeps dates cannot set.
+    identity: (u64, i64, i64),
+}
+
+impl Stamp {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        #[cfg(unix)]
+        let identity = {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+        };
+        #[cfg(not(unix))]
+        let identity = Default::default();
+        Self { length: metadata.len(), modified: metadata.modified().ok(), identity }
+    }
+
+    pub(crate) fn has_grown_from(self, earlier: Self) -> bool {
+        self.identity.0 == earlier.identity.0 && self.length > earlier.length
+    }
+}
+
+/// The state of some files and folders, which need not exist.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Survey(BTreeMap<PathBuf, Vec<(PathBuf, Stamp)>>);
+
+impl Survey {
+    pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self(paths.into_iter().map(|path| (path.clone(), files_under(&path))).collect())
+    }
+
+    /// The same places as they are now.
+    #[must_use]
+    pub fn again(&self) -> Self {
+        Self::of(self.0.keys().cloned())
+    }
+
+    pub(crate) fn add(&mut self, path: PathBuf) {
+        self.0.entry(path).or_insert_with_key(|path| files_under(path));
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+}
+
+fn files_under(path: &Path) -> Vec<(PathBuf, Stamp)> {
+    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
+    let files = entries.filter(|entry| !entry.file_type().is_dir());
+    files
+        .filter_map(|it| Some((it.path().to_owned(), Stamp::of(&it.path().metadata().ok()?))))
+        .collect()
+}
