@@ -1,0 +1,86 @@
+{{- define "poolproof.selector" -}}
+app.kubernetes.io/name: poolproof
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{/* Takes the root and an ending for the name. */}}
+{{- define "poolproof.metadata" -}}
+name: {{ (first .).Release.Name }}{{ last . }}
+labels:
+  {{- include "poolproof.selector" (first .) | nindent 2 }}
+  app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "poolproof.namespaced" -}}
+{{ include "poolproof.metadata" . }}
+namespace: {{ (first .).Release.Namespace }}
+{{- end }}
+
+{{- define "poolproof.tlsSecret" -}}
+{{ .Values.tls.secret | default (print .Release.Name "-tls") }}
+{{- end }}
+
+{{- define "poolproof.dnsNames" -}}
+{{- $service := printf "%s.%s.svc" .Release.Name .Release.Namespace }}
+{{- $replicas := printf "*.%s-replicas.%s.svc" .Release.Name .Release.Namespace }}
+{{- concat (list $service $replicas "localhost") .Values.tls.dnsNames | toJson }}
+{{- end }}
+
+{{/* A ConfigMap's key cannot hold a path. */}}
+{{- define "poolproof.fileKey" -}}
+{{ regexReplaceAll "[^A-Za-z0-9._-]" . "_" }}-{{ sha256sum . | trunc 8 }}
+{{- end }}
+
+{{/* Takes the root, the authority in base64, and the route. */}}
+{{- define "poolproof.hook" -}}
+{{- $root := index . 0 -}}
+admissionReviewVersions: [v1]
+timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
+clientConfig:
+  {{- with index . 1 }}
+  caBundle: {{ . }}
+  {{- end }}
+  {{- if $root.Values.webhook.url }}
+  url: {{ $root.Values.webhook.url }}/v1/kubernetes/{{ index . 2 }}
+  {{- else }}
+  service:
+    name: {{ $root.Release.Name }}
+    namespace: {{ $root.Release.Namespace }}
+    port: 8470
+    path: /v1/kubernetes/{{ index . 2 }}
+  {{- end }}
+{{- end }}
+
+{{- define "poolproof.systemNamespaces" -}}
+{{ append .Values.webhook.systemNamespaces .Release.Namespace | uniq | toJson }}
+{{- end }}
+
+{{/* The kubelet's reports and the removal of finalizers never wait for the gate. */}}
+{{- define "poolproof.changes" -}}
+request.operation == "CREATE" || object.spec != oldObject.spec ||
+object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+{{- end }}
+
+{{/* What must not happen unjudged. A new pod with no node is judged when it is bound. */}}
+{{- define "poolproof.guarded" -}}
+!(request.namespace in {{ include "poolproof.systemNamespaces" . }}) &&
+request.kind.kind in ["Binding", "Pod"] &&
+[request.kind.kind == "Binding" ? object.target.name : object.spec.?nodeName.orValue("")].all(node,
+  {{- with .Values.webhook.nodesWithoutGpus }}
+  (node == "" || !node.matches({{ printf "^(?:%s)$" . | toJson }})) &&
+  {{- end }}
+  (node != "" || request.operation == "UPDATE"))
+{{- end }}
+
+{{- define "poolproof.routes" -}}
+- apiGroups: [""]
+  apiVersions: [v1]
+  operations: [CREATE]
+  resources: [pods/binding, bindings]
+- apiGroups: [""]
+  apiVersions: [v1]
+  operations: [CREATE, UPDATE]
+  # Labels can be changed through the status too.
+  resources: [pods, pods/ephemeralcontainers, pods/status]
+{{- end }}

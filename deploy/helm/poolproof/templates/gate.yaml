@@ -1,0 +1,141 @@
+{{- if not .Values.webhook.url }}
+{{- if not .Values.site.volume }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "poolproof.namespaced" (list . "-site") | nindent 2 }}
+binaryData:
+  {{- $_ := required "give the site: site.files with poolproof.toml, or site.volume" (get .Values.site.files "poolproof.toml") }}
+  {{- range $path, $text := .Values.site.files }}
+  {{- if contains "PRIVATE KEY" (b64dec $text) }}{{ fail (print $path " is a private key, which the site must not hold") }}{{ end }}
+  {{ include "poolproof.fileKey" $path }}: {{ quote $text }}
+  {{- end }}
+---
+{{- end }}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "poolproof.namespaced" (list . "") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  podManagementPolicy: Parallel
+  serviceName: {{ .Release.Name }}-replicas
+  selector:
+    matchLabels:
+      {{- include "poolproof.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "poolproof.selector" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ .Release.Name }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "poolproof.selector" . | nindent 20 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: gate
+          image: {{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          args:
+            - serve
+            - --kubernetes
+            - --site=/site
+            - --store=/store/evidence
+            - --listen=0.0.0.0:8470
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
+            {{- if .Values.signerSecret }}
+            - --key=/signer/gate.key
+            {{- end }}
+          ports:
+            - {name: https, containerPort: 8470}
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # It goes on answering until the API server has stopped calling it.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: site, mountPath: /site, readOnly: true}
+            - {name: store, mountPath: /store}
+            - {name: tls, mountPath: /tls, readOnly: true}
+            {{- if .Values.signerSecret }}
+            - {name: signer, mountPath: /signer, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: site
+          {{- with .Values.site.volume }}
+          {{- toYaml . | nindent 10 }}
+          {{- else }}
+          configMap:
+            name: {{ .Release.Name }}-site
+            items:
+              {{- range $path, $_ := .Values.site.files }}
+              - {key: {{ include "poolproof.fileKey" $path }}, path: {{ quote $path }}}
+              {{- end }}
+          {{- end }}
+        - name: tls
+          secret: {secretName: {{ include "poolproof.tlsSecret" . }}, defaultMode: 0440}
+        {{- with .Values.signerSecret }}
+        - name: signer
+          secret: {secretName: {{ . }}, defaultMode: 0440}
+        {{- end }}
+  volumeClaimTemplates:
+    - metadata: {name: store}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.store.storageClass }}
+        storageClassName: {{ . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ .Values.store.size }}}
+{{- range $ending := list "" "-replicas" }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "poolproof.namespaced" (list $ $ending) | nindent 2 }}
+spec:
+  {{- if $ending }}
+  # Gives each replica a name, to send evidence to.
+  clusterIP: None
+  {{- end }}
+  selector:
+    {{- include "poolproof.selector" $ | nindent 4 }}
+  ports:
+    - {name: https, port: 8470}
+{{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "poolproof.namespaced" (list . "") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "poolproof.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,31 @@
+# Alerts on the gate itself.
+groups:
+  - name: poolproof-gate
+    rules:
+      - alert: PoolproofSiteBroken
+        expr: poolproof_site_broken == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The site's last change does not load. Within five minutes, sensitive work is denied.
+      - alert: PoolproofNotReady
+        expr: poolproof_ready == 0 or absent(poolproof_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A gate does not answer, so work waits for governed nodes.
+      - alert: PoolproofBlind
+        expr: poolproof_cluster_current == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The gate cannot follow the cluster, so it admits no tenant's pod to a pool.
+      - alert: PoolproofStoreFailing
+        expr: increase(poolproof_store_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The gate cannot store evidence, so nodes will close as theirs expires.
+      - alert: PoolproofLogLost
+        expr: increase(poolproof_log_lost_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Some decisions were not logged.
