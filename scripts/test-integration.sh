@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests that need the corpus or real programs, and installs those programs first.
 # POOLPROOF_CORPUS names the corpus; by default it is ../shared/corpus, beside the checkout.
+# The tests of Slurm and of a full disk make namespaces of their own, for which they need root.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/tools.sh
@@ -20,5 +21,11 @@ need_pypi model_signing certifi pyOpenSSL
 need_conda cosign 3.0.4
 need_conda crane 0.21.6
 need_conda oras 1.2.3
+need_kubernetes
+need_conda helm 4.2.0 kubernetes-helm
+need_debian curl
+need_debian ip iproute2
+need_debian munged munge
+need_debian slurmctld slurm-wlm
 
 cargo test --workspace --locked --tests -- --ignored "$@"

@@ -25,7 +25,7 @@ need_unpacked() {
   PATH=$PATH:$prefix/usr/bin
 }
 
-# need_conda PROGRAM VERSION: puts conda-forge's build of it on the path.
+# need_conda PROGRAM VERSION [PACKAGE]: puts conda-forge's build of it on the path.
 need_conda() {
   local prefix=$PWD/target/tools/$1-$2
   if [[ ! -x $prefix/bin/$1 ]]; then
@@ -34,7 +34,7 @@ need_conda() {
       echo "install $1 $2, or micromamba so that this script can" >&2
       exit 2
     fi
-    micromamba create -y -q -p "$prefix" -c conda-forge --override-channels "$1=$2"
+    micromamba create -y -q -p "$prefix" -c conda-forge --override-channels "${3:-$1}=$2"
   fi
   PATH=$prefix/bin:$PATH
 }
@@ -48,6 +48,14 @@ need_pypi() {
     "$prefix/bin/pip" install --quiet --disable-pip-version-check "$@"
   fi
   PATH=$PATH:$prefix/bin
+}
+
+# need_kubernetes: the programs of scripts/control-plane.sh.
+need_kubernetes() {
+  need_debian openssl
+  need_conda etcd 3.4.16
+  need_conda kube-apiserver 1.34.3 kubernetes-server
+  need_conda kubectl 1.34.3 kubernetes-client
 }
 
 # need_corpus: exports the full path of the corpus. By default it is beside the checkout.

@@ -118,7 +118,10 @@ impl Fleet {
 
     /// Some of the demo's pools.
     pub(crate) fn of(pools: &[&str]) -> Self {
-        let shell = Shell::with_small_demo(pools);
+        Self::in_folder(Shell::with_small_demo(pools))
+    }
+
+    pub(crate) fn in_folder(shell: Shell) -> Self {
         let lines = shell.run("cat evidence/*/*").exits(0).out;
         let docs = lines.lines().map(|line| {
             let envelope: Value = serde_json::from_str(line).unwrap();

@@ -15,6 +15,7 @@ mod configuration;
 mod corpus;
 mod facts;
 mod fleet;
+mod gate;
 mod generated;
 mod manual;
 mod peers;

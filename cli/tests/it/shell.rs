@@ -28,11 +28,11 @@ pub(crate) struct Ran {
 }
 
 /// Making the demo takes seconds in a debug build, so the tests share it.
-fn demo_archive(gpus: u32) -> Vec<u8> {
+fn demo_archive(gpus: u32, at: &str) -> Vec<u8> {
     let shell = Shell::new();
     shell
         .run(&format!(
-            "poolproof demo --out site --gpus {gpus} --at $AT; tar cf demo.tar -C site ."
+            "poolproof demo --out site --gpus {gpus} --at {at}; tar cf demo.tar -C site ."
         ))
         .exits(0);
     std::fs::read(shell.path("demo.tar")).unwrap()
@@ -46,14 +46,19 @@ impl Shell {
     /// A folder that holds two of the demo's pools: three nodes in `clinical`, and `gpu-004` in
     /// `research`.
     pub(crate) fn with_demo() -> Self {
-        static DEMO: LazyLock<Vec<u8>> = LazyLock::new(|| demo_archive(32));
+        static DEMO: LazyLock<Vec<u8>> = LazyLock::new(|| demo_archive(32, AT));
         Self::unpacked(&DEMO, &["clinical", "research"])
     }
 
     /// Some pools of a demo in which `clinical` and `research` have one node each.
     pub(crate) fn with_small_demo(pools: &[&str]) -> Self {
-        static DEMO: LazyLock<Vec<u8>> = LazyLock::new(|| demo_archive(16));
+        static DEMO: LazyLock<Vec<u8>> = LazyLock::new(|| demo_archive(16, AT));
         Self::unpacked(&DEMO, pools)
+    }
+
+    /// The same, dated now, for what reads the clock.
+    pub(crate) fn with_current_demo(pools: &[&str]) -> Self {
+        Self::unpacked(&demo_archive(16, "now"), pools)
     }
 
     fn unpacked(archive: &[u8], pools: &[&str]) -> Self {
@@ -84,22 +89,30 @@ impl Shell {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    /// Runs a script that has `poolproof` on its path, `$AT`, and the small pool's files in `$POOL`.
-    pub(crate) fn run(&self, script: &str) -> Ran {
+    /// A script that has `poolproof` on its path, `$AT`, `$CHECKOUT`, and the small pool's files in `$POOL`.
+    pub(crate) fn command(&self, script: &str) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_poolproof")).parent().unwrap();
-        let output = Command::new("bash")
+        let mut command = Command::new("bash");
+        command
             .args(["-eu", "-o", "pipefail", "-c", script])
             .current_dir(self.0.path())
             .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
             .env("AT", AT)
+            .env("CHECKOUT", checkout())
             .env("POOL", checkout().join("testdata/small-pool"))
+            // Never a cluster but the test's own.
+            .env("KUBECONFIG", self.path("kubeconfig"))
+            .env("SLURM_CONF", self.path("slurm/slurm.conf"))
             .env("TMPDIR", self.0.path())
             .env("TZ", "UTC")
             .env_remove("NO_COLOR")
             .env_remove("CLICOLOR_FORCE")
-            .stdin(Stdio::null())
-            .output()
-            .unwrap();
+            .stdin(Stdio::null());
+        command
+    }
+
+    pub(crate) fn run(&self, script: &str) -> Ran {
+        let output = self.command(script).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Ran {
             code: output.status.code().unwrap(),

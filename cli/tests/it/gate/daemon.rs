@@ -1,0 +1,170 @@
+//! Programs that run beside a test, and calls to a gate.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::shell::Shell;
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub(super) fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// Ports that are all different, and free for now.
+pub(super) fn free_ports<const N: usize>() -> [u16; N] {
+    [(); N]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .each_ref()
+        .map(|it| it.local_addr().unwrap().port())
+}
+
+/// It gets SIGKILL when it is dropped.
+pub(super) struct Daemon {
+    pub(super) child: Child,
+    log: PathBuf,
+}
+
+impl Daemon {
+    /// Its output goes to `logs/NAME.log`.
+    pub(super) fn start(shell: &Shell, name: &str, command: &str) -> Self {
+        shell.write(&format!("logs/{name}.log"), "");
+        let log = shell.path(&format!("logs/{name}.log"));
+        let file = || File::options().append(true).open(&log).unwrap();
+        let child = shell
+            .command(&format!("exec {command}"))
+            .stdout(file())
+            .stderr(file())
+            .spawn()
+            .unwrap();
+        Self { child, log }
+    }
+
+    pub(super) fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap_or_default()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+        if std::thread::panicking() {
+            let log = self.log();
+            let last: Vec<_> = log.lines().rev().take(8).collect();
+            last.iter().rev().for_each(|line| eprintln!("{}: {line:.500}", self.log.display()));
+        }
+    }
+}
+
+pub(super) struct Gate {
+    pub(super) daemon: Daemon,
+    pub(super) caller: Caller,
+}
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub(super) url: String,
+    pub(super) token: Option<String>,
+}
+
+pub(super) struct Reply {
+    pub(super) status: u16,
+    pub(super) text: String,
+}
+
+impl Gate {
+    /// A gate on the site in the shell's folder, once it is ready.
+    pub(super) fn start(shell: &Shell, options: &str) -> Self {
+        Self::run(shell, "gate", &format!("poolproof serve --listen 127.0.0.1:0 {options}"))
+    }
+
+    pub(super) fn run(shell: &Shell, name: &str, command: &str) -> Self {
+        let mut daemon = Daemon::start(shell, name, command);
+        eventually("the gate has loaded", || {
+            assert_eq!(daemon.child.try_wait().unwrap(), None, "{}", daemon.log());
+            daemon.log().contains("loaded the configuration")
+        });
+        let log = daemon.log();
+        let url = log.split_once("listening on ").unwrap().1.split('"').next().unwrap().to_owned();
+        Self { daemon, caller: Caller { url, token: None } }
+    }
+
+    /// The entries of a decision log on standard output.
+    pub(super) fn decisions(&self) -> Vec<Value> {
+        let log = self.daemon.log();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line.get("decision").is_some()).collect()
+    }
+}
+
+impl std::ops::Deref for Gate {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.caller
+    }
+}
+
+impl Caller {
+    /// `None` if the gate has gone.
+    pub(super) fn call(&self, method: &str, path: &str, body: &str) -> Option<Reply> {
+        let mut request =
+            ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let agent: ureq::Agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let mut response = agent.run(request.body(body).unwrap()).ok()?;
+        Some(Reply {
+            status: response.status().as_u16(),
+            text: response.body_mut().read_to_string().ok()?,
+        })
+    }
+
+    pub(super) fn get(&self, path: &str) -> Reply {
+        self.call("GET", path, "").expect(path)
+    }
+
+    pub(super) fn post(&self, path: &str, body: impl ToString) -> Reply {
+        self.call("POST", path, &body.to_string()).expect(path)
+    }
+
+    /// What became of one document.
+    pub(super) fn send(&self, line: &str) -> Value {
+        self.post("/v1/evidence", line).json()["documents"][0]["status"].take()
+    }
+
+    pub(super) fn allows(&self, path: &str) -> bool {
+        self.get(path).is(200, "decision").json()["decision"] == "allow"
+    }
+}
+
+impl Reply {
+    #[track_caller]
+    pub(super) fn is(self, status: u16, saying: &str) -> Self {
+        assert!(
+            self.status == status && self.text.contains(saying),
+            "{}: {:.3000}",
+            self.status,
+            self.text
+        );
+        self
+    }
+
+    pub(super) fn json(&self) -> Value {
+        serde_json::from_str(&self.text).expect(&self.text)
+    }
+}

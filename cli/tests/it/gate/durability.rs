@@ -1,0 +1,135 @@
+//! What was acknowledged stays, and what was replaced stays replaced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::daemon::{Gate, eventually};
+use super::live::{self, devtools, signed_at};
+use crate::fleet::{Fleet, OWN};
+use crate::shell::Shell;
+
+const CLINICAL: &str = "/v1/pools/clinical";
+
+fn stored_lines(fleet: &Fleet) -> BTreeSet<String> {
+    fleet.shell.run("cat evidence/gate/*.jsonl").exits(0).out.lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_replay_changes_nothing_even_after_a_restart() {
+    let fleet = live::site();
+    let (older, newer) = (devtools(&fleet, OWN, false), devtools(&fleet, OWN, true));
+    let gate = Gate::start(&fleet.shell, "");
+    assert_eq!(
+        [gate.send(&newer), gate.send(&older), gate.send(&newer)],
+        ["stored", "outdated", "known"]
+    );
+    drop(gate);
+    // As a crash in the middle of a write leaves it.
+    fleet.shell.run("for file in evidence/gate/*; do printf '{\"payload' >>$file; done").exits(0);
+    let gate = Gate::start(&fleet.shell, "");
+    assert_eq!([gate.send(&older), gate.send(&newer)], ["outdated", "known"]);
+    assert!(!gate.allows(CLINICAL));
+    assert_eq!(stored_lines(&fleet), [newer].into());
+}
+
+#[test]
+fn fifty_kills_under_load_lose_nothing() {
+    let fleet = Fleet::in_folder(Shell::with_current_demo(&["clinical"]));
+    let mut acknowledged = BTreeSet::new();
+    // The ids of the documents that an acknowledged one has replaced.
+    let (mut replaced, mut newest) = (Vec::<Value>::new(), BTreeMap::new());
+    for round in 0..=50 {
+        let gate = Gate::start(&fleet.shell, "");
+        let verdict = gate.get(CLINICAL).is(200, "driver.debug-off").text;
+        assert!(
+            replaced.iter().all(|id| !verdict.contains(id.as_str().unwrap())),
+            "round {round} went back"
+        );
+        if round == 50 {
+            break;
+        }
+        let (caller, (sender, receiver)) = (gate.caller.clone(), mpsc::channel());
+        let mut received = Vec::new();
+        std::thread::scope(|scope| {
+            for kind in ["driver.devtools", "driver.parameters", "assignment.sharing"] {
+                let (fleet, caller, sender) = (&fleet, &caller, sender.clone());
+                scope.spawn(move || {
+                    loop {
+                        let line = signed_at(fleet, fleet.doc(kind, OWN), Timestamp::now());
+                        let Some(reply) = caller.call("POST", "/v1/evidence", &line) else {
+                            return;
+                        };
+                        let id = reply.is(200, "stored").json()["documents"][0]["id"].take();
+                        sender.send((kind, id, line)).unwrap();
+                    }
+                });
+            }
+            drop(sender);
+            received.extend(receiver.iter().take(4));
+            std::thread::sleep(Duration::from_micros(round * 137));
+            drop(gate);
+        });
+        for (kind, id, line) in received.into_iter().chain(receiver) {
+            replaced.extend(newest.insert(kind, id));
+            acknowledged.insert(line);
+        }
+    }
+    assert!(acknowledged.len() >= 200 && stored_lines(&fleet).is_superset(&acknowledged));
+    let report = fleet.shell.run("poolproof check --format json").json();
+    assert_eq!(report["rejected"], json!([]));
+    assert!(
+        report.to_string().contains("sha256:")
+            && replaced.iter().all(|id| !report.to_string().contains(id.as_str().unwrap()))
+    );
+}
+
+#[test]
+#[ignore = "needs root, to mount a small disk"]
+fn a_full_disk_is_an_error_to_the_sender() {
+    let fleet = live::site();
+    let script = "mkdir disk; mount -t tmpfs -o size=64k none disk; head -c 56k /dev/zero >disk/ballast; \
+                  exec poolproof serve --listen 127.0.0.1:0 --store disk/store";
+    let gate = Gate::run(&fleet.shell, "gate", &format!("unshare --mount sh -ec '{script}'"));
+    let fills = (0..20).map(|_| gate.post("/v1/evidence", devtools(&fleet, OWN, false)));
+    fills.into_iter().find(|reply| reply.status != 200).unwrap().is(507, "nothing was stored");
+    let line = devtools(&fleet, OWN, true);
+    gate.post("/v1/evidence", &line).is(507, "no space left");
+    assert!(gate.allows(CLINICAL));
+    gate.get("/metrics").is(200, "poolproof_store_failures_total 2");
+
+    let disk = format!("/proc/{}/cwd/disk", gate.daemon.child.id());
+    fleet.shell.run(&format!("rm {disk}/ballast")).exits(0);
+    assert_eq!(gate.send(&line), "stored");
+    assert!(!gate.allows(CLINICAL));
+    let stored = fleet.shell.run(&format!("cat {disk}/store/*")).out;
+    assert!(
+        stored.lines().all(|line| serde_json::from_str::<Value>(line).is_ok())
+            && stored.contains(&line)
+    );
+}
+
+#[test]
+fn pruning_keeps_what_the_retained_verdicts_rested_on() {
+    let fleet = live::site();
+    let ago = |days: i64| Timestamp::now() - SignedDuration::from_hours(24 * days);
+    let old = |kind: &str, about: &str, days: i64| {
+        let line = signed_at(&fleet, fleet.doc(kind, about), ago(days));
+        let file = format!("evidence/gate/{}.0000.jsonl", ago(days).strftime("%Y-%m-%dT%H"));
+        fleet.shell.write(&file, line.clone() + "\n");
+        line
+    };
+    old("driver.devtools", OWN, 40);
+    // The first two were the newest when the period began, a week ago.
+    let kept = [
+        old("architecture", "clinical", 30),
+        old("driver.devtools", OWN, 20),
+        old("driver.devtools", OWN, 2),
+    ];
+    let gate = Gate::start(&fleet.shell, "");
+    eventually("it has pruned", || gate.daemon.log().contains("pruned 1 documents"));
+    assert_eq!(stored_lines(&fleet), kept.into());
+}

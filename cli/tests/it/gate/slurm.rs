@@ -1,0 +1,289 @@
+//! Admission by a real Slurm, with the files of `deploy/slurm`.
+
+use serde_json::{Value, json};
+
+use super::daemon::{Daemon, Gate, eventually};
+use super::live::{self, APPROVED, devtools, edit};
+use crate::fleet::{Doc, Fleet, OWN, SHARED};
+use crate::shell::Ran;
+
+struct Slurm<'a> {
+    fleet: &'a Fleet,
+    /// Runs a command in the cluster's namespaces.
+    inside: String,
+    _daemon: Daemon,
+}
+
+impl<'a> Slurm<'a> {
+    fn start(fleet: &'a Fleet) -> Self {
+        let daemon = Daemon::start(
+            &fleet.shell,
+            "slurm",
+            "unshare --net --pid --fork --kill-child --mount-proc $CHECKOUT/scripts/slurm-cluster.sh slurm",
+        );
+        eventually("Slurm is up", || daemon.log().contains("Slurm is up"));
+        Self {
+            fleet,
+            inside: format!("nsenter --net=/proc/{}/ns/net", daemon.child.id()),
+            _daemon: daemon,
+        }
+    }
+
+    fn gate(&self) -> Gate {
+        Gate::run(&self.fleet.shell, "gate", &format!("{} poolproof serve", self.inside))
+    }
+
+    fn steer(&self) -> Daemon {
+        Daemon::start(
+            &self.fleet.shell,
+            "steer",
+            &format!("{} poolproof slurm steer --state slurm/state --every 1", self.inside),
+        )
+    }
+
+    fn as_root(&self, command: &str) -> Ran {
+        self.fleet.shell.run(&format!("{} {command}", self.inside))
+    }
+
+    fn as_user(&self, command: &str) -> Ran {
+        self.as_root(&format!("env -C slurm/work timeout 80 setpriv --reuid nobody --regid nogroup --clear-groups {command}"))
+    }
+
+    fn send(&self, line: String) {
+        self.fleet.shell.write("sent.jsonl", line);
+        self.as_root("curl -fsS --data-binary @sent.jsonl http://127.0.0.1:8470/v1/evidence")
+            .prints("stored");
+    }
+
+    /// The job's number, and what its owner was told.
+    fn submit(&self, options: &str) -> (u64, String) {
+        let ran = self
+            .as_user(&format!(
+                "sbatch --parsable --gres gpu:1 --wrap 'echo ran on $SLURMD_NODENAME' {options}"
+            ))
+            .exits(0);
+        (ran.out.trim().parse().unwrap(), ran.err)
+    }
+
+    fn job(&self, id: u64) -> Value {
+        let queue = self.as_root("squeue --all --json").json();
+        queue["jobs"].as_array().unwrap().iter().find(|job| job["job_id"] == id).unwrap().clone()
+    }
+
+    fn output(&self, id: u64) -> String {
+        std::fs::read_to_string(self.fleet.shell.path(&format!("slurm/work/slurm-{id}.out")))
+            .unwrap_or_default()
+    }
+
+    #[track_caller]
+    fn runs_on(&self, id: u64, node: &str) {
+        let start = std::time::Instant::now();
+        eventually(&format!("job {id} has run"), || {
+            assert!(
+                start.elapsed().as_secs() < 80,
+                "{}",
+                self.as_root(&format!("scontrol show job {id}")).out
+            );
+            self.output(id).contains("ran on")
+        });
+        assert!(self.output(id).contains(&format!("ran on {node}")), "{}", self.output(id));
+    }
+
+    /// The job does not run, and shows its owner why.
+    #[track_caller]
+    fn waits(&self, id: u64, saying: &str) {
+        let show = format!("scontrol show job {id}");
+        eventually(&format!("job {id} shows `{saying}`"), || {
+            let shown = self.as_user(&show).out;
+            shown.contains("JobState=PENDING") && shown.contains(saying)
+        });
+        assert!(!self.output(id).contains("ran on"));
+    }
+
+    #[track_caller]
+    fn srun_is_refused(&self, options: &str, saying: &str) {
+        let ran = self.as_user(&format!("srun {options} echo it ran"));
+        assert!(
+            ran.code != 0 && ran.out.is_empty() && ran.err.contains(saying),
+            "no `{saying}` in {ran:#?}"
+        );
+    }
+}
+
+/// The account `radiology` and the `secure` partitions are sensitive.
+fn site() -> Fleet {
+    let mut fleet = live::site_for_scheduler();
+    for doc in fleet.docs.iter_mut().filter(|doc| doc.fields.get("scheduler").is_some()) {
+        doc.fields["scheduler"] = json!("slurm");
+    }
+    for node in [OWN, SHARED, "serving-1"] {
+        let config = Doc::new(
+            "assignment.slurm-config",
+            node,
+            json!({ "task_plugins": ["task/cgroup"], "constrain_devices": true }),
+        );
+        fleet.docs.push(config.with("/observed_at", json!(jiff::Timestamp::now())));
+    }
+    let entry = format!(
+        "\n[[slurm]]\naccounts = ['radiology']\npartitions = ['secure', 'serving-secure']\nclass = 'sensitive'\nimages = ['{APPROVED}']\n"
+    );
+    // The controller also says who was granted what.
+    let of_nodes = "\"assignment.o*\", \"assignment.p*\", \"assignment.s*\", \"assignment.d*\"";
+    edit(&fleet, |config| {
+        config
+            .replace("\"assignment.*\",", &format!("{of_nodes},"))
+            .replace("['occupancy']", "['occupancy', 'assignment.grants']")
+            + &entry
+    });
+    fleet.docs.retain(|doc| doc.kind != "assignment.grants");
+    live::save(&fleet);
+    fleet
+}
+
+#[test]
+#[ignore = "needs Slurm, and root"]
+fn a_cluster_obeys() {
+    let fleet = site();
+    let slurm = Slurm::start(&fleet);
+    slurm.srun_is_refused("", "poolproof slurm steer");
+    let gate = slurm.gate();
+    slurm.as_root("slurm/occupancy.sh").exits(0).prints("stored");
+    slurm.as_root("poolproof slurm steer --state slurm/state").exits(0);
+    jobs_are_classified_and_steered(&slurm);
+    the_prolog_decides_whatever_was_steered(&slurm);
+    a_broken_hook_refuses(&slurm);
+    drop(gate);
+
+    // Ordinary jobs do not need the gate.
+    slurm.as_user("srun -p cpu echo it ran").exits(0).prints("it ran");
+    slurm.srun_is_refused("-A radiology", "cannot reach the gate");
+    let (id, _) = slurm.submit("-A radiology");
+    slurm.waits(id, "cannot reach the gate");
+    let _gate = slurm.gate();
+    slurm.runs_on(id, OWN);
+}
+
+fn jobs_are_classified_and_steered(slurm: &Slurm<'_>) {
+    let (ordinary, told) = slurm.submit("-A games");
+    assert_eq!(told, "");
+    slurm.runs_on(ordinary, SHARED);
+    for options in
+        ["-A radiology", "-A radiology --comment poolproof/class=general", "-A pathology -p secure"]
+    {
+        let (id, told) = slurm.submit(options);
+        assert!(
+            told.contains("poolproof keeps this job off gpu-002") && told.contains("Fix: "),
+            "{told}"
+        );
+        slurm.runs_on(id, OWN);
+        assert_eq!(
+            slurm.job(id)["admin_comment"]
+                .as_str()
+                .unwrap()
+                .matches("poolproof/class=sensitive")
+                .count(),
+            1
+        );
+    }
+    slurm.as_user("srun -A radiology printenv SLURMD_NODENAME").exits(0).prints(OWN);
+    slurm.srun_is_refused("-A radiology -w gpu-002", "pool research");
+    slurm.srun_is_refused(
+        "--comment poolproof/class=secret",
+        "choose from defense, financial, general",
+    );
+    // It raises its own class, and has nothing pinned to run.
+    slurm.srun_is_refused("-A pathology --comment poolproof/class=sensitive", "artifacts.signed");
+
+    let hostile = r#"'$(touch pwned)`touch pwned`"; %s%n poolproof/tree=x'"#;
+    let (id, _) = slurm.submit(&format!("-A radiology -J {hostile} --comment {hostile}"));
+    slurm.runs_on(id, OWN);
+    assert_eq!(slurm.fleet.shell.run("find . -name pwned").out, "");
+}
+
+fn the_prolog_decides_whatever_was_steered(slurm: &Slurm<'_>) {
+    let (id, _) = slurm.submit("-A radiology --hold");
+    for change in ["ExcNodeList=gpu-001", "Account=games", "Comment=poolproof/class=general"] {
+        slurm.as_user(&format!("scontrol update JobId={id} {change}")).exits(0);
+    }
+    assert_ne!(
+        slurm
+            .as_user(&format!("scontrol update JobId={id} AdminComment=poolproof/class=general"))
+            .code,
+        0
+    );
+    slurm.as_user(&format!("scontrol release {id}")).exits(0);
+    slurm.waits(id, "poolproof refuses this sensitive work on gpu-002");
+    slurm.as_user(&format!("scancel {id}")).exits(0);
+
+    let (id, _) = slurm.submit("-A radiology");
+    slurm.runs_on(id, OWN);
+    eventually("it has ended", || slurm.job(id)["job_state"] == "COMPLETED");
+    slurm.send(devtools(slurm.fleet, OWN, true));
+    slurm.fleet.shell.run(&format!("rm slurm/work/slurm-{id}.out")).exits(0);
+    slurm.as_user(&format!("scontrol requeue {id}")).exits(0);
+    slurm.srun_is_refused("-A radiology", "driver.debug-off");
+    slurm.waits(id, "driver.debug-off");
+    slurm.as_user(&format!("scancel {id}")).exits(0);
+    slurm.send(devtools(slurm.fleet, OWN, false));
+}
+
+fn a_broken_hook_refuses(slurm: &Slurm<'_>) {
+    let shell = &slurm.fleet.shell;
+    shell.run("mv slurm/bin/poolproof slurm/bin/real").exits(0);
+    slurm.srun_is_refused("-A radiology", "its hook failed with status 127");
+    for (script, status) in [("kill -KILL $$", 137), ("exec sleep 60", 137), ("exit 101", 101)] {
+        shell.run(&format!("printf '#!/bin/sh\\n%s\\n' '{script}' >slurm/bin/poolproof; chmod +x slurm/bin/poolproof")).exits(0);
+        slurm.srun_is_refused("-A radiology", &format!("its hook failed with status {status}"));
+    }
+    shell.run("mv slurm/bin/real slurm/bin/poolproof").exits(0);
+}
+
+#[test]
+#[ignore = "needs Slurm, and root"]
+fn waiting_jobs_follow_the_evidence() {
+    let fleet = site();
+    live::save(&fleet.without("assignment.processes", OWN));
+    let slurm = Slurm::start(&fleet);
+    let _gate = slurm.gate();
+    slurm.as_root("slurm/occupancy.sh").exits(0);
+    slurm.as_root("poolproof slurm steer --state slurm/state").exits(0);
+    let _steer = slurm.steer();
+
+    let (early, told) = slurm.submit("-A radiology");
+    assert!(
+        told.contains("holds this job until a node opens")
+            && told.contains("assignment.processes is absent"),
+        "{told}"
+    );
+    let (own_hold, _) = slurm.submit("-A radiology --hold");
+    slurm.waits(early, "assignment.processes is absent");
+    slurm.send(live::dying(&fleet, fleet.doc("assignment.processes", OWN), 20));
+    slurm.runs_on(early, OWN);
+    let (late, _) = slurm.submit("-A radiology --begin now+25");
+    two_tenants_cannot_both_take_a_node(&slurm);
+    slurm.waits(late, "assignment.processes has expired");
+    eventually("it is held", || slurm.job(late)["priority"] == 0);
+
+    edit(&fleet, |config| config.replace("[pools.research]", "[pools.research]\nmode = 'warn'"));
+    slurm.runs_on(late, SHARED);
+    let warned = slurm.as_user("srun -A radiology echo it ran").exits(0).prints("it ran");
+    assert!(
+        warned.err.contains("poolproof would refuse this sensitive work on gpu-002"),
+        "{warned:?}"
+    );
+    slurm.waits(own_hold, "Priority=0");
+}
+
+fn two_tenants_cannot_both_take_a_node(slurm: &Slurm<'_>) {
+    let held = |options: &str| {
+        let ran = slurm.as_user(&format!(
+            "sbatch --parsable --hold --wrap 'echo ran on $SLURMD_NODENAME; sleep 60' {options}"
+        ));
+        ran.exits(0).out.trim().parse::<u64>().unwrap()
+    };
+    let (first, second) = (held("-A vision -p serving-secure"), held("-A games -p serving"));
+    slurm.as_user(&format!("scontrol release {first},{second}")).exits(0);
+    slurm.runs_on(first, "serving-1");
+    slurm.waits(second, "tenancy.neighbours");
+    slurm.as_user(&format!("scancel {first} {second}")).exits(0);
+}
