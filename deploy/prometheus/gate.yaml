@@ -24,6 +24,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The gate cannot store evidence, so nodes will close as theirs expires.
+      - alert: PoolproofReplicasDiffer
+        expr: max by (job, pool) (poolproof_eligible_nodes) != min by (job, pool) (poolproof_eligible_nodes)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The replicas open different nodes, so one of them has missed some evidence.
       - alert: PoolproofLogLost
         expr: increase(poolproof_log_lost_total[5m]) > 0
         labels: {severity: warning}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
+use poolproof_engine::config::Mode;
 use poolproof_engine::syntax::{Digest, Problem, Problems};
 use poolproof_engine::verdict::{Decider, Engine};
 use poolproof_engine::verify::{EvidenceSet, Novelty, Rejection, Verified, Verifier};
@@ -103,6 +104,15 @@ impl Keeper {
             set.hold_to(&earlier.decider.evidence);
         }
         report(&rejected);
+        let config = engine.config();
+        if config.gate().mode != Mode::Enforce
+            && config.pools().all(|pool| pool.mode == Mode::Enforce)
+        {
+            log::event(
+                Severity::Warning,
+                "every pool enforces and [gate] does not, so sensitive work can run on nodes in no pool",
+            );
+        }
         desk.follower = follower;
         let decider = Decider::new(Arc::new(engine), set);
         self.publish(Snapshot { decider, edition, broken_since: None });

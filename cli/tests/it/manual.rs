@@ -78,6 +78,12 @@ fn one_real_machine() {
 }
 
 #[test]
+#[ignore = "needs curl, and the gate's default port"]
+fn the_gate() {
+    run(&Shell::new(), page("gate.md").split("\n## ").next().unwrap());
+}
+
+#[test]
 fn one_made_up_machine() {
     let shell = Shell::new();
     let xml = std::fs::read_to_string(checkout().join("testdata/small-pool/gpu-02/nvidia-smi.xml"))

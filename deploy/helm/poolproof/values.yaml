@@ -43,6 +43,10 @@ webhook:
   # For a gate that runs outside the cluster, such as https://gate.example.com:8470.
   url: ""
 
+# The peers of a NetworkPolicy that keeps all others from the gate: the API server's addresses, and
+# whatever sends evidence or asks for verdicts. Left empty, there is no policy.
+allowFrom: []
+
 priorityClassName: system-cluster-critical
 resources:
   requests: {cpu: 250m, memory: 512Mi}

@@ -58,12 +58,13 @@ fn terms(
     class: Class,
     nodes: &[NodeName],
 ) -> [Vec<Value>; 2] {
-    let mut samples = BTreeMap::new();
+    let (mut samples, mut enforced) = (BTreeMap::new(), Vec::new());
     let mut has_other_ground = false;
     for node in nodes {
         match Ground::of(snapshot, node) {
             Ground::Pool(pool, _) if pool.mode == Mode::Enforce => {
                 samples.entry(&pool.name).or_insert((pool, node));
+                enforced.push(node);
             }
             Ground::Ungoverned if class >= Class::Sensitive => {}
             _ => has_other_ground = true,
@@ -74,20 +75,34 @@ fn terms(
         Class::General if is_approved(snapshot, workload, &samples) => Profile::Approved,
         class => Profile::of(class),
     };
-    // No label can say that a pool would refuse this very pod. But an affinity cannot be changed,
-    // so a pod with nowhere else to go stays free to wait, for a release for instance.
-    let is_unfit = |(_, node): &&(&Pool, &NodeName)| {
+    // No label can say that a place would refuse this very pod. Only the need for memory is met
+    // by some nodes of a pool and not by others.
+    let (key, places): (_, Vec<(&str, &NodeName)>) = match workload.gpu_memory_mib {
+        None => (
+            labels::pool_key(),
+            samples.iter().map(|(pool, node)| (pool.name.as_str(), *node)).collect(),
+        ),
+        Some(_) => {
+            (labels::node_key(), enforced.into_iter().map(|node| (node.as_str(), node)).collect())
+        }
+    };
+    let is_unfit = |(_, node): &&(&str, &NodeName)| {
         let ruling = Placement::new(snapshot, workload, node, &[]).ruling;
         ruling.is_some_and(|it| {
             it.denials().iter().any(|it| reasons::is_about_workload(snapshot, it))
         })
     };
-    let mut unfit: Vec<_> =
-        samples.iter().filter(is_unfit).map(|(pool, _)| labels::slug(pool.name.as_str())).collect();
-    if unfit.len() == samples.len() && !has_other_ground {
-        unfit.clear();
+    let unfit: Vec<_> =
+        places.iter().filter(is_unfit).map(|(name, _)| labels::slug(name)).collect();
+    let mut terms = requirements(profile, &snapshot.config().tenants().of(workload));
+    // An affinity cannot be changed, so a pod with nowhere else to go stays free to wait, for a
+    // release for instance.
+    if !unfit.is_empty() && (unfit.len() < places.len() || has_other_ground) {
+        terms.iter_mut().for_each(|term| {
+            term.push(json!({ "key": key, "operator": "NotIn", "values": unfit }))
+        });
     }
-    requirements(profile, &snapshot.config().tenants().of(workload), &unfit)
+    terms
 }
 
 /// Whether each shared pool that holds sensitive work would let a workload's artifacts beside it.
@@ -102,22 +117,18 @@ fn is_approved(snapshot: &Snapshot, workload: &Workload, samples: &[(&Pool, &Nod
         })
 }
 
-fn requirements(profile: Profile, tenant: &Tenant, unfit_pools: &[String]) -> [Vec<Value>; 2] {
+fn requirements(profile: Profile, tenant: &Tenant) -> [Vec<Value>; 2] {
     let (own, anyone) = (labels::key(profile, Some(tenant)), labels::key(profile, None));
     // A new node has no labels yet, and neither has an autoscaler's model of one.
     let (operator, value) =
         if profile.class() == Class::General { ("NotIn", CLOSED) } else { ("In", OPEN) };
-    let mut terms = [
+    [
         vec![json!({ "key": own, "operator": "In", "values": [OPEN] })],
         vec![
             json!({ "key": own, "operator": "DoesNotExist" }),
             json!({ "key": anyone, "operator": operator, "values": [value] }),
         ],
-    ];
-    for term in terms.iter_mut().filter(|_| !unfit_pools.is_empty()) {
-        term.push(json!({ "key": labels::pool_key(), "operator": "NotIn", "values": unfit_pools }));
-    }
-    terms
+    ]
 }
 
 /// An affinity that also needs one of `ours`. What an earlier call added is replaced.
@@ -143,7 +154,8 @@ fn narrowed(affinity: Option<&Value>, ours: &[Vec<Value>]) -> Value {
         for added in ours {
             let mut term = members(Some(&term));
             if !is_void {
-                term.insert("matchExpressions".into(), [&expressions[..], added].concat().into());
+                let own = expressions.iter().filter(|it| !added.contains(it));
+                term.insert("matchExpressions".into(), own.chain(added).cloned().collect());
             }
             if !terms.contains(&term) {
                 terms.push(term);
@@ -155,9 +167,9 @@ fn narrowed(affinity: Option<&Value>, ours: &[Vec<Value>]) -> Value {
     affinity.into()
 }
 
-/// A pod may choose a pool by its label, and that is left alone.
+/// A pod may choose a pool or node by these two labels, and that is left alone.
 fn is_steering_key(key: &str) -> bool {
-    key.starts_with(PREFIX) && key != labels::pool_key()
+    key.starts_with(PREFIX) && key != labels::pool_key() && key != labels::node_key()
 }
 
 #[cfg(test)]
@@ -165,7 +177,7 @@ mod tests {
     use super::*;
 
     fn ours() -> [Vec<Value>; 2] {
-        requirements(Profile::Sensitive, &"a".parse().unwrap(), &[])
+        requirements(Profile::Sensitive, &"a".parse().unwrap())
     }
 
     fn terms_of(affinity: &Value) -> &Vec<Value> {

@@ -31,6 +31,10 @@ pub(super) fn pool_key() -> String {
     format!("{PREFIX}pool")
 }
 
+pub(super) fn node_key() -> String {
+    format!("{PREFIX}node")
+}
+
 /// A label for a tenant overrides the one for anyone.
 pub(super) fn key(profile: Profile, tenant: Option<&Tenant>) -> String {
     let tenant = tenant.map(|tenant| format!(".{}", slug(tenant.as_str())));
@@ -106,6 +110,7 @@ fn patches(cluster: &Cluster, snapshot: &Snapshot) -> Vec<(NodeName, Map<String,
 fn wanted(snapshot: &Snapshot, steering: &Steering<'_>, node: &NodeName) -> Labels {
     let (openings, pool) = (steering.openings(node), Ground::of(snapshot, node).pool());
     let mut labels = Labels::from_iter(pool.map(|pool| (pool_key(), slug(pool.name.as_str()))));
+    labels.extend(pool.map(|_| (node_key(), slug(node.as_str()))));
     for profile in Profile::ALL {
         let is_open = |tenant| openings.is_open(profile, tenant);
         let exceptions =

@@ -7,7 +7,9 @@ use poolproof_collect::{Queued, read_queue};
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::syntax::hostlist;
 
-fn run(program: &str, arguments: &[&str]) -> Result<String, String> {
+use super::note::Note;
+
+fn run(program: &str, arguments: &[impl AsRef<std::ffi::OsStr>]) -> Result<String, String> {
     let mut command = Command::new(program);
     // These are filters, and would hide jobs.
     let filters = std::env::vars_os().map(|(name, _)| name);
@@ -16,6 +18,8 @@ fn run(program: &str, arguments: &[&str]) -> Result<String, String> {
     }) {
         command.env_remove(name);
     }
+    // Otherwise the list of an array's tasks is cut short.
+    command.env("SLURM_BITSTR_LEN", "0");
     let output = command.args(arguments).stdin(Stdio::null()).output();
     let output = output.map_err(|error| format!("cannot run {program}: {error}"))?;
     if !output.status.success() {
@@ -42,13 +46,16 @@ pub(super) fn partitions() -> Result<BTreeMap<String, BTreeSet<NodeName>>, Strin
     Ok(partitions)
 }
 
-/// Sets one field of a job.
-pub(super) fn set(job: u32, field: &str, value: &str) -> Result<(), String> {
-    run("scontrol", &["update", &format!("JobId={job}"), &format!("{field}={value}")]).map(drop)
+/// The note says which exclusions are ours, so the two are written in one call.
+pub(super) fn annotate(job: &Queued, note: &Note, excluded: Option<&str>) -> Result<(), String> {
+    let mut arguments =
+        vec!["update".to_owned(), format!("JobId={}", job.address), format!("AdminComment={note}")];
+    arguments.extend(excluded.map(|nodes| format!("ExcNodeList={nodes}")));
+    run("scontrol", &arguments).map(drop)
 }
 
-pub(super) fn set_held(job: u32, is_held: bool) -> Result<(), String> {
-    run("scontrol", &[if is_held { "hold" } else { "release" }, &job.to_string()]).map(drop)
+pub(super) fn set_held(job: &Queued, is_held: bool) -> Result<(), String> {
+    run("scontrol", &[if is_held { "hold" } else { "release" }, &job.address]).map(drop)
 }
 
 /// Only a waiting `srun` or `salloc` shows it.

@@ -66,7 +66,7 @@ fn obey(job: &Queued, Answer { admitted, workload, message }: Answer) -> Result<
     message.iter().for_each(|message| controller::notify(job.id, message));
     if note != written {
         // Without its tags, the job would be taken for other work by those that come after it.
-        controller::set(job.id, "AdminComment", &note.to_string())?;
+        controller::annotate(job, &note, None)?;
     }
     Ok(Start { is_admitted: admitted, message })
 }

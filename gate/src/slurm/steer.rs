@@ -79,20 +79,21 @@ fn follow(job: &Queued, advice: &Advice) -> Result<(), String> {
     }
     // Slurm would give up on a job that excludes every node. Somebody else's hold stays theirs.
     note.is_held = advice.is_all && (written.is_held || !job.is_held);
-    if !advice.is_all
-        && let Some(excluded) = note.close(&advice.closed, &job.excluded_nodes)
-    {
-        controller::set(job.id, "ExcNodeList", &excluded)?;
-    }
+    let excluded =
+        (!advice.is_all).then(|| note.close(&advice.closed, &job.excluded_nodes)).flatten();
     // In this order, a hold is never left without its tag.
     if written.is_held && !note.is_held {
-        controller::set_held(job.id, false)?;
+        let mut still_held = note.clone();
+        still_held.is_held = true;
+        controller::annotate(job, &still_held, excluded.as_deref())?;
+        controller::set_held(job, false)?;
+        return controller::annotate(job, &note, None);
     }
-    if note != written {
-        controller::set(job.id, "AdminComment", &note.to_string())?;
+    if note != written || excluded.is_some() {
+        controller::annotate(job, &note, excluded.as_deref())?;
     }
     if note.is_held && !job.is_held {
-        controller::set_held(job.id, true)?;
+        controller::set_held(job, true)?;
     }
     Ok(())
 }

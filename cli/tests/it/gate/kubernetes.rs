@@ -94,6 +94,21 @@ fn pods_are_steered(plane: &ControlPlane<'_>) {
         "choose from defense, financial, general",
     );
 
+    let swollen = with(
+        scan("swollen"),
+        "/metadata/annotations",
+        json!({ "poolproof/models": "a,".repeat(5000) }),
+    );
+    is_denied(plane.create(&swollen), "more than 64 images and models");
+    let hungry = with(
+        scan("hungry"),
+        "/metadata/annotations",
+        json!({ "poolproof/gpu-memory-mib": "200000" }),
+    );
+    let steered = plane.give("create --dry-run=server -o json", &hungry).json()["spec"]["affinity"]
+        .to_string();
+    assert!(steered.contains(r#"/node","operator":"NotIn","values":["gpu-001""#), "{steered}");
+
     let stuck = only_for(scan("stuck"), SHARED);
     for kind in ["Deployment", "Job"] {
         let applied = plane.give("apply --dry-run=server", &controller(kind, &stuck)).exits(0);
@@ -424,8 +439,12 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
         plane.kubectl("-n poolproof get secret poolproof-tls -o 'jsonpath={.data}'").exits(0).out
     };
     let (before, upgrade) = (certificate(), &install[install.find("helm upgrade").unwrap()..]);
-    shell.run(&upgrade.replace("=Ignore", "=Fail")).exits(0);
+    shell
+        .run(&upgrade.replace("=Ignore", "=Fail --set 'allowFrom[0].ipBlock.cidr=127.0.0.1/32'"))
+        .exits(0);
     assert_eq!(certificate(), before);
+    plane.kubectl("-n poolproof get networkpolicy poolproof").exits(0);
+    shell.run("promtool check rules deploy/prometheus/gate.yaml").exits(0);
     let managed = shell.run(&format!(
         "{} --set tls.certManager=true",
         upgrade.trim().replace("upgrade --install", "template")

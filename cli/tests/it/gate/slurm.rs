@@ -194,6 +194,7 @@ fn jobs_are_classified_and_steered(slurm: &Slurm<'_>) {
     // It raises its own class, and has nothing pinned to run.
     slurm.srun_is_refused("-A pathology --comment poolproof/class=sensitive", "artifacts.signed");
 
+    slurm.submit(&format!("-A games --hold --container 'a poolproof/class=phi {APPROVED}'"));
     let hostile = r#"'$(touch pwned)`touch pwned`"; %s%n poolproof/tree=x'"#;
     let (id, _) = slurm.submit(&format!("-A radiology -J {hostile} --comment {hostile}"));
     slurm.runs_on(id, OWN);
@@ -255,11 +256,16 @@ fn waiting_jobs_follow_the_evidence() {
             && told.contains("assignment.processes is absent"),
         "{told}"
     );
+    let (array, _) = slurm.submit("-A radiology --array 0-4:2%1 --output tasks-%a.out");
     let (own_hold, _) = slurm.submit("-A radiology --hold");
     slurm.waits(early, "assignment.processes is absent");
-    slurm.send(live::dying(&fleet, fleet.doc("assignment.processes", OWN), 20));
+    slurm.send(live::dying(&fleet, fleet.doc("assignment.processes", OWN), 30));
     slurm.runs_on(early, OWN);
-    let (late, _) = slurm.submit("-A radiology --begin now+25");
+    let last_task = fleet.shell.path("slurm/work/tasks-4.out");
+    eventually(&format!("the array {array} has run"), || {
+        std::fs::read_to_string(&last_task).is_ok_and(|it| it.contains(OWN))
+    });
+    let (late, _) = slurm.submit("-A radiology --begin now+30");
     two_tenants_cannot_both_take_a_node(&slurm);
     slurm.waits(late, "assignment.processes has expired");
     eventually("it is held", || slurm.job(late)["priority"] == 0);

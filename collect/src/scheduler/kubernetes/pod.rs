@@ -11,6 +11,9 @@ use super::spec::{Container, PodSpec};
 use super::{escapes, hami, resources};
 use crate::scheduler::image;
 
+const MOST_ARTIFACTS: usize = 64;
+const MOST_NAME_BYTES: usize = 12 << 10;
+const MOST_SHARES: usize = 128;
 const MODELS: &str = "poolproof/models";
 const MEMORY: &str = "poolproof/gpu-memory-mib";
 
@@ -108,7 +111,7 @@ impl Pod {
                 .get(Self::CLASS_LABEL)
                 .filter(|class| !class.is_empty())
                 .cloned(),
-            artifacts: self.images().chain(self.models(flaws)).collect(),
+            artifacts: bounded(self.images().chain(self.models(flaws)), flaws),
             escapes: escapes::of(spec, &metadata.annotations),
             gpu_memory_mib: self.gpu_memory(flaws),
             mig_profile: spec.every_container().flat_map(asked).find_map(|(name, _)| profile(name)),
@@ -127,7 +130,10 @@ impl Pod {
             id: first_set(&[&self.metadata.uid], id).parse()?,
             workload: self.workload(flaws),
             gpus: u32::try_from(self.gpus()).unwrap_or(u32::MAX),
-            shares: shares.map_err(|flaw| flaws.push(flaw)).unwrap_or_default(),
+            shares: shares
+                .and_then(at_most_a_nodes)
+                .map_err(|flaw| flaws.push(flaw))
+                .unwrap_or_default(),
             started_at: self.status.start_time,
             time_limit_seconds: self.spec.active_deadline_seconds,
         })
@@ -193,6 +199,31 @@ fn asked(container: &Container) -> impl Iterator<Item = (&str, u64)> {
     let unlimited = requests.iter().filter(|(name, _)| !limits.contains_key(*name));
     let amounts = limits.iter().chain(unlimited).map(|(name, amount)| (name.as_str(), amount.0));
     amounts.filter(|(_, amount)| *amount > 0)
+}
+
+/// A tenant must not be able to swell each record of its node. What is left out is not approved.
+fn bounded(artifacts: impl Iterator<Item = Artifact>, flaws: &mut Vec<String>) -> Vec<Artifact> {
+    let (mut kept, mut name_bytes) = (Vec::new(), 0);
+    for artifact in artifacts {
+        name_bytes += artifact.name.len();
+        if kept.len() == MOST_ARTIFACTS || name_bytes > MOST_NAME_BYTES {
+            flaws.push(format!(
+                "it names more than {MOST_ARTIFACTS} images and models, or their names are too long"
+            ));
+            kept.push(image::artifact("(too many to list)", None));
+            break;
+        }
+        kept.push(artifact);
+    }
+    kept
+}
+
+fn at_most_a_nodes<T>(shares: Vec<T>) -> Result<Vec<T>, String> {
+    if shares.len() > MOST_SHARES {
+        Err(format!("it names more than {MOST_SHARES} shares of GPUs"))
+    } else {
+        Ok(shares)
+    }
 }
 
 fn first_set(choices: &[&str], fallback: &str) -> String {

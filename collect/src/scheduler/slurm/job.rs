@@ -77,7 +77,7 @@ impl Identity<'_> {
             scheduler: Scheduler::Slurm,
             owner: owner.ok_or(ReadError::new("a job has neither an account nor a user"))?,
             service_account: None,
-            class: self.class()?,
+            class: self.class(),
             artifacts: self.artifacts(),
             escapes: root.then_some(Escape::Root).into_iter().collect(),
             gpu_memory_mib: None,
@@ -104,17 +104,16 @@ impl Identity<'_> {
         let mut artifacts: Vec<Artifact> = recorded.collect();
         let container = set(self.container)
             .filter(|container| !artifacts.iter().any(|known| known.name == *container));
-        artifacts.extend(container.map(|container| image::artifact(container, None)));
+        // It is a folder of the owner's choosing, whatever its name says.
+        artifacts
+            .extend(container.map(|it| Artifact { digest: None, ..image::artifact(it, None) }));
         artifacts
     }
 
-    fn class(&self) -> Result<Option<String>, ReadError> {
+    /// Two classes make an unknown one. That refuses this job, and leaves the rest readable.
+    fn class(&self) -> Option<String> {
         let classes: BTreeSet<&str> = self.tagged(CLASS).collect();
-        if classes.len() > 1 {
-            let comment = quoted(self.admin_comment);
-            return Err(ReadError::new(format!("the admin comment {comment} names two classes")));
-        }
-        Ok(classes.first().and_then(|class| set(class)).map(str::to_owned))
+        set(&Vec::from_iter(classes).join("+")).map(str::to_owned)
     }
 }
 
@@ -303,7 +302,7 @@ mod tests {
         let digest = format!("sha256:{}", "a".repeat(64));
         let admin_comment =
             &format!("poolproof/image=/opt/bundle@{digest} poolproof/tree=/apps@{digest}");
-        let pins = |container| {
+        let pins = |container: &str| {
             let job = Identity {
                 name: "j",
                 user: "u",
@@ -319,7 +318,11 @@ mod tests {
         };
         let recorded = [(ArtifactForm::Image, true), (ArtifactForm::ReadOnlyTree, true)];
         assert_eq!(pins("/opt/bundle"), recorded);
-        assert_eq!(pins("/opt/other"), [&recorded[..], &[(ArtifactForm::Image, false)]].concat());
+        for own in
+            ["/opt/other", &format!("mine@{digest}"), &format!("a poolproof/class=x b@{digest}")]
+        {
+            assert_eq!(pins(own), [&recorded[..], &[(ArtifactForm::Image, false)]].concat());
+        }
     }
 
     #[test]

@@ -45,11 +45,15 @@ struct JobInfo {
     /// In minutes.
     time_limit: Option<Number>,
     priority: Option<Number>,
+    array_job_id: Option<Number>,
+    array_task_id: Option<Number>,
 }
 
 /// A job, with what the controller's hooks need beyond its workload.
 pub struct Queued {
     pub id: u32,
+    /// What names it alone to `scontrol`. For a part of an array, its id may name the whole.
+    pub address: String,
     pub workload: Workload,
     pub partitions: Vec<String>,
     pub qos: String,
@@ -79,6 +83,7 @@ struct JobText {
     name: String,
     user_name: String,
     admin_comment: String,
+    array_task_string: String,
     container: String,
     partition: String,
     qos: String,
@@ -186,10 +191,14 @@ impl Response {
 
 impl Number {
     fn positive(&self) -> Option<i64> {
+        self.stated().filter(|number| *number > 0)
+    }
+
+    fn stated(&self) -> Option<i64> {
         match *self {
             Self::Plain(number) | Self::Wrapped { set: true, infinite: false, number } => {
                 // The two highest values are Slurm's "not set" and "infinite".
-                Some(number).filter(|number| (1..0xffff_fffe).contains(number))
+                Some(number).filter(|number| (0..0xffff_fffe).contains(number))
             }
             Self::Wrapped { .. } => None,
         }
@@ -221,8 +230,19 @@ impl JobInfo {
 
     fn queued(&self) -> Result<Queued, ReadError> {
         let Job { id, workload, nodes, .. } = self.job()?;
+        let array = self.array_job_id.as_ref().and_then(Number::positive);
+        // After `%` comes how many may run at once.
+        let waiting = self.text.array_task_string.split('%').next().filter(|it| !it.is_empty());
+        let tasks = waiting.map(|it| format!("[{it}]")).or(self
+            .array_task_id
+            .as_ref()
+            .and_then(Number::stated)
+            .map(|it| it.to_string()));
         Ok(Queued {
             id,
+            address: array
+                .zip(tasks)
+                .map_or(id.to_string(), |(array, tasks)| format!("{array}_{tasks}")),
             workload,
             partitions: self.text.partition.split(',').map(str::to_owned).collect(),
             qos: self.text.qos.clone(),

@@ -92,6 +92,8 @@ spec:
           {{- else }}
           configMap:
             name: {{ .Release.Name }}-site
+            # Or a replica that still lists a file that was removed would see no change at all.
+            optional: true
             items:
               {{- range $path, $_ := .Values.site.files }}
               - {key: {{ include "poolproof.fileKey" $path }}, path: {{ quote $path }}}
@@ -127,6 +129,19 @@ spec:
     {{- include "poolproof.selector" $ | nindent 4 }}
   ports:
     - {name: https, port: 8470}
+{{- end }}
+{{- with .Values.allowFrom }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "poolproof.namespaced" (list $ "") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "poolproof.selector" $ | nindent 6 }}
+  ingress:
+    - from: {{ toJson . }}
 {{- end }}
 ---
 apiVersion: policy/v1
