@@ -35,6 +35,10 @@ impl From<bool> for Answer {
     }
 }
 
+/// The system's allocator took a tenth of the time of each admission.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     match Arguments::parse().command.run() {
         Ok(Answer::Yes) => ExitCode::SUCCESS,

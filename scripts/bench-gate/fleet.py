@@ -19,7 +19,7 @@ ROUNDS = 3
 
 def sign(statements: list[object], *key: str) -> str:
     command = ["poolproof", "sign", "-", "--observed-at", "now", *key]
-    return subprocess.check_output(command, input="\n".join(map(json.dumps, statements)), text=True)
+    return subprocess.check_output(command, input="\n".join(map(json.dumps, statements)), text=True, stderr=subprocess.DEVNULL)
 
 
 def fed(round_: int) -> list[str]:

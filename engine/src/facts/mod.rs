@@ -49,7 +49,7 @@ pub type FactName = Arc<str>;
 pub(crate) type Facts = BTreeMap<FactName, Arc<Fact>>;
 
 /// One measurement, with what it rests on.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Fact {
     /// A value that comes with gaps shows a fault in the part that was seen. It proves no pass.
     pub(crate) value: Option<Value>,

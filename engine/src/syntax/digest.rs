@@ -11,6 +11,16 @@ use serde::{Deserialize, Serialize};
 pub struct Digest([u8; 32]);
 
 impl Digest {
+    /// Its text, with no allocation: each logged decision names dozens.
+    fn spelt<'a>(&self, room: &'a mut [u8; 71]) -> &'a str {
+        let (prefix, digits) = room.split_at_mut(7);
+        prefix.copy_from_slice(b"sha256:");
+        for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(self.0) {
+            *pair = [byte >> 4, byte & 15].map(|it| it + if it < 10 { b'0' } else { b'a' - 10 });
+        }
+        str::from_utf8(room).unwrap_or_default()
+    }
+
     /// Hashes `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         let mut out = [0; 32];
@@ -56,16 +66,13 @@ impl TryFrom<String> for Digest {
 
 impl Serialize for Digest {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(self.spelt(&mut [0; _]))
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut digits = [0; 64];
-        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
-        f.write_str("sha256:")?;
-        f.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+        f.write_str(self.spelt(&mut [0; _]))
     }
 }
 

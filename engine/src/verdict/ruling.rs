@@ -29,6 +29,33 @@ struct Part {
 struct Standing {
     given: Facts,
     part: Part,
+    /// The facts of workloads that have passed here. Most workloads have those of an earlier one.
+    passes: RwLock<Vec<(Facts, Arc<Part>)>>,
+}
+
+const MOST_PASSES: usize = 4;
+
+impl Standing {
+    fn hear_workload(
+        &self,
+        facts: Facts,
+        at: Timestamp,
+        hear: impl FnOnce(&Facts) -> Part,
+    ) -> Arc<Part> {
+        let holds = |(known, part): &&(Facts, Arc<Part>)| {
+            part.valid_until.is_none_or(|end| at <= end) && known.values().eq(facts.values())
+        };
+        if let Some((_, part)) = self.passes.read().iter().find(holds) {
+            return Arc::clone(part);
+        }
+        let part = Arc::new(hear(&facts));
+        if part.passed {
+            let mut passes = self.passes.write();
+            passes.truncate(MOST_PASSES - 1);
+            passes.insert(0, (facts, Arc::clone(&part)));
+        }
+        part
+    }
 }
 
 /// The class, the tenant, and whether the workload is the site's own.
@@ -45,12 +72,12 @@ pub struct Ruling {
     pub tenant: Option<Tenant>,
     pool: Arc<Standing>,
     node: Arc<Standing>,
-    workload: Option<Part>,
+    workload: Option<Arc<Part>>,
 }
 
 impl Ruling {
     fn parts(&self) -> impl Iterator<Item = &Part> {
-        [&self.pool.part].into_iter().chain(&self.workload).chain([&self.node.part])
+        [&self.pool.part].into_iter().chain(self.workload.as_deref()).chain([&self.node.part])
     }
 
     pub fn allows(&self) -> bool {
@@ -103,9 +130,12 @@ impl Ruling {
         let situation = Situation::new(hearing.view, asker, Some(node));
         let (standing, measured) = stand(&situation);
         let workload = hearing.workload(&situation).map(|facts| {
-            let (given, workload) = (&standing.given, Some(&facts));
-            let subject = Subject { node: Some(node), measured: &measured.facts, given, workload };
-            hear(hearing, subject, Actions::RUN)
+            standing.hear_workload(facts, hearing.view.at, |facts| {
+                let (given, workload) = (&standing.given, Some(facts));
+                let subject =
+                    Subject { node: Some(node), measured: &measured.facts, given, workload };
+                hear(hearing, subject, Actions::RUN)
+            })
         });
         Self { class: asker.class, tenant: principal.1, pool, node: standing, workload }
     }
@@ -125,7 +155,7 @@ fn standing(
     let (node, given) = (situation.node(), hearing.given(situation));
     let subject = Subject { node, measured: &measured.facts, given: &given, workload: None };
     let part = hear(hearing, subject, Actions::HOST);
-    let standing = Arc::new(Standing { given, part });
+    let standing = Arc::new(Standing { given, part, passes: RwLock::default() });
     let mut known = measured.standings.0.write();
     if known.len() >= MOST_STANDINGS {
         known.clear();

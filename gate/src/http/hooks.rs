@@ -35,9 +35,17 @@ async fn review<'a>(
 
 pub(super) async fn validate(State(gate): Shared, headers: HeaderMap, body: Body) -> Answer {
     let (cluster, snapshot, received) = review(&gate, &headers, body).await?;
-    let (start, Review { request }) = (Instant::now(), parse(&received.bytes)?);
+    let start = Instant::now();
+    let (request, new_pod) = match Review::of_new_pod(&received.bytes) {
+        Some((request, pod)) => (request, Some(pod)),
+        None => (parse::<Review<'_>>(&received.bytes)?.request, None),
+    };
     let admission = Admission { gate: &gate, cluster, snapshot: &snapshot, request: &request };
-    let response = admission.validate().await.map_err(Refusal::bad)?;
+    let response = match new_pod {
+        Some(pod) => admission.create(pod).await,
+        None => admission.validate().await,
+    };
+    let response = response.map_err(Refusal::bad)?;
     gate.metrics.admission_seconds.observe(start.elapsed().as_secs_f64());
     reply(&response.to(&request))
 }

@@ -106,7 +106,7 @@ impl Admission<'_> {
         Ok(response)
     }
 
-    async fn create(&self, pod: Pod) -> Result<Response, String> {
+    pub(crate) async fn create(&self, pod: Pod) -> Result<Response, String> {
         let applicant = self.applicant(&pod).await?;
         let user = &self.request.user_info.username;
         match pod.bound_to() {

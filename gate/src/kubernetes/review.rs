@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use poolproof_collect::Pod;
 use poolproof_engine::config::Mode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,14 +16,14 @@ use crate::placement::Placement;
 const LONGEST_WARNING: usize = 1500;
 
 #[derive(Deserialize)]
-pub(crate) struct Review<'a> {
+pub(crate) struct Review<'a, O = &'a RawValue> {
     #[serde(borrow)]
-    pub(crate) request: Request<'a>,
+    pub(crate) request: Request<'a, O>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Request<'a> {
+pub(crate) struct Request<'a, O = &'a RawValue> {
     pub(super) uid: Cow<'a, str>,
     pub(super) kind: Kind,
     pub(super) operation: Operation,
@@ -31,10 +32,32 @@ pub(crate) struct Request<'a> {
     pub(super) user_info: User,
     #[serde(default)]
     pub(super) dry_run: bool,
-    #[serde(borrow)]
-    pub(super) object: Option<&'a RawValue>,
+    pub(super) object: Option<O>,
     #[serde(borrow)]
     pub(super) old_object: Option<&'a RawValue>,
+}
+
+impl<'a> Review<'a> {
+    /// The review of a new pod, which is the commonest, in one pass over its text.
+    pub(crate) fn of_new_pod(body: &'a [u8]) -> Option<(Request<'a>, Pod)> {
+        let review: Review<'a, Pod> = serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
+        let Request { uid, kind, operation, namespace, user_info, dry_run, object, old_object } =
+            review.request;
+        let pod = object.filter(|_| kind.kind == "Pod" && operation == Operation::Create)?;
+        Some((
+            Request {
+                uid,
+                kind,
+                operation,
+                namespace,
+                user_info,
+                dry_run,
+                object: None,
+                old_object,
+            },
+            pod,
+        ))
+    }
 }
 
 #[derive(Deserialize)]
