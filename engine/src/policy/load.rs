@@ -9,6 +9,7 @@ use cedar_policy::{
     Effect, Policy, PolicyId, PolicySet, Schema, ValidationError, ValidationMode,
     ValidationWarning, Validator,
 };
+use rayon::prelude::*;
 
 use super::condition::{ClauseReader, Flaw, flaw};
 use super::judge::Precedents;
@@ -74,17 +75,26 @@ impl Rules {
             |error: &dyn std::fmt::Display| Problem::new("the Cedar schema", error.to_string());
         let (schema, _) = Schema::from_cedarschema_str(&vocabulary.cedar_schema())
             .map_err(|error| internal(&error))?;
-        let mut loader = Loader {
-            vocabulary: &vocabulary,
-            names,
-            validator: Validator::new(schema.clone()),
-            taken: BTreeMap::new(),
-            rules: BTreeMap::new(),
-            problems: Vec::new(),
+        let validator = Validator::new(schema.clone());
+        let load = |files: &[SourceFile]| {
+            let (taken, rules, problems) = Default::default();
+            let mut loader = Loader {
+                vocabulary: &vocabulary,
+                names,
+                validator: &validator,
+                taken,
+                rules,
+                problems,
+            };
+            files.iter().for_each(|file| loader.file(file));
+            (loader.rules, loader.problems)
         };
-        files.iter().for_each(|file| loader.file(file));
-        let Loader { rules, problems, .. } = loader;
-
+        // Sound files are read side by side. A repeated id is told only by reading them in order.
+        let (each, faults): (Vec<_>, Vec<_>) = files.par_chunks(1).map(load).unzip();
+        let count: usize = each.iter().map(BTreeMap::len).sum();
+        let rules: BTreeMap<_, _> = each.into_iter().flatten().collect();
+        let is_sound = rules.len() == count && faults.iter().all(Vec::is_empty);
+        let (rules, problems) = if is_sound { (rules, Vec::new()) } else { load(files) };
         Ok((Self { vocabulary, schema, rules }, problems))
     }
 }
@@ -92,7 +102,7 @@ impl Rules {
 struct Loader<'a> {
     vocabulary: &'a Vocabulary,
     names: &'a KnownNames,
-    validator: Validator,
+    validator: &'a Validator,
     /// Each id so far, with its file.
     taken: BTreeMap<String, String>,
     rules: BTreeMap<String, Rule>,
