@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use poolproof_collect::Input;
 use poolproof_engine::bounds;
-use poolproof_engine::evidence::NodeName;
+use poolproof_engine::config::{Config, Pool};
+use poolproof_engine::evidence::{NodeName, PoolName};
 use poolproof_engine::hardware::nvidia::Presented;
 use poolproof_engine::syntax::{Problem, hostlist, text};
 use poolproof_gate::Client;
@@ -26,6 +27,21 @@ impl SiteFolder {
     /// Whether no site was named and there is none here, for commands that can do without.
     pub(crate) fn is_absent(&self) -> bool {
         self.path == Path::new(".") && !self.path.join(poolproof_site::CONFIG_FILE).exists()
+    }
+}
+
+/// The pool that is named, or a site's only one.
+pub(crate) fn one_pool<'a>(
+    config: &'a Config,
+    name: Option<&PoolName>,
+) -> Result<&'a Pool, String> {
+    match (name, Vec::from_iter(config.pools()).as_slice()) {
+        (Some(name), _) => config.pool(name),
+        (None, [only]) => Ok(only),
+        (None, all) => Err(format!(
+            "name the pool with --pool: {}",
+            Vec::from_iter(all.iter().map(|it| it.name.as_str())).join(", ")
+        )),
     }
 }
 
@@ -141,6 +157,19 @@ impl Capture {
 pub(crate) fn read_input(path: &Path) -> Result<Input, Failure> {
     let bytes = poolproof_site::read_limited(path, bounds::TOOL_OUTPUT_BYTES)?;
     Ok(Input { name: input_name(path), bytes })
+}
+
+/// A questionnaire's name, without its folder, and its bytes.
+pub(crate) fn read_workbook(path: &Path) -> Result<(String, Vec<u8>), Problem> {
+    let name = input_name(path.file_name().map_or(path, Path::new));
+    Ok((name, poolproof_site::read_limited(path, bounds::WORKBOOK_BYTES)?))
+}
+
+/// Splits `NAME=FILE`, unless a file has that whole name.
+pub(crate) fn named_file<T: FromStr>(path: &Path) -> (Option<T>, &Path) {
+    let parts = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
+    let named = parts.and_then(|(name, file)| Some((name.parse().ok()?, Path::new(file))));
+    named.map_or((None, path), |(name, file)| (Some(name), file))
 }
 
 pub(crate) fn input_name(path: &Path) -> String {

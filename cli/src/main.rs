@@ -3,7 +3,9 @@
 mod arguments;
 mod commands;
 mod demo;
+mod masking;
 mod output;
+mod packs;
 mod signer;
 
 use std::process::ExitCode;

@@ -8,6 +8,7 @@ mod hashing;
 mod image;
 mod keys;
 mod model;
+pub mod pack;
 mod policies;
 mod scaffold;
 mod store;

@@ -1,12 +1,19 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use jiff::Timestamp;
+use poolproof_audit::questionnaire::{Format, Questions, Status};
+use poolproof_engine::config::Class;
 use poolproof_engine::verdict::Question;
+use poolproof_site::NewFiles;
 
-use super::{Outcome, check};
+use super::{Outcome, check, report};
 use crate::arguments::Moment;
-use crate::output::{self, Output};
+use crate::output::{self, Failure, Output, Page};
 use crate::{Answer, demo};
+
+/// The provider owns up to its old driver and its lack of attestation, and not to time-slicing.
+const ADMITTED: [&str; 2] = ["GPU-12", "GPU-15"];
 
 #[derive(Args)]
 pub(crate) struct Demo {
@@ -38,16 +45,47 @@ impl Demo {
         demo::site(folder, self.gpus, at)?.create()?;
         // Two pools are meant to be denied, so the verdict is not the demo's exit status.
         check::check(folder, &Question::default(), at, &self.output)?;
+        self.procure(folder, at)?;
         output::note(&match self.out {
             Some(_) => format!(
-                "the site is in {}; its evidence lives for minutes, so check it there with `--at \
+                "the site is in {}, with report.html; its evidence lives for minutes, so check it there with `--at \
                  {at}`",
                 folder.display()
             ),
             None => "the pools are made up, and the keys, signatures and checks are real; keep \
-                     the site with --out DIR"
+                     the site and its report.html with --out DIR"
                 .to_owned(),
         });
         Ok(Answer::Yes)
+    }
+
+    /// Has the provider of `research` answer the questionnaire, and writes the site's report.
+    fn procure(&self, folder: &Path, at: Timestamp) -> Result<(), Failure> {
+        let (path, mut files) = (folder.join("research.xlsx"), NewFiles::default());
+        let answer = |id: &str| if ADMITTED.contains(&id) { "No" } else { "Yes" };
+        files.add(
+            path.clone(),
+            Questions::new(None)?.export(Class::Sensitive, Format::Xlsx, &answer)?,
+        );
+        files.create()?;
+        let pools = report::of_site(folder, &Question::default(), at)?;
+        let research = pools.iter().find(|it| it.verdict.pool.as_str() == "research");
+        let evaluation = research.map(|grounds| report::evaluate(&path, grounds)).transpose()?;
+        output::deliver(
+            Some(&folder.join("report.html")),
+            &report::html(&pools, evaluation.as_ref()),
+        )?;
+        let Some(evaluation) =
+            evaluation.filter(|_| matches!(self.output.format, output::Format::Text))
+        else {
+            return Ok(());
+        };
+        let mut page = Page::default();
+        output::answers::headline(
+            page.line("").line("The provider of research has answered a questionnaire:").line(""),
+            &evaluation,
+        );
+        output::answers::answers(&mut page, &evaluation, Status::Contradicted);
+        page.print()
     }
 }

@@ -1,5 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,6 +11,7 @@ use poolproof_site::Progress;
 use super::Outcome;
 use crate::Answer;
 use crate::arguments::{self, Capture, Moment, Nodes};
+use crate::masking::Masking;
 use crate::output::{self, Bar, Page};
 use crate::signer::SigningOptions;
 
@@ -39,6 +40,8 @@ pub(crate) struct Import {
     /// The node's /proc/sys/kernel/random/boot_id, so that evidence from before a reboot stops counting
     #[arg(long, value_name = "ID")]
     boot_id: Option<String>,
+    #[command(flatten)]
+    masking: Masking,
     /// Sign with this private key [default: print unsigned statements]
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
@@ -52,7 +55,11 @@ pub(crate) struct Import {
 impl Import {
     pub(super) fn run(self) -> Outcome {
         let signer = self.key.as_deref().map(|key| self.signing.signer(key)).transpose()?;
-        let files = self.files.iter().map(|path| named_file(path)).collect::<Vec<_>>();
+        let files = self
+            .files
+            .iter()
+            .map(|path| arguments::named_file::<NodeName>(path))
+            .collect::<Vec<_>>();
         let bar = Bar::new("reading");
         bar.start(
             files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|it| it.len()).sum(),
@@ -72,7 +79,7 @@ impl Import {
             boot_id: self.boot_id,
         };
         let meaning = Meaning { selections: self.selections, units: self.units };
-        let imported = import.read_streams(first.into_iter().chain(streams), &meaning)?;
+        let mut imported = import.read_streams(first.into_iter().chain(streams), &meaning)?;
         drop(bar);
         for Written { document, .. } in &imported.documents {
             Moment::refuse_future(document.header().observed_at).map_err(|why| {
@@ -80,6 +87,7 @@ impl Import {
             })?;
         }
 
+        self.masking.apply(&mut imported.documents)?;
         let mut lines = String::new();
         for Written { document, sources } in &imported.documents {
             let statement = document.to_statement(sources.clone())?;
@@ -96,13 +104,6 @@ impl Import {
         summarise(&imported, signer.is_some());
         Ok(Answer::Yes)
     }
-}
-
-/// Splits `NODE=FILE`, unless a file has that whole name.
-fn named_file(path: &Path) -> (Option<NodeName>, &Path) {
-    let parts = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
-    let named = parts.and_then(|(node, file)| Some((node.parse().ok()?, Path::new(file))));
-    named.map_or((None, path), |(node, file)| (Some(node), file))
 }
 
 fn summarise(Imported { documents, summary, .. }: &Imported, signed: bool) {

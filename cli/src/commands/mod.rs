@@ -8,8 +8,12 @@ mod explain;
 mod import;
 mod init;
 mod key;
+mod pack;
 mod policy;
+mod questionnaire;
 mod references;
+mod replay;
+mod report;
 mod rollout;
 mod serve;
 mod sign;
@@ -50,6 +54,15 @@ pub(crate) enum Command {
     Slurm(slurm::Slurm),
     /// List the running workloads that enforcing would refuse
     Rollout(rollout::Rollout),
+    /// Write, judge or answer a questionnaire about GPU isolation
+    #[command(subcommand)]
+    Questionnaire(questionnaire::Questionnaire),
+    /// Put a pool's evidence and a signed verdict into one archive, for a buyer or an auditor
+    Pack(pack::Pack),
+    /// Make a pack's verdict again, and say what differs
+    Replay(replay::Replay),
+    /// Write a report as HTML, or as OSCAL
+    Report(report::Report),
     /// Print Prometheus alert rules with the limits of the watch rules
     Alerts(alerts::Alerts),
     /// List the rules and kinds of evidence, explain a rule or a lint, or print a kind's template
@@ -76,6 +89,10 @@ impl Command {
             Self::Serve(command) => command.run(),
             Self::Slurm(command) => command.run(),
             Self::Rollout(command) => command.run(),
+            Self::Questionnaire(command) => command.run(),
+            Self::Pack(command) => command.run(),
+            Self::Replay(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Alerts(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Policy(command) => command.run(),

@@ -1,5 +1,6 @@
 //! Everything that reaches a terminal goes through here, so that no input can control it.
 
+pub(crate) mod answers;
 mod checks;
 mod failure;
 mod page;
@@ -51,6 +52,17 @@ impl Output {
 fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Writes a document to a file, in place of what was there, or else to standard output.
+pub(crate) fn deliver(file: Option<&std::path::Path>, text: &str) -> Result<(), Failure> {
+    match file.filter(|path| path.as_os_str() != "-") {
+        Some(path) => Ok(poolproof_site::write_whole(path, text.as_bytes())?),
+        None => write_out(
+            std::io::stdout().lock(),
+            &text.replace(|c| is_unsafe(c) && !matches!(c, '\n' | '\u{feff}'), "\u{fffd}"),
+        ),
+    }
 }
 
 pub(crate) fn print_json(result: &impl Serialize) -> Result<(), Failure> {

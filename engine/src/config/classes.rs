@@ -40,16 +40,21 @@ const RESTRICTED_ALIASES: [&str; 4] = ["phi", "financial", "defense", "model-wei
 #[derive(Clone, Debug)]
 pub struct Classes(BTreeMap<String, Class>);
 
+impl Default for Classes {
+    fn default() -> Self {
+        let aliases = RESTRICTED_ALIASES.map(|alias| (alias, Class::Restricted));
+        let names = Class::ALL.map(|class| (class.name(), class)).into_iter().chain(aliases);
+        Self(names.map(|(name, class)| (name.to_owned(), class)).collect())
+    }
+}
+
 impl Classes {
     pub(super) fn read(
         written: &TextMap<Class>,
         reading: &mut Reading<'_>,
         relaxed: &mut Vec<Relaxation>,
     ) -> Self {
-        let aliases = RESTRICTED_ALIASES.map(|alias| (alias, Class::Restricted));
-        let names = Class::ALL.map(|class| (class.name(), class)).into_iter().chain(aliases);
-        let mut classes: BTreeMap<_, _> =
-            names.map(|(name, class)| (name.to_owned(), class)).collect();
+        let Self(mut classes) = Self::default();
         for (alias, class) in written {
             let name = alias.get_ref();
             if Class::ALL.iter().any(|class| class.name() == name) {

@@ -28,6 +28,7 @@ pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
 pub use nodes::NodeSet;
 pub use pools::{Fabric, GpuOrder, Level, Pool};
 pub(crate) use publishers::Publisher;
+pub use reading::toml as read_toml;
 pub use signers::Signer;
 pub(crate) use signers::Signers;
 pub use slurm::JobClass;
@@ -62,7 +63,7 @@ pub struct Config {
 }
 
 /// A setting that is looser than poolproof's default.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Relaxation {
     pub setting: String,
     pub value: String,

@@ -46,7 +46,7 @@ impl NodeSet {
     }
 
     /// A name or glob that could be in both sets.
-    pub(super) fn overlap(&self, other: &Self) -> Option<String> {
+    pub fn overlap(&self, other: &Self) -> Option<String> {
         let named = self.listed().find(|node| other.contains(node));
         let named = named.or_else(|| other.listed().find(|node| self.contains(node)));
         named.map(NodeName::to_string).or_else(|| {

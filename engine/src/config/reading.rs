@@ -16,7 +16,8 @@ const SEE_MANUAL: &str = "docs/configuration.md has an example of each key";
 pub(super) type Text = Spanned<String>;
 pub(super) type TextMap<T> = BTreeMap<Text, T>;
 
-pub(crate) fn toml<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Problems> {
+/// Reads TOML, with errors that show the place.
+pub fn toml<T: DeserializeOwned>(file: &SourceFile) -> Result<T, Problems> {
     toml::from_str(&file.text).map_err(|error| {
         let (message, hint) = wording::with_suggestion(error.message());
         let problem = file.problem_at(error.span().map_or(0, |span| span.start), message);

@@ -81,6 +81,11 @@ impl Document {
         Self::from_predicate(spec, statement.predicate.ok_or("it has no `predicate`")?, kinds)
     }
 
+    /// Shows each name of a tenant's work to `rename`, and puts what that returns in its place.
+    pub fn rename(&mut self, rename: &mut dyn FnMut(super::Name<'_>) -> Option<String>) {
+        self.evidence.rename(rename);
+    }
+
     pub fn header(&self) -> &Header {
         &self.header
     }

@@ -66,6 +66,17 @@ pub enum Basis {
     Hardware,
 }
 
+impl std::fmt::Display for Basis {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Declared => "declared",
+            Self::Audited => "audited",
+            Self::Measured => "measured",
+            Self::Hardware => "hardware",
+        })
+    }
+}
+
 /// Where documents of a kind come from.
 #[derive(Clone, Debug)]
 pub enum Origin {

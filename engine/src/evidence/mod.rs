@@ -17,6 +17,7 @@ mod fabric_tests;
 mod kind;
 mod monitoring;
 mod names;
+mod naming;
 mod provider;
 mod registry;
 mod series;
@@ -44,6 +45,7 @@ pub use monitoring::*;
 pub use names::{
     GpuId, NodeName, ParameterValue, PciAddress, PoolName, Tenant, Version, WorkloadId,
 };
+pub use naming::{Name, NameOf};
 pub use provider::*;
 pub use registry::{Evidence, Kinds, Registered};
 pub use series::{Histogram, Series};

@@ -42,7 +42,7 @@ pub struct FactSpec {
     pub limits: Vec<&'static str>,
     /// Whether a number can be below zero. No count or size that poolproof derives can.
     pub signed: bool,
-    derive: Derivation,
+    pub(super) derive: Derivation,
 }
 
 impl FactSpec {

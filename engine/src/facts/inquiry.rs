@@ -22,6 +22,8 @@ pub(super) struct Inquiry<'a> {
     is_rooted: Cell<bool>,
     fact: RefCell<Fact>,
     shows_fault: Cell<bool>,
+    /// `None` unless somebody wants to draw them.
+    traces: Option<RefCell<Vec<super::Trace>>>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -29,7 +31,32 @@ impl<'a> Inquiry<'a> {
         let PoolView { config, pool, at, .. } = *situation.view;
         let (is_rooted, fact, shows_fault) = Default::default();
         let asker = situation.asker;
-        Self { config, pool, at, asker, situation, declared, is_rooted, fact, shows_fault }
+        Self {
+            config,
+            pool,
+            at,
+            asker,
+            situation,
+            declared,
+            is_rooted,
+            fact,
+            shows_fault,
+            traces: None,
+        }
+    }
+
+    /// The series that a derivation judges.
+    pub(super) fn traces_of(mut self, derive: impl FnOnce(&Self)) -> Vec<super::Trace> {
+        self.traces = Some(RefCell::default());
+        derive(&self);
+        self.traces.map(RefCell::into_inner).unwrap_or_default()
+    }
+
+    /// Notes a series as it is judged. Its values are multiplied by `sign`.
+    pub(super) fn trace(&self, name: &str, points: &[crate::detect::Point], sign: f64) {
+        if let Some(traces) = &self.traces {
+            traces.borrow_mut().push(super::Trace::new(name, points, sign));
+        }
     }
 
     /// A gap withholds the value, unless the part that was seen already shows a fault.

@@ -19,6 +19,7 @@ mod isolation;
 mod memory;
 mod past;
 mod placement;
+mod plot;
 mod request;
 mod retention;
 mod runtime;
@@ -35,6 +36,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use catalogue::{Catalogue, FactSpec, Holder};
+pub(crate) use plot::plots;
+pub use plot::{Plot, Trace};
 pub(crate) use retention::spent;
 pub(crate) use situation::{Asker, PoolView, Situation};
 pub use value::{Shape, Value};

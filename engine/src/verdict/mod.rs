@@ -64,7 +64,7 @@ pub struct Report {
 }
 
 /// Whether one pool, or one node of it, may host the work.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Verdict {
     pub pool: PoolName,
     /// The node that was asked about, if one was.
@@ -108,6 +108,12 @@ pub enum Posture {
     SharedRisk,
     Controlled,
     Solo,
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Allow { "allow" } else { "deny" })
+    }
 }
 
 impl fmt::Display for Posture {
@@ -156,6 +162,14 @@ impl Engine {
         at: Timestamp,
     ) -> Result<Report, String> {
         self.decide_with(&Memory::new(self), evidence, question, at)
+    }
+
+    /// The soaks and production series of a pool, as its rules judge them.
+    pub fn plots(&self, evidence: &EvidenceSet, pool: &Pool, at: Timestamp) -> Vec<facts::Plot> {
+        facts::plots(
+            &self.rules.vocabulary().facts,
+            &PoolView::new(&self.config, pool, evidence, at),
+        )
     }
 
     /// The documents that change no verdict from `since` on.

@@ -74,6 +74,11 @@ impl Verified {
         &self.header
     }
 
+    /// The content, if it is usable.
+    pub fn evidence(&self) -> Option<&Evidence> {
+        self.content.as_ref().ok()
+    }
+
     /// Why it is unusable, if it is revoked or malformed.
     pub fn fault(&self) -> Option<&str> {
         self.content.as_ref().err().map(String::as_str)

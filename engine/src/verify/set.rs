@@ -187,6 +187,12 @@ impl EvidenceSet {
         self.about(pool, Some(node), at).newest(&Occupancy::KIND).ok()?.body()
     }
 
+    /// Every document about a pool or its nodes. Of each kind and place, the oldest comes first.
+    pub fn of_pool<'a>(&'a self, pool: &'a PoolName) -> impl Iterator<Item = &'a Verified> {
+        let shelves = self.shelves().filter(move |(name, ..)| *name == pool);
+        shelves.flat_map(|(.., shelf)| shelf.histories().flatten()).map(Arc::as_ref)
+    }
+
     pub fn rejected(&self) -> &[Rejection] {
         &self.rejected
     }

@@ -26,6 +26,17 @@ pub enum Cause {
     Incomplete,
 }
 
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Absent => "absent",
+            Self::Expired => "expired",
+            Self::Unusable => "unusable",
+            Self::Incomplete => "incomplete",
+        })
+    }
+}
+
 /// Why no document of a kind counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Lapse {

@@ -4,6 +4,7 @@ mod access;
 mod evidence;
 mod hooks;
 mod limits;
+mod page;
 mod server;
 mod tls;
 mod verdicts;
@@ -41,6 +42,7 @@ fn router(gate: Arc<Gate>) -> Router {
             "/openapi.json",
             get(async || ([(header::CONTENT_TYPE, JSON)], include_str!("openapi.json"))),
         )
+        .route("/report", get(page::report))
         .route("/v1/decide", post(verdicts::decide))
         .route("/v1/verdicts", get(verdicts::all))
         .route("/v1/pools/{pool}", get(verdicts::of_pool))

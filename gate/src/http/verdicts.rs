@@ -8,7 +8,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use poolproof_collect::Input;
-use poolproof_engine::config::{Pool, Right};
+use poolproof_engine::config::Right;
 use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
 use poolproof_engine::verdict::{Question, Verdict};
 use serde::Deserialize;
@@ -40,9 +40,9 @@ pub(super) struct Asker {
     tenant: Option<Tenant>,
 }
 
-type Parameters = Result<Query<Asker>, QueryRejection>;
+pub(super) type Parameters = Result<Query<Asker>, QueryRejection>;
 
-fn question_in(parameters: Parameters) -> Result<Question, Refusal> {
+pub(super) fn question_in(parameters: Parameters) -> Result<Question, Refusal> {
     let Query(Asker { class, tenant }) = parameters.map_err(Refusal::bad)?;
     Ok(Question { class, tenant, ..Question::default() })
 }
@@ -87,10 +87,7 @@ pub(super) async fn of_node(
 pub(super) async fn all(State(gate): Shared, headers: HeaderMap, parameters: Parameters) -> Answer {
     let question = question_in(parameters)?;
     answer(gate, headers, move |asking| {
-        let pools = asking.snapshot.config().pools().filter(|pool| asking.access.sees(pool));
-        let about = |pool: &Pool| Question { pool: Some(pool.name.clone()), ..question.clone() };
-        let verdicts: Result<Vec<_>, _> = pools.map(|pool| asking.verdict(about(pool))).collect();
-        reply(&json!({ "at": asking.at, "verdicts": verdicts? }))
+        reply(&json!({ "at": asking.at, "verdicts": asking.each_pool(&question)? }))
     })
     .await
 }
@@ -106,14 +103,14 @@ pub(super) async fn rollout(State(gate): Shared, headers: HeaderMap) -> Answer {
     .await
 }
 
-struct Asking<'a> {
+pub(super) struct Asking<'a> {
     gate: &'a Gate,
-    snapshot: &'a Snapshot,
-    access: Access<'a>,
-    at: Timestamp,
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) access: Access<'a>,
+    pub(super) at: Timestamp,
 }
 
-async fn answer(
+pub(super) async fn answer(
     gate: Arc<Gate>,
     headers: HeaderMap,
     work: impl FnOnce(&Asking<'_>) -> Answer + Send + 'static,
@@ -130,6 +127,16 @@ async fn answer(
 }
 
 impl Asking<'_> {
+    /// The verdict on each pool that the caller may see.
+    pub(super) fn each_pool(&self, question: &Question) -> Result<Vec<Verdict>, Refusal> {
+        let pools = self.snapshot.config().pools().filter(|pool| self.access.sees(pool));
+        pools
+            .map(|pool| {
+                self.verdict(Question { pool: Some(pool.name.clone()), ..question.clone() })
+            })
+            .collect()
+    }
+
     fn verdict(&self, mut question: Question) -> Result<Verdict, Refusal> {
         self.check_place(&question)?;
         if let Some(own) = self.access.tenant() {

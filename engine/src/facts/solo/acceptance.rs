@@ -171,6 +171,7 @@ pub(super) fn floor<T: Registered>(
     let (lasting, limit) = (usize::try_from(q.limit("soak_dip_windows")?).ok()?, q.limit(limit)?);
     let floors = all.iter().filter_map(|(name, points)| {
         let points = of_peak::<T>(q, name, points)?;
+        q.trace(name, &points, 1.0);
         for dip in detect::dips(&points, lasting, limit as f64) {
             q.detail(format!(
                 "{} fell to {:.0}% of its peak {}",

@@ -188,6 +188,7 @@ fn most_spikes(
     let limit = q.limit(limit)? as f64;
     let found = latencies(q)?.into_iter().flatten().filter_map(|(name, points)| {
         let p99s = detect::relative(&summarised(&points, |it| it.value.percentile(99.0)), 50.0)?;
+        q.trace(name, &p99s, 1.0);
         Some((name, select(detect::episodes(&p99s, |percent| percent > limit))))
     });
     let (name, spikes) = found.max_by_key(|(_, spikes)| spikes.len())?;

@@ -93,6 +93,7 @@ impl Guard<'_> {
             let Some(scale) = scale(name) else { continue };
             let points: Vec<_> =
                 points.iter().map(|it| Point { value: sign * scale(it.value), ..*it }).collect();
+            q.trace(name, &points, sign);
             let counts = |it: &Episode| it.end > timeline.from && it.end - it.start >= seconds;
             levels.extend(detect::stretches(&points, seconds).filter(counts).map(|it| it.least));
             for episode in
@@ -163,6 +164,7 @@ fn transfers(
             .iter()
             .map(|it| Point { value: if counted(it) { it.value } else { 0.0 }, ..*it })
             .collect();
+        q.trace(name, &points, 1.0);
         let episodes = detect::episodes(&points, |value| value > 0.0);
         for it in &episodes {
             timeline.raise(

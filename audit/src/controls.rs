@@ -1,0 +1,43 @@
+//! The controls of NIST, CCM and CIS that a pool's rules bear on.
+
+use std::collections::BTreeMap;
+
+use poolproof_engine::policy::{Controls, Outcome};
+use poolproof_engine::verdict::Finding;
+
+use crate::Grounds;
+use crate::grounds::worst;
+
+type Ids = fn(&Controls) -> &Vec<String>;
+
+pub(crate) const NIST: (&str, Ids) = ("NIST SP 800-53 r5", |it| &it.nist);
+pub(crate) const FRAMEWORKS: [(&str, Ids); 3] =
+    [NIST, ("CSA CCM 4.0", |it| &it.ccm), ("CIS Controls v8", |it| &it.cis)];
+
+pub(crate) struct Control<'a> {
+    pub(crate) id: &'a str,
+    /// The worst finding of each rule that bears on it.
+    pub(crate) findings: Vec<&'a Finding>,
+}
+
+impl Control<'_> {
+    pub(crate) fn outcome(&self) -> Outcome {
+        self.findings.iter().map(|it| it.outcome).max().unwrap_or(Outcome::Missing)
+    }
+}
+
+pub(crate) fn of(grounds: &Grounds, ids: Ids) -> Vec<Control<'_>> {
+    let mut controls = BTreeMap::<&str, Vec<_>>::new();
+    for (rule, findings) in grounds.by_rule() {
+        for id in grounds.rules.get(rule).into_iter().flat_map(|(_, controls)| ids(controls)) {
+            controls.entry(id).or_default().extend(worst(&findings));
+        }
+    }
+    let mut controls: Vec<_> =
+        controls.into_iter().map(|(id, findings)| Control { id, findings }).collect();
+    // So that 3.10 comes after 3.5.
+    controls.sort_by_cached_key(|it| {
+        Vec::from_iter(it.id.split(['-', '.', '(', ')']).map(|part| format!("{part:>4}")))
+    });
+    controls
+}

@@ -1,0 +1,135 @@
+//! What a pool's evidence shows, with all that is needed to write it up.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use poolproof_engine::config::Class;
+use poolproof_engine::evidence::{
+    Basis, Kind, Maintenance, MaintenanceEvent, NodeName, PoolName, Scope,
+};
+use poolproof_engine::facts::Plot;
+use poolproof_engine::policy::{Controls, Outcome};
+use poolproof_engine::syntax::Digest;
+use poolproof_engine::verdict::{Decision, Engine, Finding, Question, Verdict};
+use poolproof_engine::verify::EvidenceSet;
+
+/// These ask who the asker is, and what the pool is kept for. That is for a contract to settle.
+const ABOUT_THE_BUYER: [&str; 2] = ["tenancy.reserved", "tenancy.class-ceiling"];
+
+pub struct Grounds {
+    pub verdict: Verdict,
+    pub at: Timestamp,
+    pub(crate) rules: BTreeMap<String, (Scope, Controls)>,
+    pub(crate) documents: HashMap<Digest, (Kind, Basis)>,
+    /// The kinds that each fact can read.
+    pub(crate) reads: HashMap<String, Vec<Kind>>,
+    pub(crate) plots: Vec<Plot>,
+    pub(crate) maintenance: Vec<MaintenanceEvent>,
+}
+
+impl Grounds {
+    pub fn new(engine: &Engine, evidence: &EvidenceSet, verdict: Verdict, at: Timestamp) -> Self {
+        let (rules, documents) = (engine.rules(), || evidence.of_pool(&verdict.pool));
+        let log = documents().filter_map(|it| it.body::<Maintenance>()).last();
+        Self {
+            at,
+            rules: rules
+                .iter()
+                .map(|it| (it.id.clone(), (it.scope, it.controls.clone())))
+                .collect(),
+            documents: documents().map(|it| (it.id(), (it.kind().clone(), it.basis()))).collect(),
+            reads: rules
+                .vocabulary()
+                .facts
+                .iter()
+                .map(|it| (it.name.to_string(), it.reads.clone()))
+                .collect(),
+            plots: engine
+                .config()
+                .pool(&verdict.pool)
+                .map(|pool| engine.plots(evidence, pool, at))
+                .unwrap_or_default(),
+            maintenance: log.map(|log| log.events.clone()).unwrap_or_default(),
+            verdict,
+        }
+    }
+
+    /// For somebody who is not yet a tenant, and has no workload there.
+    pub fn for_buyer(
+        engine: &Engine,
+        evidence: &EvidenceSet,
+        pool: &PoolName,
+        class: Class,
+        at: Timestamp,
+    ) -> Result<Self, String> {
+        let question = Question {
+            pool: Some(pool.clone()),
+            class: Some(class.to_string()),
+            ..Question::default()
+        };
+        let mut verdict =
+            engine.decide(evidence, &question, at)?.verdicts.pop().ok_or("there is no verdict")?;
+        verdict.findings.retain(|it| !ABOUT_THE_BUYER.contains(&it.rule.as_str()));
+        let denials = || verdict.findings.iter().filter(|it| it.denies());
+        let is_open = verdict.errors.is_empty() && denials().all(|it| !it.nodes.is_empty());
+        let closed: BTreeSet<&NodeName> = denials().flat_map(|it| &it.nodes).collect();
+        let eligible: Vec<_> = verdict
+            .judged_nodes
+            .iter()
+            .filter(|it| is_open && !closed.contains(it))
+            .cloned()
+            .collect();
+        let is_allowed = !eligible.is_empty() && eligible.len() == verdict.judged_nodes.len();
+        verdict.decision = if is_allowed { Decision::Allow } else { Decision::Deny };
+        verdict.eligible_nodes = eligible;
+        Ok(Self::new(engine, evidence, verdict, at))
+    }
+
+    /// Takes out the series, whose names and values may tell of other tenants.
+    pub fn without_series(self) -> Self {
+        Self { plots: Vec::new(), maintenance: Vec::new(), ..self }
+    }
+
+    /// The findings of each rule that applies.
+    pub(crate) fn by_rule(&self) -> BTreeMap<&str, Vec<&Finding>> {
+        let mut rules = BTreeMap::<_, Vec<_>>::new();
+        for finding in
+            self.verdict.findings.iter().filter(|it| it.outcome != Outcome::NotApplicable)
+        {
+            rules.entry(finding.rule.as_str()).or_default().push(finding);
+        }
+        rules
+    }
+}
+
+/// The finding that speaks for a rule.
+pub(crate) fn worst<'a>(findings: &[&'a Finding]) -> Option<&'a Finding> {
+    findings.iter().copied().rev().max_by_key(|it| (it.denies(), it.outcome))
+}
+
+/// What was seen to be wrong, or is lacking, in a sentence or two.
+pub(crate) fn trouble(finding: &Finding) -> String {
+    let sentences: Vec<String> = if finding.outcome == Outcome::Fail && !finding.details.is_empty()
+    {
+        finding.details.iter().map(|it| it.text.clone()).collect()
+    } else if finding.outcome == Outcome::Fail {
+        let unmet = finding.terms.iter().filter(|it| it.met == Some(false));
+        unmet.filter_map(|it| Some(it.shortfall(&it.observed.as_ref()?.to_string()))).collect()
+    } else {
+        let lack = |gap: &poolproof_engine::facts::Gap| match &gap.detail {
+            Some(detail) => format!("{}: {detail}", gap.kind),
+            None => format!("{} is {}", gap.kind, gap.cause),
+        };
+        finding.needs.iter().map(|it| lack(&it.gap)).collect()
+    };
+    // Those that differ only in a device or a time would crowd out the others.
+    let mut shapes = BTreeSet::new();
+    let shown = sentences
+        .iter()
+        .filter(|it| shapes.insert(it.replace(|c: char| c.is_ascii_hexdigit(), "")));
+    let shown: Vec<_> = shown.take(3).map(String::as_str).collect();
+    match sentences.len() - shown.len() {
+        0 => shown.join("; "),
+        more => format!("{} (and {more} more)", shown.join("; ")),
+    }
+}

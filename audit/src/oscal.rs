@@ -1,0 +1,154 @@
+//! OSCAL assessment results: an observation for each rule, and a finding for each NIST control.
+
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::syntax::hostlist;
+use poolproof_engine::verdict::Finding;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::Grounds;
+use crate::controls::{self, Control};
+use crate::grounds::{trouble, worst};
+
+const NAMESPACE: &str = "urn:poolproof:oscal";
+
+/// Named by their content, so that the same verdict gives the same bytes.
+fn uuid(within: Uuid, name: &str) -> Uuid {
+    Uuid::new_v5(&within, name.as_bytes())
+}
+
+fn prop(name: &str, value: impl ToString) -> Value {
+    json!({ "name": name, "ns": NAMESPACE, "value": value.to_string() })
+}
+
+/// Descriptions are Markdown, and may quote a provider.
+fn prose(text: &str) -> String {
+    crate::workbook::markdown_safe(text)
+}
+
+/// OSCAL allows no empty list.
+fn without_empty_lists(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| *value != json!([])));
+    object
+}
+
+pub fn assessment_results(pools: &[&Grounds]) -> Value {
+    let results: Vec<_> = pools.iter().map(|grounds| result(grounds)).collect();
+    let id = uuid(Uuid::NAMESPACE_URL, &json!(results).to_string());
+    let (plan, at) = (uuid(id, "plan"), pools.iter().map(|it| it.at).max());
+    let description = "The pool's signed evidence was verified and held against poolproof's rules.";
+    json!({ "assessment-results": {
+        "uuid": id,
+        "metadata": { "title": "GPU isolation assessment", "last-modified": at, "version": "1", "oscal-version": "1.2.1" },
+        "import-ap": { "href": format!("#{plan}") },
+        "results": results,
+        "back-matter": { "resources": [{ "uuid": plan, "title": "Assessment plan", "description": description }] },
+    }})
+}
+
+fn result(grounds: &Grounds) -> Value {
+    let verdict = &grounds.verdict;
+    let id = uuid(Uuid::NAMESPACE_URL, &json!([NAMESPACE, grounds.at, verdict]).to_string());
+    let controls = controls::of(grounds, controls::NIST.1);
+    let reviewed: Vec<_> =
+        controls.iter().map(|it| json!({ "control-id": control_id(it) })).collect();
+    let selection = if reviewed.is_empty() {
+        json!({ "include-all": {}, "description": "No rule applied." })
+    } else {
+        json!({ "include-controls": reviewed })
+    };
+    let observations: Vec<_> = grounds
+        .by_rule()
+        .values()
+        .filter_map(|findings| observation(grounds, id, findings))
+        .collect();
+    let relaxed = verdict.relaxations.iter().map(|it| {
+        prop(
+            "relaxation",
+            format!("{} = {}", it.setting, it.value).replace(char::is_control, " ").trim(),
+        )
+    });
+    let props = [
+        prop("pool", &verdict.pool),
+        prop("class", verdict.class),
+        prop("decision", verdict.decision),
+        prop("posture", verdict.posture),
+    ];
+    without_empty_lists(json!({
+        "uuid": id,
+        "title": format!("The pool {}, for {} work", prose(verdict.pool.as_str()), verdict.class),
+        "description": "A finding speaks only for the part of its control that the cited rules test, in this pool at this time.",
+        "start": grounds.at,
+        "props": Vec::from_iter(props.into_iter().chain(relaxed)),
+        "reviewed-controls": { "control-selections": [selection] },
+        "observations": observations,
+        "findings": Vec::from_iter(controls.iter().map(|control| finding(id, control))),
+    }))
+}
+
+fn observation(grounds: &Grounds, result: Uuid, findings: &[&Finding]) -> Option<Value> {
+    let gravest = worst(findings)?;
+    let mut props = vec![
+        prop("rule", &gravest.rule),
+        prop("outcome", gravest.outcome),
+        prop("level", gravest.level),
+    ];
+    props.extend(findings.iter().filter_map(|it| it.basis).min().map(|basis| prop("basis", basis)));
+    props.extend(gravest.waiver.iter().map(|waiver| prop("waiver", waiver.id)));
+    let unmet = hostlist::compress(
+        findings
+            .iter()
+            .filter(|it| it.outcome.is_unmet())
+            .flat_map(|it| &it.nodes)
+            .map(NodeName::as_str),
+    );
+    props.extend((!unmet.is_empty()).then(|| prop("unmet-on", unmet)));
+    let (_, controls) = grounds.rules.get(&gravest.rule)?;
+    props.extend(
+        controls
+            .ccm
+            .iter()
+            .map(|id| prop("ccm", id))
+            .chain(controls.cis.iter().map(|id| prop("cis", id))),
+    );
+    // A fleet's documents are many, and the pack has them all.
+    let documents =
+        gravest.evidence.iter().take(20).filter_map(|id| Some((id, &grounds.documents.get(id)?.0)));
+    Some(without_empty_lists(json!({
+        "uuid": uuid(result, &gravest.rule),
+        "title": prose(&gravest.title),
+        "description": if gravest.outcome.is_unmet() { prose(&format!("Not met: {}", trouble(gravest))) } else { "Met.".to_owned() },
+        "props": props,
+        "methods": ["EXAMINE"],
+        "relevant-evidence": Vec::from_iter(documents.map(|(id, kind)| json!({ "href": id, "description": format!("A signed {kind} document.") }))),
+        "collected": grounds.at,
+    })))
+}
+
+fn finding(result: Uuid, control: &Control<'_>) -> Value {
+    // OSCAL has no state for what is not known.
+    let status = match control.outcome() {
+        Outcome::Fail => json!({ "state": "not-satisfied", "reason": "fail" }),
+        Outcome::Missing => json!({ "state": "not-satisfied", "reason": "no-evidence" }),
+        Outcome::Pass | Outcome::NotApplicable => json!({ "state": "satisfied" }),
+    };
+    let rules: Vec<_> =
+        control.findings.iter().map(|it| format!("{}: {}", it.rule, it.outcome)).collect();
+    json!({
+        "uuid": uuid(result, &format!("control {}", control.id)),
+        "title": prose(control.id),
+        "description": prose(&rules.join("; ")),
+        "target": { "type": "objective-id", "target-id": format!("{}_obj", control_id(control)), "status": status },
+        "related-observations": Vec::from_iter(control.findings.iter().map(|it| json!({ "observation-uuid": uuid(result, &it.rule) }))),
+    })
+}
+
+/// `SC-7(21)` is `sc-7.21`.
+fn control_id(control: &Control<'_>) -> String {
+    control
+        .id
+        .to_lowercase()
+        .replace('(', ".")
+        .replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "")
+}

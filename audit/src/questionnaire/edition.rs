@@ -1,0 +1,182 @@
+//! Whose questionnaire a file is. An id means nothing without that.
+
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use super::squashed;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edition {
+    Caiq301,
+    /// CAIQ Lite has the ids of its edition.
+    Caiq40,
+    Caiq41,
+    AiCaiq11,
+    Hecvat41,
+}
+
+impl Edition {
+    const ALL: [Self; 5] =
+        [Self::Caiq301, Self::Caiq40, Self::Caiq41, Self::AiCaiq11, Self::Hecvat41];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Caiq301 => "caiq-3.0.1",
+            Self::Caiq40 => "caiq-4.0",
+            Self::Caiq41 => "caiq-4.1",
+            Self::AiCaiq11 => "ai-caiq-1.1",
+            Self::Hecvat41 => "hecvat-4.1",
+        }
+    }
+
+    fn choices() -> String {
+        Self::ALL.map(Self::name).join(", ")
+    }
+
+    /// From the titles above a file's questions, and its ids. `None` if it has no id of any edition's.
+    /// What stands `elsewhere` comes last, since an introduction may speak of other editions too.
+    pub(super) fn detect(
+        titles: &[&str],
+        elsewhere: &[&str],
+        ids: &[&str],
+    ) -> Result<Option<Self>, String> {
+        let says = |words: &[&str]| {
+            titles.iter().any(|title| words.iter().any(|word| squashed(title).contains(word)))
+        };
+        let has = |domains: &[&str]| {
+            ids.iter()
+                .any(|id| id.split_once('-').is_some_and(|(domain, _)| domains.contains(&domain)))
+        };
+        let family = if ids.iter().any(|id| is_caiq_id(id)) {
+            if has(&["MDS"]) || says(&["aicaiq", "aicontrolsmatrix"]) { "ai-caiq" } else { "caiq" }
+        } else if ids.iter().any(|id| is_hecvat_id(id))
+            && (says(&["hecvat"])
+                || has(&["GNRL", "REQU", "DATA", "DCTR", "VULN", "FIDP", "CHNG", "PPPR"]))
+        {
+            "hecvat"
+        } else {
+            return Ok(None);
+        };
+        // Some domains are in one edition alone. The third's have another, 3.1, which differs.
+        let by_ids = match (
+            has(&["AAC", "DSI", "EKM", "GRM", "MOS"]),
+            has(&["A&A", "CEK", "DSP", "GRC", "LOG", "UEM"]),
+            has(&["IVS"]),
+            has(&["I&S"]),
+        ) {
+            _ if family != "caiq" => "",
+            (true, false, _, false) => "3",
+            (false, true, true, false) => "4.0",
+            (false, _, false, true) => "4.1",
+            (false, true, false, false) => "4",
+            _ => "",
+        };
+        let version = match stated_version(titles).or_else(|| stated_version(elsewhere)) {
+            Some(stated) if by_ids.starts_with(&stated) => by_ids.to_owned(),
+            Some(stated) if !stated.starts_with(by_ids) && Self::of(family, &stated).is_some() => {
+                return Err(format!(
+                    "it calls itself {family} {stated}, and has the ids of {by_ids}"
+                ));
+            }
+            stated => stated.unwrap_or(by_ids.to_owned()),
+        };
+        Self::of(family, &version).map(Some).ok_or_else(|| match version.as_str() {
+            "" => format!("it does not say which edition of {family} it is"),
+            _ => format!("it is {family} {version}, which is not one known edition"),
+        })
+    }
+
+    fn of(family: &str, version: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|it| format!("{family}-{version}.").starts_with(&format!("{}.", it.name())))
+    }
+
+    pub(super) fn advice() -> String {
+        format!(
+            "ids change their meaning between editions; if you know it to be one of {}, give --edition",
+            Self::choices()
+        )
+    }
+}
+
+impl FromStr for Edition {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL
+            .into_iter()
+            .find(|it| it.name() == name)
+            .ok_or_else(|| format!("choose from {}", Self::choices()))
+    }
+}
+
+impl Serialize for Edition {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// The first version after a questionnaire's name, or else one that stands by itself.
+fn stated_version(titles: &[&str]) -> Option<String> {
+    let after = |marks: &[&str], title: &str| {
+        let title = title.to_lowercase();
+        let rest = marks.iter().find_map(|mark| Some(title.split_once(mark)?.1.to_owned()))?;
+        let (gap, digits) = rest.split_at(rest.find(|c: char| c.is_ascii_digit())?);
+        let version =
+            digits.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.trim_end_matches('.');
+        // A year is no version.
+        (gap.len() < 20 && version.split('.').next()?.len() == 1).then(|| version.to_owned())
+    };
+    let named =
+        titles.iter().find_map(|it| after(&["caiq", "hecvat", "initiative questionnaire"], it));
+    named.or_else(|| titles.iter().find_map(|it| after(&["version", "\0v"], &format!("\0{it}"))))
+}
+
+fn has_shape(id: &str, shape: &str) -> bool {
+    let fits = |(c, wanted): (char, char)| match wanted {
+        'A' => c.is_ascii_uppercase() || c == '&',
+        '0' => c.is_ascii_digit(),
+        _ => c == wanted,
+    };
+    id.len() == shape.len() && id.chars().zip(shape.chars()).all(fits)
+}
+
+pub(super) fn is_caiq_id(id: &str) -> bool {
+    has_shape(id, "AAA-00.0") || has_shape(id, "AAA-00.00")
+}
+
+pub(super) fn is_hecvat_id(id: &str) -> bool {
+    has_shape(id, "AAAA-00")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edition_is_read_and_never_guessed() {
+        let cases: [(&[&str], &[&str], &str); 14] = [
+            (&["CAIQv4.0.3"], &["TVM-06.1"], "caiq-4.0"),
+            (&["v4.1.0", "Some title"], &["TVM-06.1"], "caiq-4.1"),
+            (&["Our CAIQ 2026", "CAIQ Lite version 4.0.3"], &["IVS-06.1"], "caiq-4.0"),
+            (&["CAIQ v4"], &["I&S-06.1"], "caiq-4.1"),
+            (&[], &["IVS-06.1", "LOG-03.1"], "caiq-4.0"),
+            (&["CSA CAIQ v3.0.1"], &["IVS-06.1", "AAC-02.2"], "caiq-3.0.1"),
+            (&["AI-CAIQv1.1.0"], &["I&S-06.1"], "ai-caiq-1.1"),
+            (&["HECVAT", "Version 4.1.4"], &["DATA-19"], "hecvat-4.1"),
+            (&["CAIQ v3.1"], &["AAC-02.2"], "it is caiq 3.1,"),
+            (&["CAIQ v5.0"], &["LOG-03.1"], "it is caiq 5.0,"),
+            (&["AI-CAIQ v1.0.2"], &["MDS-08.1"], "it is ai-caiq 1.0.2,"),
+            (&["CAIQ v4.0.3"], &["I&S-06.1"], "it calls itself caiq 4.0.3, and has the ids of 4.1"),
+            (&[], &["IVS-06.1"], "it does not say"),
+            (&["HECVAT Full 3.06"], &["DATA-19"], "it is hecvat 3.06,"),
+        ];
+        for (titles, ids, expected) in cases {
+            let found = Edition::detect(titles, &[], ids)
+                .map_or_else(|why| why, |it| it.unwrap().name().to_owned());
+            assert!(found.starts_with(expected), "{titles:?}: {found}");
+        }
+    }
+}

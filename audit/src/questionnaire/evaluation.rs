@@ -1,0 +1,276 @@
+//! A provider's answers, held against their evidence.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::config::Class;
+use poolproof_engine::evidence::Basis;
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::verdict::Decision;
+use serde::Serialize;
+
+use super::form::{Entry, Meaning};
+use super::questions::Question;
+use super::showing::{Check, Showing, Shown};
+use super::{Answer, Edition, Form, Questions};
+use crate::Grounds;
+use crate::grounds::worst;
+
+/// In the order in which a buyer should read them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Contradicted,
+    AdmittedGap,
+    Unevidenced,
+    Unanswered,
+    PartlySupported,
+    Supported,
+    OutOfScope,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Qualification {
+    Qualified,
+    Disqualified,
+    EvidenceNeeded,
+}
+
+#[derive(Serialize)]
+pub struct Judged {
+    pub id: String,
+    /// As the provider's file has it.
+    pub question: String,
+    pub answer: Answer,
+    pub written: String,
+    pub comment: String,
+    pub status: Status,
+    pub finding: String,
+    pub basis: Option<Basis>,
+    pub rules: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct Evaluation {
+    pub provider: String,
+    pub class: Class,
+    pub result: Qualification,
+    /// Why it is disqualified.
+    pub reasons: Vec<String>,
+    pub questionnaire: Option<String>,
+    /// `None` for our own questions.
+    pub edition: Option<Edition>,
+    /// Where the evidence comes from, and what of it is only the provider's word.
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    pub ask_for: Vec<String>,
+    pub answers: Vec<Judged>,
+}
+
+impl Status {
+    pub const ALL: [Self; 7] = [
+        Self::Contradicted,
+        Self::AdmittedGap,
+        Self::Unevidenced,
+        Self::Unanswered,
+        Self::PartlySupported,
+        Self::Supported,
+        Self::OutOfScope,
+    ];
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Contradicted => "contradicted",
+            Self::AdmittedGap => "admitted gap",
+            Self::Unevidenced => "unevidenced",
+            Self::Unanswered => "unanswered",
+            Self::PartlySupported => "partly supported",
+            Self::Supported => "supported",
+            Self::OutOfScope => "out of scope",
+        }
+    }
+}
+
+impl Qualification {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Qualified => "qualified",
+            Self::Disqualified => "disqualified",
+            Self::EvidenceNeeded => "evidence needed",
+        }
+    }
+}
+
+impl Question {
+    pub(super) fn showing(&self, grounds: Option<&Grounds>) -> Showing {
+        Showing::of(grounds, &self.rules, self.statement.as_deref())
+    }
+}
+
+impl Evaluation {
+    pub fn new(
+        provider: String,
+        class: Class,
+        questions: &Questions,
+        form: Option<&Form<'_>>,
+        grounds: Option<&Grounds>,
+    ) -> Self {
+        let grounds = grounds.filter(|it| !it.documents.is_empty());
+        let entries = form.map_or(&[][..], |form| &form.entries);
+        let mut answers: Vec<_> =
+            entries.iter().map(|entry| judge(entry, class, grounds)).collect();
+        let is_ours = |entry: &&Entry<'_>| matches!(entry.meaning, Meaning::Ours(_));
+        if form.is_none() || entries.iter().any(|it| is_ours(&it)) {
+            let is_left_out = |question: &&Question| {
+                entries.iter().filter(is_ours).all(|it| it.id != question.id)
+            };
+            answers.extend(
+                questions.asked_for(class).filter(is_left_out).map(|it| left_out(it, grounds)),
+            );
+        }
+
+        let mut reasons = grounds.map(faults).unwrap_or_default();
+        // What a provider admits stands, even where one pool's evidence looks well.
+        let admitted = entries.iter().zip(&answers).filter(|(entry, it)| {
+            is_ours(entry) && it.status == Status::AdmittedGap && !it.rules.is_empty()
+        });
+        reasons.extend(admitted.map(|(_, it)| format!("{} is answered no", it.id)));
+        let reworded = entries
+            .iter()
+            .filter(|it| matches!(it.meaning, Meaning::Mismatched) && it.answer == Answer::No);
+        let reworded = reworded
+            .filter(|it| questions.by_id(&it.id).is_some_and(|question| question.class <= class));
+        reasons.extend(reworded.map(|it| format!("{} was reworded, and is answered no", it.id)));
+        let result = match grounds {
+            None => Qualification::EvidenceNeeded,
+            Some(_) if reasons.is_empty() => Qualification::Qualified,
+            Some(_) => Qualification::Disqualified,
+        };
+        let mut ask_for = Vec::new();
+        for question in questions.asked_for(class).filter(|it| !it.proof.is_empty()) {
+            if matches!(question.showing(grounds).shown, Shown::Nothing | Shown::Part)
+                && !ask_for.contains(&question.proof)
+            {
+                ask_for.push(question.proof.clone());
+            }
+        }
+        Self {
+            provider,
+            class,
+            result,
+            reasons,
+            questionnaire: form.map(|it| it.name.clone()),
+            edition: form.and_then(|it| it.edition),
+            notes: Vec::new(),
+            warnings: form.map(|it| it.warnings.clone()).unwrap_or_default(),
+            ask_for,
+            answers,
+        }
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.answers.iter().filter(|it| it.status == status).count()
+    }
+}
+
+fn faults(grounds: &Grounds) -> Vec<String> {
+    let mut denials: Vec<_> =
+        grounds.by_rule().values().filter_map(|it| worst(it)).filter(|it| it.denies()).collect();
+    denials.sort_by_key(|it| it.outcome != Outcome::Fail);
+    let state = |outcome| if outcome == Outcome::Fail { "fails" } else { "lacks evidence" };
+    let mut reasons: Vec<_> = denials
+        .iter()
+        .map(|it| format!("{} {}: {}", it.rule, state(it.outcome), it.title))
+        .collect();
+    reasons.extend(grounds.verdict.errors.iter().cloned());
+    if reasons.is_empty() && grounds.verdict.decision == Decision::Deny {
+        reasons.push("no node is in service".to_owned());
+    }
+    reasons
+}
+
+fn rules_of(checks: &[Check]) -> BTreeSet<String> {
+    checks.iter().map(|check| check.rule.clone()).collect()
+}
+
+fn left_out(question: &Question, grounds: Option<&Grounds>) -> Judged {
+    let Showing { shown, text, basis, .. } = question.showing(grounds);
+    Judged {
+        id: question.id.clone(),
+        question: question.text.clone(),
+        answer: Answer::Blank,
+        written: String::new(),
+        comment: String::new(),
+        status: if shown == Shown::NotApplicable { Status::OutOfScope } else { Status::Unanswered },
+        finding: text,
+        basis,
+        rules: rules_of(&question.rules),
+    }
+}
+
+fn judge(entry: &Entry<'_>, class: Class, grounds: Option<&Grounds>) -> Judged {
+    let aside = |why: String| (Status::OutOfScope, why, None, &[][..]);
+    let (status, finding, basis, checks) = match &entry.meaning {
+        Meaning::Other => aside("Evidence about a GPU pool does not bear on it.".to_owned()),
+        Meaning::Mismatched => {
+            aside("The question is not the one that its id stands for.".to_owned())
+        }
+        Meaning::Ours(question) if question.class > class => {
+            aside(format!("It is asked only for {} work.", question.class))
+        }
+        Meaning::Ours(question) => {
+            let showing = question.showing(grounds);
+            let (status, remark) = status(entry, showing.shown);
+            (status, format!("{remark}{}", showing.text), showing.basis, question.rules.as_slice())
+        }
+        Meaning::Standard(topic) => {
+            let showing = Showing::of(grounds, &topic.rules, None);
+            let (status, remark) = match status(entry, showing.shown) {
+                (Status::Supported, _) => (
+                    Status::PartlySupported,
+                    "It asks about the whole organisation, and the evidence covers one pool. ",
+                ),
+                (Status::Contradicted, _) if topic.loose => {
+                    (Status::Unevidenced, "This pool does not bear it out. ")
+                }
+                other => other,
+            };
+            (status, format!("{remark}{}", showing.text), showing.basis, topic.rules.as_slice())
+        }
+    };
+    let Entry { id, question, written, comment, .. } = entry;
+    let (id, question, written, comment) =
+        (id.clone(), question.clone(), written.clone(), comment.clone());
+    Judged {
+        id,
+        question,
+        answer: entry.answer,
+        written,
+        comment,
+        status,
+        finding,
+        basis,
+        rules: rules_of(checks),
+    }
+}
+
+fn status(entry: &Entry<'_>, shown: Shown) -> (Status, &'static str) {
+    match (entry.answer, shown) {
+        (_, Shown::NotApplicable) => (Status::OutOfScope, ""),
+        (Answer::Blank, _) => (Status::Unanswered, ""),
+        (Answer::Unclear, _) => (Status::Unanswered, "The answer is unclear. "),
+        (Answer::NotApplicable, _) => (
+            Status::Unanswered,
+            "It is answered as not applicable, which the evidence does not show. ",
+        ),
+        (Answer::No, _) => (Status::AdmittedGap, ""),
+        (Answer::Yes, _) if entry.is_customers => (
+            Status::Unanswered,
+            "It is marked as the customer's to do, so the provider promises nothing. ",
+        ),
+        (Answer::Yes, Shown::Fault) => (Status::Contradicted, ""),
+        (Answer::Yes, Shown::Nothing | Shown::Declared) => (Status::Unevidenced, ""),
+        (Answer::Yes, Shown::Part | Shown::PartlyDeclared) => (Status::PartlySupported, ""),
+        (Answer::Yes, Shown::Whole) => (Status::Supported, ""),
+    }
+}

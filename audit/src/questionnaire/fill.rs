@@ -1,0 +1,78 @@
+//! Answering a buyer's file from a provider's evidence.
+
+use poolproof_engine::syntax::Problem;
+use poolproof_engine::syntax::wording::first_of;
+use serde::Serialize;
+
+use super::form::Meaning;
+use super::showing::{Showing, Shown};
+use super::{Answer, Form};
+use crate::Grounds;
+use crate::workbook::Edits;
+
+#[derive(Serialize)]
+pub struct Filled {
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+    /// The ids that were answered yes.
+    pub answered: Vec<String>,
+    pub left: Vec<Left>,
+    pub warnings: Vec<String>,
+}
+
+/// A question that the evidence bears on, and does not support.
+#[derive(Serialize)]
+pub struct Left {
+    pub id: String,
+    pub reason: String,
+}
+
+impl Form<'_> {
+    /// No cell that has anything in it is changed.
+    pub fn fill(&self, grounds: &Grounds) -> Result<Filled, Problem> {
+        let (mut edits, mut answered, mut left, mut warnings) =
+            (Edits::new(), Vec::new(), Vec::new(), self.warnings.clone());
+        for entry in &self.entries {
+            let Showing { shown, text, basis, evidence } = match &entry.meaning {
+                Meaning::Ours(question) => question.showing(Some(grounds)),
+                Meaning::Standard(topic) if !topic.loose => {
+                    Showing::of(Some(grounds), &topic.rules, None)
+                }
+                _ => continue,
+            };
+            let layout = entry.layout;
+            let answer = layout
+                .marks
+                .map(|[yes, ..]| (yes, "x"))
+                .or(layout.answer.map(|column| (column, "Yes")));
+            match (entry.answer, shown, answer) {
+                (Answer::Yes, Shown::Fault, _) => warnings.push(format!(
+                    "{} is answered yes, and the evidence says otherwise: {text}",
+                    entry.id
+                )),
+                (Answer::Blank, Shown::Whole | Shown::PartlyDeclared, Some((column, yes))) => {
+                    let (pool, at, ids) =
+                        (&grounds.verdict.pool, grounds.at, first_of(&Vec::from_iter(evidence), 2));
+                    let basis = basis.map(|it| format!(" Basis: {it}.")).unwrap_or_default();
+                    let citation = format!(
+                        "For the GPU pool {pool}, as of {at:.0}. {text}{basis} Documents: {ids}."
+                    );
+                    let cells =
+                        edits.entry(entry.place.0).or_default().entry(entry.place.1).or_default();
+                    cells.insert(column, yes.to_owned());
+                    cells.extend(
+                        layout
+                            .comment
+                            .filter(|_| entry.comment.is_empty())
+                            .map(|column| (column, citation)),
+                    );
+                    answered.push(entry.id.clone());
+                }
+                (Answer::Blank, ..) => left.push(Left { id: entry.id.clone(), reason: text }),
+                _ => {}
+            }
+        }
+        let bytes = self.workbook.edited(&edits).map_err(|why| Problem::new(&self.name, why))?;
+        Ok(Filled { bytes, answered, left, warnings })
+    }
+}

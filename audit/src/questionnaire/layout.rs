@@ -1,0 +1,100 @@
+//! Which column holds what, by the headers above it.
+
+use super::squashed;
+use crate::workbook::Row;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Heading {
+    Id,
+    Question,
+    Answer,
+    Comment,
+    Owner,
+    Yes,
+    No,
+    NotApplicable,
+}
+
+fn heading(cell: &str) -> Option<Heading> {
+    let words = cell.split_once('(').map_or(cell, |(words, _)| words);
+    let name = if words.trim() == "#" { "id".to_owned() } else { squashed(words) };
+    let is_others = ["analyst", "compliant", "expected", "wanted", "preferred"]
+        .iter()
+        .any(|it| name.contains(it));
+    let ends = |endings: &[&str]| {
+        words.split_whitespace().count() <= 5
+            && !words.contains('?')
+            && endings.iter().any(|it| name.ends_with(it))
+    };
+    Some(match name.as_str() {
+        _ if is_others => return None,
+        "id" | "questionid" | "qid" | "ref" | "questionno" | "questionnumber" => Heading::Id,
+        "question" | "questions" | "questiontext" | "consensusassessmentquestions" => {
+            Heading::Question
+        }
+        "note" | "notes" | "comment" | "comments" | "remarks" | "evidence" | "explanation"
+        | "details" => Heading::Comment,
+        "yes" => Heading::Yes,
+        "no" => Heading::No,
+        "na" | "notapplicable" => Heading::NotApplicable,
+        _ if ends(&["implementationdescription", "additionalinformation"]) => Heading::Comment,
+        _ if ends(&["ownership"]) => Heading::Owner,
+        "response" | "vendorresponse" | "providerresponse" | "supplierresponse" | "cspresponse"
+        | "yourresponse" | "yesno" | "yesnona" => Heading::Answer,
+        _ if ends(&["answer", "answers"]) => Heading::Answer,
+        _ => return None,
+    })
+}
+
+pub(crate) fn is_heading(cell: &str) -> bool {
+    heading(cell).is_some()
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Layout {
+    pub(super) id: Option<u32>,
+    pub(super) question: Option<u32>,
+    pub(super) answer: Option<u32>,
+    pub(super) comment: Option<u32>,
+    pub(super) owner: Option<u32>,
+    /// Where the answer is a mark under Yes, No or Not Applicable.
+    pub(super) marks: Option<[u32; 3]>,
+}
+
+impl Layout {
+    /// The layout below a row, if that is a header.
+    pub(super) fn after(self, row: &Row) -> Option<Self> {
+        let headings: Vec<_> =
+            row.iter().filter_map(|(column, cell)| Some((*column, heading(cell)?))).collect();
+        let find =
+            |wanted| headings.iter().find(|(_, it)| *it == wanted).map(|(column, _)| *column);
+        // A column of numbers is headed `No.` too.
+        let noes = headings.iter().filter(|(_, it)| *it == Heading::No).map(|(column, _)| *column);
+        let marks =
+            find(Heading::Yes).and_then(|yes| Some((yes, noes.min_by_key(|no| no.abs_diff(yes))?)));
+        let marks = marks.zip(find(Heading::NotApplicable));
+        let own = Self {
+            id: find(Heading::Id),
+            question: find(Heading::Question),
+            answer: find(Heading::Answer),
+            comment: find(Heading::Comment),
+            owner: find(Heading::Owner),
+            marks: marks.map(|((yes, no), neither)| [yes, no, neither]),
+        };
+        match own {
+            Self { id: None, question: None, answer: None, marks: None, .. } => None,
+            // A second line of a header, or one of HECVAT's sections, which leave some out.
+            Self { id: None, question: None, .. } => Some(Self {
+                answer: own.answer.or(self.answer),
+                comment: own.comment.or(self.comment),
+                marks: own.marks.or(self.marks),
+                ..self
+            }),
+            _ => (headings.len() > 1).then_some(own),
+        }
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        self.answer.is_some() || self.marks.is_some()
+    }
+}

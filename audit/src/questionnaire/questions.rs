@@ -1,0 +1,118 @@
+//! Our own questions, and those that a buyer adds.
+
+use poolproof_engine::config::{Class, read_toml};
+use poolproof_engine::policy::Sources;
+use poolproof_engine::syntax::wording::{quoted, suggest};
+use poolproof_engine::syntax::{Problem, Problems, SourceFile};
+use serde::Deserialize;
+
+use super::showing::Check;
+use super::{plain_id, squashed};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Question {
+    pub(super) id: String,
+    #[serde(default)]
+    pub(super) topic: String,
+    /// The least class that it is asked for.
+    #[serde(default = "sensitive")]
+    pub(super) class: Class,
+    /// The good answer is always yes.
+    pub(super) text: String,
+    /// What evidence would prove it.
+    #[serde(default)]
+    pub(super) proof: String,
+    #[serde(default)]
+    pub(super) rules: Vec<Check>,
+    pub(super) statement: Option<String>,
+}
+
+fn sensitive() -> Class {
+    Class::Sensitive
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Questions {
+    questions: Vec<Question>,
+}
+
+impl Questions {
+    /// Ours, and then those of a buyer's file.
+    pub fn new(added: Option<&SourceFile>) -> Result<Self, Problems> {
+        let mut all: Self =
+            read_toml(&SourceFile::new("built-in questions.toml", include_str!("questions.toml")))?;
+        let Some(file) = added else { return Ok(all) };
+        let (rules, mut problems) = (Sources::built_in().load()?, Vec::new());
+        for question in read_toml::<Self>(file)?.questions {
+            let mut fault = |why: String| {
+                problems.push(Problem::new(
+                    &file.name,
+                    format!("the question {}: {why}", quoted(&question.id)),
+                ))
+            };
+            if plain_id(&question.id).is_empty() || squashed(&question.text).is_empty() {
+                fault("it needs an id and a text".to_owned());
+            } else if all.by_id(&question.id).or(all.by_text(&question.text)).is_some() {
+                fault("another has the same id or text".to_owned());
+            }
+            for Check { rule, fact } in &question.rules {
+                match (rules.get(rule), fact) {
+                    (None, _) => fault(format!(
+                        "there is no rule {}; {}",
+                        quoted(rule),
+                        suggest(rule, rules.iter().map(|it| it.id.as_str()))
+                    )),
+                    (Some(found), Some(fact)) if !found.reads().contains(fact.as_str()) => {
+                        fault(format!("`{rule}` reads no fact {}", quoted(fact)))
+                    }
+                    _ => {}
+                }
+            }
+            if question.statement.is_some() {
+                fault("only the built-in questions can have a `statement`".to_owned());
+            }
+            all.questions.push(question);
+        }
+        Problems::or_value(problems, all)
+    }
+
+    pub(super) fn asked_for(&self, class: Class) -> impl Iterator<Item = &Question> {
+        self.questions.iter().filter(move |question| question.class <= class)
+    }
+
+    pub(super) fn by_id(&self, id: &str) -> Option<&Question> {
+        let id = plain_id(id);
+        self.questions.iter().find(|question| plain_id(&question.id) == id)
+    }
+
+    pub(super) fn by_text(&self, text: &str) -> Option<&Question> {
+        let text = squashed(text);
+        self.questions.iter().find(|question| squashed(&question.text) == text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_question_and_topic_names_rules_and_facts_that_exist() {
+        let (rules, ours) = (Sources::built_in().load().unwrap(), Questions::new(None).unwrap());
+        let topics = super::super::standards::topics().unwrap();
+        let checks = ours
+            .questions
+            .iter()
+            .flat_map(|it| &it.rules)
+            .chain(topics.iter().flat_map(|it| &it.rules));
+        for Check { rule, fact } in checks {
+            let reads = rules.get(rule).unwrap().reads();
+            assert!(
+                fact.as_ref().is_none_or(|fact| reads.contains(fact.as_str())),
+                "{rule}:{fact:?}"
+            );
+        }
+        assert!(ours.questions.iter().all(|it| !it.rules.is_empty() && !it.proof.is_empty()));
+    }
+}

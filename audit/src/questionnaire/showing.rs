@@ -1,0 +1,199 @@
+//! What the evidence shows of one question.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::evidence::{
+    Baseline, Basis, Body, Challenge, Inventory, Kind, Maintenance, NodeName, Release,
+};
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::syntax::{Digest, hostlist};
+use poolproof_engine::verdict::Finding;
+use serde::Deserialize;
+
+use crate::Grounds;
+use crate::grounds::trouble;
+
+/// These say what a measurement is held against. To rest on them too does not make it a claim.
+const YARDSTICKS: [Kind; 5] =
+    [Inventory::KIND, Baseline::KIND, Release::KIND, Challenge::KIND, Maintenance::KIND];
+
+/// A rule, or one fact that it reads.
+#[derive(Clone, Deserialize)]
+#[serde(from = "String")]
+pub(super) struct Check {
+    pub(super) rule: String,
+    pub(super) fact: Option<String>,
+}
+
+impl From<String> for Check {
+    fn from(text: String) -> Self {
+        let (rule, fact) = text
+            .split_once(':')
+            .map_or((text.as_str(), None), |(rule, fact)| (rule, Some(fact.to_owned())));
+        Self { rule: rule.to_owned(), fact }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shown {
+    NotApplicable,
+    Fault,
+    Nothing,
+    /// Only the provider's signed word.
+    Declared,
+    /// A part was observed, and for the rest there is nothing.
+    Part,
+    /// A part was observed, and the rest is declared.
+    PartlyDeclared,
+    Whole,
+}
+
+pub(super) struct Showing {
+    pub(super) shown: Shown,
+    pub(super) text: String,
+    pub(super) basis: Option<Basis>,
+    pub(super) evidence: BTreeSet<Digest>,
+}
+
+/// One finding, as far as a check is about it.
+struct Part<'a> {
+    finding: &'a Finding,
+    outcome: Outcome,
+    /// The weakest basis of what was observed.
+    observed: Option<Basis>,
+    is_declared: bool,
+    evidence: Vec<Digest>,
+}
+
+impl<'a> Part<'a> {
+    fn new(
+        grounds: &Grounds,
+        finding: &'a Finding,
+        check: &Check,
+        statement: Option<&str>,
+    ) -> Self {
+        let term =
+            check.fact.as_ref().map(|fact| finding.terms.iter().find(|term| term.fact == *fact));
+        let names =
+            |text: &str| statement.is_some_and(|field| text.contains(&format!("`{field}`")));
+        let outcome = match (finding.outcome, term, statement) {
+            (Outcome::NotApplicable | Outcome::Pass, ..) | (_, None, None) => finding.outcome,
+            (_, Some(term), _) => term
+                .and_then(|it| it.met)
+                .map_or(Outcome::Missing, |met| if met { Outcome::Pass } else { Outcome::Fail }),
+            _ if finding.details.iter().any(|it| names(&it.text)) => Outcome::Fail,
+            _ if finding.needs.iter().any(|it| it.gap.detail.as_deref().is_none_or(names))
+                || finding.evidence.is_empty() =>
+            {
+                Outcome::Missing
+            }
+            _ => Outcome::Pass,
+        };
+        let reads = check.fact.as_ref().and_then(|fact| grounds.reads.get(fact));
+        let documents =
+            finding.evidence.iter().filter_map(|id| Some((*id, grounds.documents.get(id)?)));
+        let documents: Vec<_> = documents
+            .filter(|(_, (kind, _))| reads.is_none_or(|kinds| kinds.contains(kind)))
+            .collect();
+        let bases = documents
+            .iter()
+            .filter(|(_, (kind, _))| !YARDSTICKS.contains(kind))
+            .map(|(_, (_, basis))| *basis);
+        let observed = bases
+            .clone()
+            .filter(|basis| *basis > Basis::Declared)
+            .min()
+            .map(|it| it.max(finding.basis.unwrap_or(it)));
+        // On a dedicated pool, it is somebody's word that all who share a GPU are one tenant.
+        let counts_tenants =
+            finding.rule.starts_with("isolation.") || finding.rule == "tenancy.no-strangers";
+        let is_declared = (counts_tenants && grounds.verdict.tenant.is_some())
+            || observed.is_none()
+            || bases.min() == Some(Basis::Declared);
+        Self {
+            finding,
+            outcome,
+            observed,
+            is_declared,
+            evidence: documents.iter().map(|(id, _)| *id).collect(),
+        }
+    }
+}
+
+impl Showing {
+    pub(super) fn of(grounds: Option<&Grounds>, checks: &[Check], statement: Option<&str>) -> Self {
+        let plain = |shown, text: &str| Self {
+            shown,
+            text: text.to_owned(),
+            basis: None,
+            evidence: BTreeSet::new(),
+        };
+        let grounds = match grounds {
+            _ if checks.is_empty() => return plain(Shown::Nothing, "No rule covers it."),
+            None => return plain(Shown::Nothing, "There is no evidence."),
+            Some(grounds) => grounds,
+        };
+        let parts = checks.iter().flat_map(|check| {
+            let findings = grounds.verdict.findings.iter().filter(|it| it.rule == check.rule);
+            findings.map(move |finding| Part::new(grounds, finding, check, statement))
+        });
+        let parts: Vec<_> = parts.collect();
+        let with = |outcome| parts.iter().filter(|it| it.outcome == outcome).collect::<Vec<_>>();
+        let (failed, missing, passed) =
+            (with(Outcome::Fail), with(Outcome::Missing), with(Outcome::Pass));
+        let is_observed = passed.iter().any(|it| it.observed.is_some());
+        let (shown, text) = match (failed.is_empty(), missing.is_empty(), is_observed) {
+            (false, ..) => (Shown::Fault, troubles(&failed)),
+            (_, false, false) => (Shown::Nothing, format!("Lacking: {}", troubles(&missing))),
+            (_, false, true) => (
+                Shown::Part,
+                format!("Met where there is evidence. Lacking: {}", troubles(&missing)),
+            ),
+            _ if passed.is_empty() => {
+                return plain(
+                    Shown::NotApplicable,
+                    &format!("Not required of this pool for {} work.", grounds.verdict.class),
+                );
+            }
+            (_, _, false) => (
+                Shown::Declared,
+                "The provider has signed a declaration of it, which is still a claim.".to_owned(),
+            ),
+            _ if passed.iter().any(|it| it.is_declared) => (
+                Shown::PartlyDeclared,
+                format!("Partly observed, and partly only declared: {}.", rules(&passed)),
+            ),
+            _ => (Shown::Whole, format!("Met: {}.", rules(&passed))),
+        };
+        let deciding = if failed.is_empty() { &passed } else { &failed };
+        let weakest = deciding
+            .iter()
+            .map(|it| {
+                it.observed
+                    .filter(|_| !it.is_declared || shown == Shown::Fault)
+                    .unwrap_or(Basis::Declared)
+            })
+            .min();
+        let evidence = deciding.iter().flat_map(|it| it.evidence.iter().copied()).collect();
+        Self { shown, text, basis: weakest.filter(|_| shown != Shown::Nothing), evidence }
+    }
+}
+
+fn rules(parts: &[&Part<'_>]) -> String {
+    Vec::from_iter(parts.iter().map(|it| it.finding.rule.as_str()).collect::<BTreeSet<_>>())
+        .join(", ")
+}
+
+/// One sentence for each rule, by the first of its findings.
+fn troubles(parts: &[&Part<'_>]) -> String {
+    let sentences = parts.chunk_by(|a, b| a.finding.rule == b.finding.rule).filter_map(|parts| {
+        let nodes =
+            hostlist::compress(parts.iter().flat_map(|it| &it.finding.nodes).map(NodeName::as_str));
+        let (finding, place) = (
+            parts.first()?.finding,
+            if nodes.is_empty() { nodes } else { format!(" on {nodes:.120}") },
+        );
+        Some(format!("{}{place}: {}", finding.rule, trouble(finding)))
+    });
+    sentences.collect::<Vec<_>>().join(". ") + "."
+}

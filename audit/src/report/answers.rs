@@ -1,0 +1,98 @@
+//! Providers' answers.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use poolproof_engine::syntax::wording::counted;
+
+use super::{Section, State, prose};
+use crate::questionnaire::{Evaluation, Judged, Status};
+
+fn tag(status: Status, words: &str) -> Markup {
+    let state = match status {
+        Status::Contradicted => State::Bad,
+        Status::AdmittedGap | Status::PartlySupported => State::Warned,
+        Status::Unevidenced | Status::Unanswered => State::Unknown,
+        Status::Supported => State::Good,
+        Status::OutOfScope => State::Idle,
+    };
+    state.saying(words)
+}
+
+/// A row for each question that is in scope for any provider.
+pub(super) fn side_by_side(sections: &[Section<'_>]) -> Markup {
+    let providers: Vec<&Evaluation> = sections.iter().filter_map(|it| it.evaluation).collect();
+    let mut rows = BTreeMap::<_, (&str, BTreeMap<usize, Status>)>::new();
+    for (column, provider) in providers.iter().enumerate() {
+        for answer in &provider.answers {
+            // The same id asks another thing in another edition.
+            let edition = provider.edition.map(|it| it.name());
+            rows.entry((edition, &answer.id))
+                .or_insert((&answer.question, BTreeMap::new()))
+                .1
+                .insert(column, answer.status);
+        }
+    }
+    rows.retain(|_, (_, statuses)| statuses.values().any(|it| *it != Status::OutOfScope));
+    html! {
+        @if providers.len() > 1 {
+            h3 { "Side by side" }
+            .scroll { table.list {
+                thead { tr { th { "Id" } th { "Question" } @for provider in &providers { th { (provider.provider) } } } }
+                tbody { @for ((edition, id), (question, statuses)) in &rows { tr {
+                    td { code { (id) } @if let Some(edition) = edition { .faint { (edition) } } }
+                    td { (question) }
+                    @for column in 0..providers.len() { td { @if let Some(status) = statuses.get(&column) { (tag(*status, status.words())) } } }
+                } } }
+            } }
+        }
+    }
+}
+
+fn table<'a>(answers: impl Iterator<Item = &'a Judged>) -> Markup {
+    html! {
+        table.list.answers {
+            thead { tr { th { "Id" } th { "Question" } th { "Answer" } th { "Result" } th { "What the evidence shows" } } }
+            tbody { @for answer in answers { tr {
+                td { code { (answer.id) } }
+                td { (answer.question) }
+                td { b { (answer.written) } .faint { (answer.comment) } }
+                td { (tag(answer.status, answer.status.words())) @if let Some(basis) = answer.basis { .faint { (basis) } } }
+                td { (prose(&answer.finding)) }
+            } } }
+        }
+    }
+}
+
+pub(super) fn false_claims(evaluation: &Evaluation) -> Markup {
+    let count = evaluation.count(Status::Contradicted);
+    html! {
+        @if count > 0 {
+            h3 { "The evidence contradicts " (counted(count, "answer")) }
+            (table(evaluation.answers.iter().filter(|it| it.status == Status::Contradicted)))
+        }
+    }
+}
+
+pub(super) fn all(evaluation: &Evaluation) -> Markup {
+    let (aside, mut judged): (Vec<_>, Vec<_>) =
+        evaluation.answers.iter().partition(|it| it.status == Status::OutOfScope);
+    judged.sort_by_key(|it| it.status);
+    html! {
+        @if !evaluation.ask_for.is_empty() {
+            h3 { "Evidence to ask for" }
+            ul { @for proof in &evaluation.ask_for { li { (prose(proof)) } } }
+        }
+        @if let Some(file) = &evaluation.questionnaire {
+            h3 { "Questionnaire" }
+            p.controls {
+                (file) @if let Some(edition) = evaluation.edition { " (" (edition.name()) ")" } ": "
+                @for status in Status::ALL.into_iter().filter(|it| evaluation.count(*it) > 0) {
+                    (tag(status, &format!("{} {}", evaluation.count(status), status.words()))) " "
+                }
+            }
+            (table(judged.into_iter()))
+            @if !aside.is_empty() { details { summary { (counted(aside.len(), "question")) " out of scope" } (table(aside.into_iter())) } }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Every node against every rule. Nodes with the same results share a row.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use poolproof_engine::evidence::NodeName;
+
+use super::{State, nodes};
+use crate::Grounds;
+
+pub(super) fn of(grounds: &Grounds) -> Markup {
+    let mut rules = grounds.by_rule();
+    rules.retain(|_, findings| findings.iter().any(|it| !it.nodes.is_empty()));
+    let mut states = BTreeMap::<&NodeName, Vec<State>>::new();
+    for (column, findings) in rules.values().enumerate() {
+        for (node, finding) in
+            findings.iter().flat_map(|it| it.nodes.iter().map(move |node| (node, it)))
+        {
+            let row = states.entry(node).or_insert_with(|| vec![State::Idle; rules.len()]);
+            row.get_mut(column)
+                .into_iter()
+                .for_each(|state| *state = State::of(finding).max(*state));
+        }
+    }
+    let mut rows = BTreeMap::<_, Vec<_>>::new();
+    for (node, row) in states {
+        rows.entry((Reverse(row.iter().max().copied()), row)).or_default().push(node);
+    }
+    html! {
+        @if !rows.is_empty() { .block {
+            h3 { "Nodes and rules" }
+            .scroll { table.map {
+                thead { tr { th { "Nodes" } th { "Count" } @for rule in rules.keys() { th.rule scope="col" { span { (rule) } } } } }
+                tbody { @for ((_, row), members) in &rows {
+                    tr {
+                        th scope="row" { (nodes(members.iter().copied())) }
+                        td.count { (members.len()) }
+                        @for (class, sign, _) in row.iter().map(|state| state.look()) { td class=(class) { (sign) } }
+                    }
+                } }
+            } }
+            p.legend { @for state in [State::Good, State::Bad, State::Unknown, State::Warned, State::Idle] { (state.tag()) " " } }
+        } }
+    }
+}

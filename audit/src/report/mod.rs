@@ -1,0 +1,138 @@
+//! The report: one HTML file, with no script and nothing to fetch. Every text goes through `maud`,
+//! which escapes it.
+
+mod answers;
+mod chart;
+mod map;
+mod rules;
+mod summary;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use poolproof_engine::config::Level;
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::syntax::hostlist;
+use poolproof_engine::verdict::Finding;
+
+use crate::Grounds;
+use crate::questionnaire::Evaluation;
+
+/// Should a text ever get past the escaping, it still could run and load nothing.
+pub const CONTENT_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
+const REFRESH_SECONDS: u32 = 30;
+
+/// A pool, a provider's answers, or both.
+pub struct Section<'a> {
+    pub grounds: Option<&'a Grounds>,
+    pub evaluation: Option<&'a Evaluation>,
+}
+
+impl Section<'_> {
+    fn name(&self) -> &str {
+        let pool = self.grounds.map(|it| it.verdict.pool.as_str());
+        self.evaluation.map(|it| it.provider.as_str()).or(pool).unwrap_or_default()
+    }
+}
+
+/// A page that is `live` has the browser load it again by itself.
+pub fn html(sections: &[Section<'_>], is_live: bool) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
+                @if is_live { meta http-equiv="refresh" content=(REFRESH_SECONDS); }
+                title { "GPU isolation report" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { "GPU isolation report" }
+                @if sections.len() > 1 { (summary::overview(sections)) (answers::side_by_side(sections)) }
+                @for (index, section) in sections.iter().enumerate() {
+                    section id={ "part-" (index) } { (body(section)) }
+                }
+                footer {
+                    "Made by poolproof. Times are UTC. A signature proves who said a thing, not that it is true. The basis says who: "
+                    b { "hardware" } " is a chip's key, " b { "measured" } " a collector, " b { "audited" } " a third party, and "
+                    b { "declared" } " somebody's word."
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn body(section: &Section<'_>) -> Markup {
+    html! {
+        (summary::verdict(section))
+        @if let Some(evaluation) = section.evaluation { (answers::false_claims(evaluation)) }
+        @if let Some(grounds) = section.grounds {
+            (summary::first_steps(grounds))
+            (summary::surfaces(grounds))
+            (map::of(grounds))
+            (chart::all(grounds))
+        }
+        @if let Some(evaluation) = section.evaluation { (answers::all(evaluation)) }
+        @if let Some(grounds) = section.grounds { (rules::controls(grounds)) (rules::all(grounds)) }
+    }
+}
+
+/// How something stands, mildest first. Each has a sign as well as a colour.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    Idle,
+    Good,
+    Warned,
+    Unknown,
+    Bad,
+}
+
+impl State {
+    fn of(finding: &Finding) -> Self {
+        match finding.outcome {
+            Outcome::NotApplicable => Self::Idle,
+            Outcome::Pass => Self::Good,
+            _ if finding.level == Level::Off => Self::Idle,
+            _ if !finding.denies() => Self::Warned,
+            Outcome::Missing => Self::Unknown,
+            Outcome::Fail => Self::Bad,
+        }
+    }
+
+    /// Its CSS class, its sign and its words.
+    fn look(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Idle => ("idle", "·", "not asked"),
+            Self::Good => ("good", "✓", "met"),
+            Self::Warned => ("warned", "!", "warning or waived"),
+            Self::Unknown => ("unknown", "?", "no evidence"),
+            Self::Bad => ("bad", "✕", "failed"),
+        }
+    }
+
+    fn tag(self) -> Markup {
+        self.saying(self.look().2)
+    }
+
+    fn saying(self, words: &str) -> Markup {
+        let (class, sign, _) = self.look();
+        html! { span class={ "tag " (class) } { (sign) " " (words) } }
+    }
+}
+
+/// Nodes as a host list. A scattered fleet's would fill a page, so a long one can be unfolded.
+fn nodes<'a>(nodes: impl IntoIterator<Item = &'a NodeName>) -> Markup {
+    let names: std::collections::BTreeSet<_> = nodes.into_iter().map(NodeName::as_str).collect();
+    let (count, list) = (names.len(), hostlist::compress(names));
+    html! {
+        @if list.len() > 80 { details.nodes { summary { (count) " nodes" } code { (list) } } } @else { code { (list) } }
+    }
+}
+
+/// Text in which `this` is code.
+fn prose(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}

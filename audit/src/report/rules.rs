@@ -1,0 +1,53 @@
+//! The controls, and every rule's result.
+
+use maud::{Markup, html};
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::syntax::wording::counted;
+
+use super::{State, prose};
+use crate::grounds::{trouble, worst};
+use crate::{Grounds, controls};
+
+pub(super) fn controls(grounds: &Grounds) -> Markup {
+    let state = |outcome| match outcome {
+        Outcome::Fail => State::Bad,
+        Outcome::Missing => State::Unknown,
+        Outcome::Pass | Outcome::NotApplicable => State::Good,
+    };
+    html! {
+        h3 { "Controls" }
+        p.legend { "Each stands for the rules that bear on it, in this pool. That is a part of a control, and no standards body has endorsed the mapping." }
+        @for (framework, ids) in controls::FRAMEWORKS { .block {
+            @let all = controls::of(grounds, ids);
+            h4 { (framework) }
+            p.controls { @for control in &all {
+                span title=(Vec::from_iter(control.findings.iter().map(|it| it.rule.as_str())).join(", ")) { (state(control.outcome()).saying(control.id)) } " "
+            } }
+        } }
+    }
+}
+
+pub(super) fn all(grounds: &Grounds) -> Markup {
+    let rules = grounds.by_rule();
+    html! {
+        details.all {
+            summary { "All " (counted(rules.len(), "rule")) ", with their controls" }
+            .scroll { table.list {
+                thead { tr { th { "Rule" } th { "Result" } th { "Basis" } th { "Requirement" } th { "Controls" } } }
+                tbody { @for (findings, finding) in rules.values().filter_map(|all| Some((all, worst(all)?))) {
+                    tr {
+                        td { code { (finding.rule) } }
+                        td { (State::of(finding).tag()) }
+                        td { @if let Some(basis) = findings.iter().filter_map(|it| it.basis).min() { (basis) } }
+                        td {
+                            (finding.title)
+                            @if finding.outcome.is_unmet() { .faint { (prose(&trouble(finding))) } }
+                            @if let Some(waiver) = &finding.waiver { .faint { "Waived until " (waiver.until) ": " (waiver.reason) } }
+                        }
+                        td.faint { @if let Some((_, it)) = grounds.rules.get(&finding.rule) { ([&it.nist[..], &it.ccm, &it.cis].concat().join(", ")) } }
+                    }
+                } }
+            } }
+        }
+    }
+}

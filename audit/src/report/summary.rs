@@ -1,0 +1,189 @@
+//! The top of a report: the verdict, what to do first, and the shared surfaces.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use maud::{Markup, html};
+use poolproof_engine::evidence::{Basis, Scope};
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::syntax::wording::{counted, first_of};
+use poolproof_engine::verdict::{Decision, Finding, Need};
+
+use super::{Section, State, nodes, prose};
+use crate::Grounds;
+use crate::grounds::{trouble, worst};
+use crate::questionnaire::Qualification;
+
+fn result(section: &Section<'_>) -> (State, &'static str) {
+    match (section.evaluation.map(|it| it.result), section.grounds.map(|it| it.verdict.decision)) {
+        (Some(it @ Qualification::Qualified), _) => (State::Good, it.words()),
+        (Some(it @ Qualification::Disqualified), _) => (State::Bad, it.words()),
+        (Some(it @ Qualification::EvidenceNeeded), _) => (State::Unknown, it.words()),
+        (None, Some(Decision::Allow)) => (State::Good, "allowed"),
+        (None, _) => (State::Bad, "denied"),
+    }
+}
+
+fn class(section: &Section<'_>) -> Markup {
+    let class =
+        section.evaluation.map(|it| it.class).or(section.grounds.map(|it| it.verdict.class));
+    html! { @if let Some(class) = class { (class) " work" } }
+}
+
+pub(super) fn overview(sections: &[Section<'_>]) -> Markup {
+    html! {
+        .scroll { table.overview {
+            thead { tr { th {} th { "Result" } th { "For" } @for (name, _) in SURFACES { th { (name) } } } }
+            tbody { @for (index, section) in sections.iter().enumerate() {
+                @let (state, words) = result(section);
+                tr {
+                    th { a href={ "#part-" (index) } { (section.name()) } }
+                    td { (state.saying(words)) }
+                    td { (class(section)) }
+                    @for surface in 0..SURFACES.len() {
+                        td { (section.grounds.map_or(State::Unknown, |it| state_of(&on_surface(it, surface))).tag()) }
+                    }
+                }
+            } }
+        } }
+    }
+}
+
+pub(super) fn verdict(section: &Section<'_>) -> Markup {
+    let (state, words) = result(section);
+    html! {
+        header class={ "verdict " (state.look().0) } {
+            h2 { (section.name()) ": " strong { (words) } " for " (class(section)) }
+            @if let Some(Grounds { verdict, at, .. }) = section.grounds {
+                p {
+                    "Pool " (verdict.pool) ", posture " (verdict.posture) ". " (verdict.eligible_nodes.len()) " of "
+                    (counted(verdict.judged_nodes.len(), "node")) " eligible, as of " (at.strftime("%Y-%m-%d %H:%M")) "."
+                    @if let Some(end) = verdict.valid_until.filter(|_| section.evaluation.is_none() && verdict.decision == Decision::Allow) {
+                        " It holds until " (end.strftime("%Y-%m-%d %H:%M")) "."
+                    }
+                }
+            }
+        }
+        ul.notes {
+            @if let Some(evaluation) = section.evaluation {
+                @for text in evaluation.notes.iter().chain(&evaluation.warnings) { li { (prose(text)) } }
+                @if !evaluation.reasons.is_empty() { li { "Disqualified by: " (first_of(&Vec::from_iter(evaluation.reasons.iter().filter_map(|it| it.split(':').next())), 8)) "." } }
+            }
+            @if let Some(Grounds { verdict, .. }) = section.grounds {
+                @for text in verdict.errors.iter().chain(&verdict.notes) { li { (prose(text)) } }
+                @for it in &verdict.relaxations { li { "Loosened: " code { (it.setting) } " is " (it.value) " (default: " (it.default) ")." } }
+                @if !verdict.system_workloads.is_empty() {
+                    li { "Exempt as the site's own machinery: " (Vec::from_iter(verdict.system_workloads.iter().map(String::as_str)).join(", ")) "." }
+                }
+            }
+        }
+    }
+}
+
+/// Faults, and then each kind of evidence that is lacking, however many rules wait for it.
+pub(super) fn first_steps(grounds: &Grounds) -> Markup {
+    let denials = || grounds.verdict.findings.iter().filter(|it| it.denies());
+    let mut faults = BTreeMap::<&str, Vec<&Finding>>::new();
+    denials()
+        .filter(|it| it.outcome == Outcome::Fail || it.needs.is_empty())
+        .for_each(|it| faults.entry(&it.rule).or_default().push(it));
+    let mut lacks = BTreeMap::<_, (&Need, BTreeSet<_>, BTreeSet<&str>)>::new();
+    for (finding, need) in denials().flat_map(|it| it.needs.iter().map(move |need| (it, need))) {
+        let (_, nodes, rules) = lacks.entry((&need.gap.kind, need.gap.cause)).or_insert((
+            need,
+            BTreeSet::new(),
+            BTreeSet::new(),
+        ));
+        nodes.extend(finding.nodes.iter().filter(|_| need.scope == Scope::Node));
+        rules.insert(&finding.rule);
+    }
+    // A node that is silent lacks a dozen kinds, and that is one thing to mend.
+    let mut supplies = BTreeMap::<_, (Vec<_>, BTreeSet<&str>)>::new();
+    for ((kind, cause), (need, lacking, rules)) in lacks {
+        let (kinds, all_rules) = supplies.entry((cause, &need.gap.detail, lacking)).or_default();
+        kinds.push(kind.as_str());
+        all_rules.extend(rules);
+    }
+    html! {
+        @if denials().next().is_some() {
+            h3 { "What to do first" }
+            ol.steps {
+                @for (rule, findings, first) in faults.iter().filter_map(|(rule, all)| Some((rule, all, all.first()?))) {
+                    li {
+                        b { (prose(&first.remedy)) "." }
+                        div { code { (rule) } " fails" @if !first.nodes.is_empty() { " on " (nodes(findings.iter().flat_map(|it| &it.nodes))) } ": " (prose(&trouble(first))) "." }
+                    }
+                }
+                @for ((cause, detail, lacking), (kinds, rules)) in &supplies {
+                    li {
+                        b { "Supply the evidence that is " (cause) ": " code { (kinds.join(", ")) } "." }
+                        div {
+                            @if let Some(detail) = detail { "The reason: " (prose(detail)) ". " }
+                            "Needed by " (first_of(&Vec::from_iter(rules), 4))
+                            @if !lacking.is_empty() { " on " (nodes(lacking.iter().copied())) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The three things that tenants can share and, last, how the pool is run. Each comes with the
+/// beginnings of its pool-wide rules' ids. Every rule about a node is about the first.
+const SURFACES: [(&str, &[&str]); 4] = [
+    ("GPU", &["tenancy.dedicated"]),
+    ("Storage", &["storage.", "soak.storage", "watch.storage", "recovery.checkpoint"]),
+    (
+        "Network",
+        &[
+            "network.",
+            "preflight.",
+            "soak.network",
+            "watch.bandwidth",
+            "watch.retransmits",
+            "watch.congestion",
+            "watch.foreign",
+        ],
+    ),
+    ("Operations", &[""]),
+];
+
+fn on_surface(grounds: &Grounds, surface: usize) -> Vec<&Finding> {
+    let place = |rule: &str| match grounds.rules.get(rule) {
+        Some((Scope::Node, _)) => Some(0),
+        _ => {
+            SURFACES.iter().position(|(_, prefixes)| prefixes.iter().any(|it| rule.starts_with(it)))
+        }
+    };
+    let rules = grounds.by_rule().into_iter().filter(|(rule, _)| place(rule) == Some(surface));
+    rules.filter_map(|(_, findings)| worst(&findings)).collect()
+}
+
+fn state_of(findings: &[&Finding]) -> State {
+    findings.iter().map(|it| State::of(it)).max().unwrap_or(State::Idle)
+}
+
+pub(super) fn surfaces(grounds: &Grounds) -> Markup {
+    let is_only_declared = |finding: &Finding| {
+        let mut bases = finding
+            .evidence
+            .iter()
+            .filter_map(|id| grounds.documents.get(id))
+            .map(|(_, basis)| *basis);
+        !finding.evidence.is_empty() && bases.all(|basis| basis == Basis::Declared)
+    };
+    html! {
+        h3 { "The three shared surfaces, and how the pool is run" }
+        .cards { @for (index, (name, _)) in SURFACES.into_iter().enumerate() {
+            @let findings = on_surface(grounds, index);
+            @let (met, unmet): (Vec<&Finding>, Vec<_>) = findings.iter().partition(|it| it.outcome == Outcome::Pass);
+            @let declared = met.iter().filter(|it| is_only_declared(it)).count();
+            div class={ "card " (state_of(&findings).look().0) } {
+                h4 { (name) " " (state_of(&findings).tag()) }
+                p { (met.len()) " of " (counted(findings.len(), "rule")) " met" @if declared > 0 { ", " (declared) " by declaration alone" } "." }
+                ul { @for finding in unmet.iter().take(4) { li { (State::of(finding).look().1) " " (finding.rule) } } }
+                @if unmet.len() > 4 { p { "and " (unmet.len() - 4) " more" } }
+            }
+        } }
+    }
+}

@@ -1,0 +1,127 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use poolproof_engine::evidence::{NameOf, PoolName};
+use poolproof_engine::verdict::{Decision, Question};
+use poolproof_site::pack::{Contents, Disclosure, Key, Pack as Sealed};
+use poolproof_site::{NewFiles, Site};
+use serde::Serialize;
+
+use super::Outcome;
+use crate::arguments::{Moment, SiteFolder};
+use crate::output::{self, Output, Page, Tone};
+use crate::{Answer, packs};
+
+#[derive(Args)]
+pub(crate) struct Pack {
+    /// The pool to pack
+    #[arg(long)]
+    pool: PoolName,
+    /// The class to sign a verdict for [default: the pool's max_class]
+    #[arg(long)]
+    class: Option<String>,
+    /// The archive to write, such as acme.zip [default: only show what it would disclose]
+    #[arg(long, value_name = "FILE", requires = "key")]
+    out: Option<PathBuf>,
+    /// The private key that signs the verdict
+    #[arg(long, value_name = "FILE", requires = "out")]
+    key: Option<PathBuf>,
+    /// Judge as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Packed {
+    discloses: Disclosure,
+    decision: Decision,
+    /// `None` if nothing was written.
+    file: Option<String>,
+    keys: Vec<Key>,
+}
+
+impl Pack {
+    pub(super) fn run(self) -> Outcome {
+        let at = self.at.resolve();
+        Moment::refuse_future(at).map_err(|why| format!("the pack would be {why}"))?;
+        let (contents, discloses) = Contents::gather(&self.site.path, &self.pool, at)?;
+        let verdict = contents.verdict(self.class.clone())?;
+        let (site, question) = (
+            Site::open(&self.site.path)?,
+            Question { pool: Some(self.pool), class: self.class, ..Question::default() },
+        );
+        if site
+            .engine()
+            .decide(&site.evidence(at), &question, at)?
+            .verdicts
+            .iter()
+            .any(|own| own.eligible_nodes != verdict.eligible_nodes)
+        {
+            return Err("the pool's verdict depends on another pool's evidence, so a pack would misstate it; `poolproof check` shows why".to_owned().into());
+        }
+
+        let mut packed =
+            Packed { discloses, decision: verdict.decision, file: None, keys: Vec::new() };
+        if let Some((path, key)) = self.out.zip(self.key) {
+            let (name, bytes) = (
+                path.display().to_string(),
+                contents.seal(&verdict, &poolproof_site::read_signing_key(&key)?)?,
+            );
+            (packed.keys, packed.file) = (Sealed::read(&name, &bytes)?.keys(), Some(name));
+            let mut files = NewFiles::default();
+            files.add(path, bytes);
+            files.create()?;
+        }
+        self.output.show(&packed, |page| {
+            write_names(page, &packed.discloses);
+            page.line("")
+                .line(&format!("Its verdict for {} work is {}.", verdict.class, verdict.decision));
+            match &packed.file {
+                None => {
+                    page.line(
+                        "Nothing was written. To make the pack, add --out FILE and --key KEY.",
+                    );
+                }
+                Some(file) => packs::write_keys(
+                    page.line(&format!("Wrote {file}. Tell its reader these by another channel:")),
+                    &packed.keys,
+                ),
+            }
+        })?;
+        if verdict.decision == Decision::Deny {
+            output::note("`poolproof check` says why the pool is denied");
+        }
+        Ok(Answer::Yes)
+    }
+}
+
+fn write_names(page: &mut Page, Disclosure(names): &Disclosure) {
+    page.styled(
+        Tone::Strong,
+        "Besides the pool's settings, nodes, mounts, partitions and hosts on its fabric, the pack names:",
+    )
+    .line("");
+    for (of, names) in names {
+        let sort = match of {
+            NameOf::Tenant => "tenants, namespaces and accounts",
+            NameOf::Workload => "workloads",
+            NameOf::ServiceAccount => "service accounts",
+            NameOf::Artifact => "images, models and software",
+            NameOf::Process => "processes",
+            NameOf::HostProgram => "programs on the hosts",
+        };
+        page.line(&format!(
+            "  {sort}: {}",
+            Vec::from_iter(names.iter().map(String::as_str)).join(", ")
+        ));
+    }
+    page.line(if names.is_empty() {
+        "  nothing"
+    } else {
+        "`poolproof import --opaque` records ids in place of such names."
+    });
+}

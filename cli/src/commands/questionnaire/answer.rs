@@ -1,0 +1,82 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use poolproof_audit::Grounds;
+use poolproof_audit::questionnaire::{Edition, Form};
+use poolproof_engine::config::Class;
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::syntax::wording::counted;
+use poolproof_site::pack::{Contents, Trust, Trusted};
+use poolproof_site::{NewFiles, Site};
+
+use super::{Added, Outcome};
+use crate::arguments::{self, Moment, SiteFolder};
+use crate::output::{Output, Tone};
+
+#[derive(Args)]
+pub(crate) struct Answer {
+    /// The buyer's questionnaire, as XLSX, ODS, CSV or Markdown
+    file: PathBuf,
+    /// The filled-in copy to make
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The pool that you offer [default: the site's only one]
+    #[arg(long)]
+    pool: Option<PoolName>,
+    /// The class of work that the buyer asks about [default: the pool's max_class]
+    #[arg(long, value_parser = super::class)]
+    class: Option<Class>,
+    /// Take the file for this edition, whatever it says
+    #[arg(long)]
+    edition: Option<Edition>,
+    /// Judge as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    added: Added,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Answer {
+    pub(super) fn run(self) -> Outcome {
+        let (questions, (name, bytes), at) =
+            (self.added.questions()?, arguments::read_workbook(&self.file)?, self.at.resolve());
+        let form = Form::read(&name, &bytes, &questions, self.edition)?;
+        let site = Site::open(&self.site.path)?;
+        let pool = arguments::one_pool(site.engine().config(), self.pool.as_ref())?;
+        // As the buyer will see it, so that no answer rests on a waiver or a loosened limit.
+        let (contents, _) = Contents::gather(&self.site.path, &pool.name, at)?;
+        let Trusted { engine, evidence } = contents.trusted(&Trust::in_all(&contents.keys()))?;
+        let filled = form.fill(&Grounds::for_buyer(
+            &engine,
+            &evidence,
+            &pool.name,
+            self.class.unwrap_or(pool.max_class),
+            at,
+        )?)?;
+
+        let mut files = NewFiles::default();
+        files.add(self.out.clone(), filled.bytes.clone());
+        files.create()?;
+        self.output.show(&filled, |page| {
+            page.line(&format!(
+                "Answered {} in {}.",
+                counted(filled.answered.len(), "question"),
+                self.out.display()
+            ));
+            for warning in &filled.warnings {
+                page.styled(Tone::Warn, "warning: ").line(warning);
+            }
+            if !filled.left.is_empty() {
+                page.line("").line("Left blank for you, since the evidence does not show it:");
+            }
+            for left in &filled.left {
+                page.line(&format!("  {}  {}", left.id, left.reason));
+            }
+        })?;
+        Ok(crate::Answer::Yes)
+    }
+}

@@ -1,0 +1,147 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::Args;
+use jiff::Timestamp;
+use poolproof_audit::Grounds;
+use poolproof_audit::questionnaire::{Edition, Evaluation, Form, Qualification};
+use poolproof_audit::report::{self, Section};
+use poolproof_engine::bounds;
+use poolproof_engine::config::Class;
+use poolproof_engine::evidence::PoolName;
+use poolproof_site::Site;
+use poolproof_site::pack::Pack;
+use serde_json::json;
+
+use super::{Added, Outcome};
+use crate::arguments::{self, Moment, SiteFolder};
+use crate::output::{self, Failure, Output};
+use crate::packs::{Offer, TrustOptions};
+
+#[derive(Args)]
+pub(crate) struct Evaluate {
+    /// Questionnaires and packs. Those whose names are alike up to the first dot are one provider's; or write NAME=FILE
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The class of your work: sensitive, restricted or an alias
+    #[arg(long, default_value = "sensitive", value_parser = super::class)]
+    class: Class,
+    #[command(flatten)]
+    trust: TrustOptions,
+    /// Also write the report, as HTML
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Take the questionnaires for this edition, whatever they say
+    #[arg(long)]
+    edition: Option<Edition>,
+    /// For one questionnaire and no pack: the pool of the site whose evidence to use
+    #[arg(long)]
+    pool: Option<PoolName>,
+    /// Judge the packs' ages, or the site, as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    added: Added,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Default)]
+struct Provider {
+    /// Its name and bytes.
+    questionnaire: Option<(String, Vec<u8>)>,
+    pack: Option<Pack>,
+}
+
+impl Evaluate {
+    pub(super) fn run(self) -> Outcome {
+        let (questions, providers, now) =
+            (self.added.questions()?, self.providers()?, self.at.resolve());
+        let is_alone = providers.len() == 1 && providers.values().all(|it| it.pack.is_none());
+        if self.pool.is_some() && !is_alone {
+            return Err("--pool is for one questionnaire with no pack".to_owned().into());
+        }
+        let mut results = Vec::new();
+        for (name, provider) in &providers {
+            let form = provider
+                .questionnaire
+                .as_ref()
+                .map(|(file, bytes)| Form::read(file, bytes, &questions, self.edition))
+                .transpose()?;
+            let offer = match &provider.pack {
+                Some(pack) => Offer::of(pack, &self.trust.trust(), self.class, now)?,
+                None if is_alone && (self.pool.is_some() || !self.site.is_absent()) => {
+                    self.of_site(name, now)?
+                }
+                None => Offer::default(),
+            };
+            let mut evaluation = Evaluation::new(
+                name.clone(),
+                self.class,
+                &questions,
+                form.as_ref(),
+                offer.grounds.as_ref(),
+            );
+            evaluation.notes = offer.notes;
+            evaluation.warnings.extend(offer.warnings);
+            results.push((evaluation, offer.grounds));
+        }
+        if let Some(path) = &self.report {
+            let sections = results.iter().map(|(evaluation, grounds)| Section {
+                grounds: grounds.as_ref(),
+                evaluation: Some(evaluation),
+            });
+            output::deliver(Some(path), &report::html(&Vec::from_iter(sections), false))?;
+        }
+        let evaluations: Vec<_> = results.iter().map(|(evaluation, _)| evaluation).collect();
+        self.output.show(&json!({ "at": now, "providers": evaluations }), |page| {
+            output::answers::write(page, &evaluations)
+        })?;
+        Ok(evaluations.iter().all(|it| it.result == Qualification::Qualified).into())
+    }
+
+    fn providers(&self) -> Result<BTreeMap<String, Provider>, Failure> {
+        let (mut providers, mut is_named) = (BTreeMap::<String, Provider>::new(), false);
+        for (given, path) in self.files.iter().map(|path| arguments::named_file::<String>(path)) {
+            let file = arguments::input_name(path.file_name().map_or(path, std::path::Path::new));
+            is_named |= given.is_some();
+            let name =
+                given.unwrap_or_else(|| file.split('.').next().unwrap_or_default().to_owned());
+            let (bytes, provider) = (
+                poolproof_site::read_limited(path, bounds::PACK_BYTES)?,
+                providers.entry(name.clone()).or_default(),
+            );
+            let (sort, is_second) = if Pack::is_one(&bytes) {
+                ("packs", provider.pack.replace(Pack::read(&file, &bytes)?).is_some())
+            } else {
+                ("questionnaires", provider.questionnaire.replace((file, bytes)).is_some())
+            };
+            if is_second {
+                return Err(format!(
+                    "two {sort} are both called `{name}`: tell them apart as NAME=FILE"
+                )
+                .into());
+            }
+        }
+        // One of each can only belong together.
+        let packs = providers.values().filter(|it| it.pack.is_some()).count();
+        if !is_named && (self.files.len(), providers.len(), packs) == (2, 2, 1) {
+            let pack = providers.values_mut().find_map(|it| it.pack.take());
+            providers.retain(|_, it| it.questionnaire.is_some());
+            providers.values_mut().zip([pack]).for_each(|(provider, pack)| provider.pack = pack);
+        }
+        Ok(providers)
+    }
+
+    fn of_site(&self, provider: &str, at: Timestamp) -> Result<Offer, Failure> {
+        let site = Site::open(&self.site.path)?;
+        let config = site.engine().config();
+        let namesake = provider.parse().ok().filter(|name| config.pool(name).is_ok());
+        let pool = &arguments::one_pool(config, self.pool.as_ref().or(namesake.as_ref()))?.name;
+        let grounds = Grounds::for_buyer(site.engine(), &site.evidence(at), pool, self.class, at)?;
+        let note = format!("The evidence is the site's, for the pool {pool}, as of {at}.");
+        Ok(Offer { grounds: Some(grounds), notes: vec![note], warnings: Vec::new() })
+    }
+}

@@ -1,0 +1,55 @@
+mod answer;
+mod evaluate;
+mod export;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use poolproof_audit::questionnaire::Questions;
+use poolproof_engine::bounds;
+use poolproof_engine::config::{Class, Classes};
+
+use super::Outcome;
+use crate::output::Failure;
+
+#[derive(Subcommand)]
+pub(crate) enum Questionnaire {
+    /// Write the GPU isolation questionnaire, for a provider to fill in
+    Export(export::Export),
+    /// Hold providers' answers against their evidence, and compare them
+    Evaluate(evaluate::Evaluate),
+    /// As a provider, fill in the answers that your evidence supports
+    Answer(answer::Answer),
+}
+
+impl Questionnaire {
+    pub(super) fn run(self) -> Outcome {
+        match self {
+            Self::Export(command) => command.run(),
+            Self::Evaluate(command) => command.run(),
+            Self::Answer(command) => command.run(),
+        }
+    }
+}
+
+#[derive(Args)]
+struct Added {
+    /// A TOML file with more questions
+    #[arg(long = "questions", value_name = "FILE")]
+    added: Option<PathBuf>,
+}
+
+impl Added {
+    fn questions(&self) -> Result<Questions, Failure> {
+        let file = self
+            .added
+            .as_deref()
+            .map(|path| poolproof_site::read_source(path, bounds::POLICY_FILE_BYTES));
+        Ok(Questions::new(file.transpose()?.as_ref())?)
+    }
+}
+
+/// A buyer has no site, and so only the built-in aliases.
+pub(super) fn class(name: &str) -> Result<Class, String> {
+    Classes::default().resolve(name)
+}

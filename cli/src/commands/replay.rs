@@ -1,0 +1,58 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use poolproof_site::pack::Replay as Replayed;
+
+use super::Outcome;
+use crate::arguments::Moment;
+use crate::output::{Output, Page, Tone};
+use crate::packs::{self, TrustOptions};
+
+#[derive(Args)]
+pub(crate) struct Replay {
+    /// The pack
+    file: PathBuf,
+    #[command(flatten)]
+    trust: TrustOptions,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Replay {
+    pub(super) fn run(self) -> Outcome {
+        let replay = packs::read(&self.file)?.replay(&self.trust.trust())?;
+        self.output.show(&replay, |page| write(page, &replay))?;
+        Ok(replay.holds.into())
+    }
+}
+
+fn write(page: &mut Page, replay: &Replayed) {
+    let Replayed { pool, class, at, .. } = replay;
+    let (tone, word) = match (replay.differences.is_empty(), replay.signer_is_trusted) {
+        (false, _) => (Tone::Bad, "DIFFERS  "),
+        (true, false) => (Tone::Warn, "UNTRUSTED"),
+        (true, true) => (Tone::Good, "SAME     "),
+    };
+    page.styled(tone, word).line(&format!(
+        "  {pool}: {class} work as of {at}, {}",
+        packs::age(*at, Moment::Now.resolve())
+    ));
+    for text in replay.differences.iter().chain(&replay.notes) {
+        page.line(&format!("  {text}"));
+    }
+    let Some(verdict) = &replay.verdict else { return };
+    let (eligible, judged) = (verdict.eligible_nodes.len(), verdict.judged_nodes.len());
+    page.line(&format!(
+        "  By the pack's own settings: {}, posture {}, {eligible} of {judged} nodes eligible.",
+        verdict.decision, verdict.posture
+    ));
+    for it in &verdict.relaxations {
+        page.line(&format!("  Loosened: {} is {} (default: {})", it.setting, it.value, it.default));
+    }
+    if !replay.signer_is_trusted {
+        page.line("").line(
+            "Anybody can sign a pack. Have its maker confirm the first of these, and give it:",
+        );
+        packs::write_keys(page, &replay.keys);
+    }
+}

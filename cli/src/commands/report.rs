@@ -1,0 +1,135 @@
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use poolproof_audit::questionnaire::{Evaluation, Form, Qualification, Questions};
+use poolproof_audit::report::{self, Section};
+use poolproof_audit::{Grounds, oscal};
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::verdict::{Decision, Question};
+use poolproof_site::Site;
+
+use super::{Outcome, questionnaire};
+use crate::arguments::{self, Moment, SiteFolder};
+use crate::output::{self, Failure};
+use crate::packs::{self, Offer, TrustOptions};
+
+#[derive(Args)]
+pub(crate) struct Report {
+    /// A provider's pack, to judge as a buyer [default: the site]
+    #[arg(conflicts_with_all = ["path", "pool"])]
+    pack: Option<PathBuf>,
+    /// Only this pool [default: every pool]
+    #[arg(long)]
+    pool: Option<PoolName>,
+    /// general, sensitive, restricted or an alias [default: each pool's max_class, or the pack's class]
+    #[arg(long)]
+    class: Option<String>,
+    /// A completed questionnaire about the one pool, to include
+    #[arg(long, value_name = "FILE")]
+    questionnaire: Option<PathBuf>,
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// A page, or OSCAL assessment results
+    #[arg(long, value_enum, default_value = "html")]
+    format: Format,
+    /// Judge the site, or the pack's age, as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    trust: TrustOptions,
+    #[command(flatten)]
+    site: SiteFolder,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Html,
+    #[value(alias = "json")]
+    Oscal,
+}
+
+impl Report {
+    pub(super) fn run(self) -> Outcome {
+        let pools = match &self.pack {
+            Some(path) => vec![self.of_pack(path)?],
+            None => of_site(
+                &self.site.path,
+                &Question {
+                    pool: self.pool.clone(),
+                    class: self.class.clone(),
+                    ..Question::default()
+                },
+                self.at.resolve(),
+            )?,
+        };
+        let evaluation = match (&self.questionnaire, pools.as_slice()) {
+            (None, _) => None,
+            (Some(path), [grounds]) => Some(evaluate(path, grounds)?),
+            (Some(_), _) => {
+                return Err("a questionnaire is about one pool: name it with --pool"
+                    .to_owned()
+                    .into());
+            }
+        };
+        let text = match self.format {
+            Format::Html => html(&pools, evaluation.as_ref()),
+            Format::Oscal => {
+                serde_json::to_string_pretty(&oscal::assessment_results(&Vec::from_iter(&pools)))?
+                    + "\n"
+            }
+        };
+        output::deliver(self.out.as_deref(), &text)?;
+        let is_allowed = pools.iter().all(|it| it.verdict.decision == Decision::Allow);
+        Ok((is_allowed && evaluation.is_none_or(|it| it.result == Qualification::Qualified)).into())
+    }
+
+    fn of_pack(&self, path: &Path) -> Result<Grounds, Failure> {
+        let pack = packs::read(path)?;
+        let class = self.class.as_deref().map_or(Ok(pack.class()), questionnaire::class)?;
+        let Offer { grounds, notes, warnings } =
+            Offer::of(&pack, &self.trust.trust(), class, self.at.resolve())?;
+        warnings.iter().for_each(|warning| output::note(warning));
+        let mut grounds = grounds.ok_or_else(|| "there is nothing to report on".to_owned())?;
+        grounds.verdict.notes.splice(..0, notes.into_iter().chain(warnings));
+        Ok(grounds)
+    }
+}
+
+pub(super) fn of_site(
+    folder: &Path,
+    question: &Question,
+    at: Timestamp,
+) -> Result<Vec<Grounds>, Failure> {
+    let site = Site::open(folder)?;
+    let evidence = site.evidence(at);
+    let verdicts = site.engine().decide(&evidence, question, at)?.verdicts;
+    Ok(verdicts
+        .into_iter()
+        .map(|verdict| Grounds::new(site.engine(), &evidence, verdict, at))
+        .collect())
+}
+
+pub(super) fn evaluate(path: &Path, grounds: &Grounds) -> Result<Evaluation, Failure> {
+    let (questions, (name, bytes)) = (Questions::new(None)?, arguments::read_workbook(path)?);
+    let form = Form::read(&name, &bytes, &questions, None)?;
+    Ok(Evaluation::new(
+        grounds.verdict.pool.to_string(),
+        grounds.verdict.class,
+        &questions,
+        Some(&form),
+        Some(grounds),
+    ))
+}
+
+/// Denied pools come first. The evaluation goes with the pool that it is named after.
+pub(super) fn html(pools: &[Grounds], evaluation: Option<&Evaluation>) -> String {
+    let mut pools = Vec::from_iter(pools);
+    pools.sort_by_key(|it| it.verdict.decision == Decision::Allow);
+    let sections = pools.into_iter().map(|it| Section {
+        grounds: Some(it),
+        evaluation: evaluation.filter(|about| about.provider == it.verdict.pool.as_str()),
+    });
+    report::html(&Vec::from_iter(sections), false)
+}

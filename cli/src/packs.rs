@@ -1,0 +1,145 @@
+//! Reading a provider's pack as a buyer.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use clap::Args;
+use jiff::{SignedDuration, Timestamp};
+use poolproof_audit::Grounds;
+use poolproof_engine::bounds;
+use poolproof_engine::config::{Class, Fabric};
+use poolproof_engine::evidence::Scheduler;
+use poolproof_engine::syntax::wording::{counted, first_of};
+use poolproof_engine::syntax::{Digest, Problem};
+use poolproof_site::pack::{Key, Pack, Trust, Trusted};
+
+use crate::output::{Failure, Page};
+
+const LONGEST_LIFE: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+#[derive(Args)]
+pub(crate) struct TrustOptions {
+    /// Believe the key with this fingerprint, which you have from its owner and not from the pack
+    #[arg(long, value_name = "FINGERPRINT", value_delimiter = ',')]
+    trust: Vec<Digest>,
+    /// The same, for a key that you know to be an independent auditor's
+    #[arg(long, value_name = "FINGERPRINT", value_delimiter = ',')]
+    auditor: Vec<Digest>,
+}
+
+impl TrustOptions {
+    pub(crate) fn trust(&self) -> Trust {
+        Trust {
+            keys: self.trust.iter().copied().collect(),
+            auditors: self.auditor.iter().copied().collect(),
+        }
+    }
+}
+
+/// What a pack gives a buyer.
+#[derive(Default)]
+pub(crate) struct Offer {
+    /// `None` if it cannot be believed, or is too old.
+    pub(crate) grounds: Option<Grounds>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) fn read(path: &Path) -> Result<Pack, Problem> {
+    Pack::read(
+        &crate::arguments::input_name(path),
+        &poolproof_site::read_limited(path, bounds::PACK_BYTES)?,
+    )
+}
+
+pub(crate) fn age(at: Timestamp, now: Timestamp) -> String {
+    match usize::try_from(now.duration_since(at).as_hours()) {
+        Err(_) => "dated ahead".to_owned(),
+        Ok(0) => "less than an hour old".to_owned(),
+        Ok(hours @ ..48) => counted(hours, "hour") + " old",
+        Ok(hours) => counted(hours / 24, "day") + " old",
+    }
+}
+
+/// The options with which a reader would trust some keys.
+pub(crate) fn write_keys(page: &mut Page, keys: &[Key]) {
+    for key in keys {
+        page.line(&format!("  {}", option(key)));
+    }
+}
+
+fn option(Key { name, fingerprint, is_auditor }: &Key) -> String {
+    format!("{} {fingerprint}   {name}", if *is_auditor { "--auditor" } else { "--trust  " })
+}
+
+impl Offer {
+    pub(crate) fn of(
+        pack: &Pack,
+        trust: &Trust,
+        class: Class,
+        now: Timestamp,
+    ) -> Result<Self, Failure> {
+        let (contents, mut offer) = (&pack.contents, Self::default());
+        let (pool, at, age) = (&contents.pool, contents.at, now.duration_since(contents.at));
+        let mut untrusted = pack.keys();
+        untrusted.retain(|key| !trust.has(&key.fingerprint));
+        let refusal = if !pack.damage.is_empty() {
+            Some(format!("it was tampered with: {}", pack.damage.join("; ")))
+        } else if age > LONGEST_LIFE {
+            Some(format!("it is {}, and counts for 30 days", self::age(at, now)))
+        } else if age < -bounds::CLOCK_SKEW {
+            Some(format!("it is dated {at}, in the future"))
+        } else {
+            (!trust.has(&pack.signer))
+                .then(|| "you have not trusted the key that signed it".to_owned())
+        };
+        offer.warnings.extend(refusal.iter().map(|why| format!("The pack does not count: {why}.")));
+        let unheard = untrusted.iter().take(20).filter(|_| pack.damage.is_empty());
+        offer.warnings.extend(unheard.map(|key| {
+            format!("Not trusted, until its owner confirms it and you give: {}", option(key))
+        }));
+        if refusal.is_some() {
+            return Ok(offer);
+        }
+
+        let Trusted { engine, evidence } = contents.trusted(trust)?;
+        let settings = engine.config().pool(pool)?;
+        let tenancy = settings.dedicated_to.as_ref().map_or("shared".to_owned(), |owner| {
+            let schedulers = [Scheduler::Kubernetes, Scheduler::Slurm];
+            let owners: BTreeSet<_> = schedulers
+                .into_iter()
+                .flat_map(|it| engine.config().tenants().owners_of(owner, it))
+                .collect();
+            format!(
+                "dedicated to {owner}, so that {} may share GPUs as one tenant",
+                first_of(&Vec::from_iter(owners), 5)
+            )
+        });
+        let fabric = match settings.fabric {
+            Some(Fabric::None) => ", and that no job spans nodes",
+            Some(Fabric::Roce) => ", on RoCE",
+            Some(Fabric::Infiniband) => ", on InfiniBand",
+            None => "",
+        };
+        offer.notes.push(format!(
+            "The pack is of the pool {pool}, is judged as of {at}, and is {}.",
+            self::age(at, now)
+        ));
+        // Were they strangers, their sharing of a GPU would go unseen.
+        let place =
+            if settings.dedicated_to.is_some() { &mut offer.warnings } else { &mut offer.notes };
+        place.push(format!(
+            "It is the provider's word that these are all its nodes, and that it is {tenancy}{fabric}."));
+        let loosened = pack.relaxations().into_iter().map(|it| it.setting);
+        let loosened: Vec<_> = loosened.filter(|setting| !setting.ends_with("mode")).collect();
+        offer.notes.extend((!loosened.is_empty()).then(|| {
+            format!("The provider has loosened {}, which is ignored here.", loosened.join(", "))
+        }));
+        let grounds = Grounds::for_buyer(&engine, &evidence, pool, class, at)?;
+        let exempt = Vec::from_iter(&grounds.verdict.system_workloads);
+        offer.notes.extend((!exempt.is_empty()).then(|| {
+            format!("The provider exempts {} as its own machinery.", first_of(&exempt, 8))
+        }));
+        Ok(Self { grounds: Some(grounds), ..offer })
+    }
+}

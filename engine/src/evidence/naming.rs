@@ -1,0 +1,106 @@
+//! The names in evidence that tell of tenants' work: to list them, or to hide them.
+
+use serde::Serialize;
+
+use super::{Evidence, Workload};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NameOf {
+    /// A tenant, namespace or account.
+    Tenant,
+    Workload,
+    ServiceAccount,
+    /// An image, model or software tree.
+    Artifact,
+    Process,
+    /// A program that runs in no workload.
+    HostProgram,
+}
+
+/// One name, with the namespace or account that it belongs to where the document says.
+pub struct Name<'a> {
+    pub of: NameOf,
+    pub text: &'a str,
+    pub owner: Option<&'a str>,
+}
+
+type Rename<'f> = &'f mut dyn FnMut(Name<'_>) -> Option<String>;
+
+impl Evidence {
+    /// Shows each name to `rename`, and puts what that returns in its place.
+    pub(super) fn rename(&mut self, rename: Rename<'_>) {
+        match self {
+            Self::Occupancy(all) => {
+                all.occupants.iter_mut().for_each(|it| rename_in(&mut it.workload, rename))
+            }
+            Self::Processes(all) => {
+                let processes =
+                    all.gpus.iter_mut().flat_map(|gpu| gpu.processes.iter_mut().flatten());
+                processes
+                    .flat_map(|it| &mut it.name)
+                    .for_each(|name| replace(name, NameOf::Process, None, rename));
+            }
+            Self::Owners(all) => {
+                for process in &mut all.processes {
+                    let of = if process.workload.is_some() {
+                        NameOf::Process
+                    } else {
+                        NameOf::HostProgram
+                    };
+                    process.executable.iter_mut().for_each(|path| replace(path, of, None, rename));
+                }
+            }
+            Self::Artifacts(all) => {
+                all.containers
+                    .iter_mut()
+                    .for_each(|it| replace(&mut it.name, NameOf::Artifact, None, rename));
+            }
+            Self::Release(all) => {
+                all.artifacts
+                    .iter_mut()
+                    .for_each(|it| replace(&mut it.name, NameOf::Artifact, None, rename));
+            }
+            Self::Clearing(log) => {
+                for tenant in log.uses.iter_mut().map(|it| &mut it.tenant) {
+                    let name = Name {
+                        of: NameOf::Tenant,
+                        text: tenant.as_str(),
+                        owner: Some(tenant.as_str()),
+                    };
+                    if let Some(other) = rename(name).and_then(|it| it.parse().ok()) {
+                        *tenant = other;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Shows each name to `see`.
+    pub fn names(&self, see: &mut dyn FnMut(Name<'_>)) {
+        self.clone().rename(&mut |name| {
+            see(name);
+            None
+        });
+    }
+}
+
+fn rename_in(workload: &mut Workload, rename: Rename<'_>) {
+    let owner = workload.owner.clone();
+    let names =
+        [(&mut workload.owner, NameOf::Tenant), (&mut workload.name, NameOf::Workload)].into_iter();
+    let names =
+        names.chain(workload.service_account.iter_mut().map(|it| (it, NameOf::ServiceAccount)));
+    for (text, of) in
+        names.chain(workload.artifacts.iter_mut().map(|it| (&mut it.name, NameOf::Artifact)))
+    {
+        replace(text, of, Some(&owner), rename);
+    }
+}
+
+fn replace(text: &mut String, of: NameOf, owner: Option<&str>, rename: Rename<'_>) {
+    if let Some(other) = rename(Name { of, text, owner }) {
+        *text = other;
+    }
+}

@@ -1,0 +1,60 @@
+//! `GET /report`: the report, live.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::IntoResponse;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use poolproof_audit::Grounds;
+use poolproof_audit::report::{self, Section};
+
+use super::verdicts::{self, Asking, Parameters};
+use super::{Answer, Refusal, Shared};
+
+pub(super) async fn report(
+    State(gate): Shared,
+    mut headers: HeaderMap,
+    parameters: Parameters,
+) -> Answer {
+    let question = verdicts::question_in(parameters)?;
+    if let Some(bearer) = password_as_token(&headers) {
+        headers.insert(header::AUTHORIZATION, bearer);
+    }
+    let page =
+        verdicts::answer(gate, headers, move |asking| page(asking, asking.each_pool(&question)?))
+            .await;
+    match page {
+        Err(Refusal(status @ StatusCode::UNAUTHORIZED, why)) => Ok((
+            status,
+            [(header::WWW_AUTHENTICATE, "Basic realm=\"poolproof\"")],
+            why + ", as the password\n",
+        )
+            .into_response()),
+        other => other,
+    }
+}
+
+/// A browser can send a password, and no bearer token.
+fn password_as_token(headers: &HeaderMap) -> Option<HeaderValue> {
+    let encoded = headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
+    let credentials = String::from_utf8(STANDARD.decode(encoded).ok()?).ok()?;
+    format!("Bearer {}", credentials.split_once(':')?.1).try_into().ok()
+}
+
+fn page(asking: &Asking<'_>, verdicts: Vec<poolproof_engine::verdict::Verdict>) -> Answer {
+    let decider = &asking.snapshot.decider;
+    let grounds = verdicts
+        .into_iter()
+        .map(|verdict| Grounds::new(decider.engine(), &decider.evidence, verdict, asking.at));
+    let grounds: Vec<_> = grounds
+        .map(|it| if asking.access.tenant().is_some() { it.without_series() } else { it })
+        .collect();
+    let sections: Vec<_> =
+        grounds.iter().map(|it| Section { grounds: Some(it), evaluation: None }).collect();
+    let headers = [
+        (header::CONTENT_TYPE, "text/html; charset=utf-8"),
+        (header::CONTENT_SECURITY_POLICY, report::CONTENT_POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    Ok((headers, report::html(&sections, true)).into_response())
+}

@@ -1,0 +1,57 @@
+//! A pack's files as a ZIP archive.
+
+use std::io::{Cursor, Read, Write};
+
+use poolproof_engine::bounds::PACK_BYTES;
+use poolproof_engine::syntax::wording::quoted;
+use zip::write::SimpleFileOptions;
+use zip::{DateTime, ZipArchive, ZipWriter};
+
+use super::Files;
+
+/// Signed evidence is mostly base64, which no real pack shrinks by anything like this much.
+const MOST_RATIO: u64 = 100;
+/// Up to this size, any ratio will do.
+const SMALL: u64 = 64 << 20;
+
+pub(super) fn write(files: &Files) -> zip::result::ZipResult<Vec<u8>> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (path, bytes) in files {
+        archive.start_file(
+            path.as_str(),
+            SimpleFileOptions::default().last_modified_time(DateTime::default()),
+        )?;
+        archive.write_all(bytes)?;
+    }
+    Ok(archive.finish()?.into_inner())
+}
+
+pub(super) fn has(bytes: &[u8], path: &str) -> bool {
+    ZipArchive::new(Cursor::new(bytes)).is_ok_and(|archive| archive.index_for_name(path).is_some())
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<Files, String> {
+    let damaged = |error: &dyn std::fmt::Display| format!("it is not a whole ZIP archive: {error}");
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|it| damaged(&it))?;
+    let (mut files, mut room) =
+        (Files::new(), (MOST_RATIO * bytes.len() as u64).clamp(SMALL, PACK_BYTES));
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index).map_err(|it| damaged(&it))?;
+        let (path, mut content) =
+            (String::from_utf8_lossy(entry.name_raw()).into_owned(), Vec::new());
+        if entry.is_dir() {
+            continue;
+        }
+        if path.contains(['\\', '\0', ':'])
+            || path.split('/').any(|part| matches!(part, "" | "." | ".."))
+        {
+            return Err(format!("it has the path {}, which could lead outside it", quoted(&path)));
+        }
+        let size = entry.take(room + 1).read_to_end(&mut content).map_err(|it| damaged(&it))?;
+        room = room
+            .checked_sub(size as u64)
+            .ok_or("it unpacks to more than any pack of its size does")?;
+        files.insert(path, content);
+    }
+    Ok(files)
+}

@@ -1,0 +1,47 @@
+//! Cutting a configuration down, as TOML.
+
+use poolproof_engine::syntax::{Problem, SourceFile};
+use toml::{Table, Value};
+
+/// The lists whose entries name keys and pools.
+pub(super) const KEYHOLDERS: [&str; 2] = ["signers", "publishers"];
+/// Settings that hold a path, or a list of them.
+const PATHS: [&str; 4] = ["keys", "ca", "trusted_root", "test_roots"];
+
+pub(super) fn parse(file: &SourceFile) -> Result<Table, Problem> {
+    file.text.parse().map_err(|error: toml::de::Error| Problem::new(&file.name, error.message()))
+}
+
+pub(super) fn table<'a>(within: &'a mut Table, key: &str) -> Option<&'a mut Table> {
+    within.get_mut(key)?.as_table_mut()
+}
+
+/// Keeps the entries of a list of tables for which `keep`, which may change them, says so.
+pub(super) fn retain_entries(
+    config: &mut Table,
+    list: &str,
+    mut keep: impl FnMut(&mut Table) -> bool,
+) {
+    if let Some(entries) = config.get_mut(list).and_then(Value::as_array_mut) {
+        entries.retain_mut(|entry| entry.as_table_mut().is_some_and(&mut keep));
+    }
+}
+
+/// A setting's one text, or each of its list.
+pub(super) fn texts<'a>(entry: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = entry
+        .get(key)
+        .map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    values.into_iter().flatten().filter_map(Value::as_str)
+}
+
+pub(super) fn paths(entry: &mut Table) -> impl Iterator<Item = &mut String> {
+    let values =
+        entry.iter_mut().filter(|(key, _)| PATHS.contains(&key.as_str())).flat_map(|(_, value)| {
+            match value {
+                Value::Array(items) => items.as_mut_slice(),
+                one => std::slice::from_mut(one),
+            }
+        });
+    values.filter_map(|value| if let Value::String(path) = value { Some(path) } else { None })
+}

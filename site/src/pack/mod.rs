@@ -1,0 +1,115 @@
+//! A pack: one pool's evidence, configuration and rules in a ZIP archive, under a signed verdict.
+//!
+//! `gather` makes one and `seal` signs it. `replay` judges it again by its own configuration, and
+//! `trust` by what its reader has chosen to believe.
+
+mod archive;
+mod config;
+mod gather;
+mod replay;
+mod seal;
+mod trust;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use poolproof_engine::config::Config;
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::policy::Sources;
+use poolproof_engine::syntax::{Problem, Problems, SourceFile};
+use poolproof_engine::verdict::{Engine, Question, Verdict};
+use poolproof_engine::verify::EvidenceSet;
+
+pub use self::gather::Disclosure;
+pub use self::replay::Replay;
+pub use self::seal::Pack;
+pub use self::trust::{Key, Trust, Trusted};
+use crate::evidence::{ARTIFACTS_FOLDER, EVIDENCE_FOLDER};
+use crate::{CONFIG_FILE, REFERENCES_FOLDER, files};
+
+/// Files by their paths in the archive.
+type Files = BTreeMap<String, Vec<u8>>;
+
+const RULES: &str = "policies/rules/";
+const LIMITS: &str = "policies/limits/";
+const KINDS: &str = "policies/kinds/";
+/// A copy for people to read. Verdicts are always made with the reader's own built-in rules.
+const BUILT_IN: &str = "built-in/";
+
+/// A site that has one pool, as of one time.
+pub struct Contents {
+    pub pool: PoolName,
+    pub at: Timestamp,
+    files: Files,
+}
+
+impl Contents {
+    fn source(&self, path: &str) -> Option<SourceFile> {
+        Some(SourceFile::new(path, String::from_utf8_lossy(self.files.get(path)?)))
+    }
+
+    fn sources(&self) -> Sources {
+        let under = |folder: &str| {
+            self.files
+                .keys()
+                .filter(|path| path.starts_with(folder))
+                .filter_map(|path| self.source(path))
+                .collect()
+        };
+        Sources {
+            rules: under(RULES),
+            limits: under(LIMITS),
+            kinds: under(KINDS),
+            ..Sources::default()
+        }
+    }
+
+    fn config(&self) -> Result<SourceFile, Problem> {
+        self.source(CONFIG_FILE).ok_or_else(|| Problem::new(CONFIG_FILE, "the pack has none"))
+    }
+
+    /// No path in `config` leads outside the pack.
+    fn load(
+        &self,
+        config: &SourceFile,
+        sources: &Sources,
+    ) -> Result<(Engine, EvidenceSet), Problems> {
+        let declared = sources.declarations()?;
+        let key_files = |path: &str| {
+            self.source(path)
+                .map(|file| file.text)
+                .ok_or_else(|| "it is not in the pack".to_owned())
+        };
+        let engine = Engine::new(
+            Config::parse(config, declared.kinds, declared.limits, &key_files)?,
+            sources,
+        )?;
+        let folder =
+            tempfile::tempdir().map_err(|error| files::problem(&std::env::temp_dir(), &error))?;
+        let is_signed = |path: &str| {
+            path.split_once('/').is_some_and(|(top, _)| {
+                [EVIDENCE_FOLDER, ARTIFACTS_FOLDER, REFERENCES_FOLDER].contains(&top)
+            })
+        };
+        for (name, bytes) in self.files.iter().filter(|(name, _)| is_signed(name)) {
+            let path = folder.path().join(name);
+            let written = path
+                .parent()
+                .map_or(Ok(()), std::fs::create_dir_all)
+                .and_then(|()| std::fs::write(&path, bytes));
+            written.map_err(|error| files::problem(&path, &error))?;
+        }
+        let evidence = crate::read_evidence(folder.path(), engine.config(), self.at);
+        Ok((engine, evidence))
+    }
+
+    /// The verdict by the pack's own configuration and rules.
+    pub fn verdict(&self, class: Option<String>) -> Result<Verdict, Problems> {
+        let (engine, evidence) = self.load(&self.config()?, &self.sources())?;
+        let question = Question { pool: Some(self.pool.clone()), class, ..Question::default() };
+        let verdict = engine
+            .decide(&evidence, &question, self.at)
+            .and_then(|mut it| it.verdicts.pop().ok_or_else(String::new));
+        Ok(verdict.map_err(|why| Problem::new(CONFIG_FILE, why))?)
+    }
+}

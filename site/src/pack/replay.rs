@@ -1,0 +1,119 @@
+//! Making a pack's verdict again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use poolproof_engine::config::Class;
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::syntax::Problems;
+use poolproof_engine::verdict::Verdict;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Key, Pack, Trust};
+
+#[derive(Serialize)]
+pub struct Replay {
+    /// Whether the pack is whole, from a trusted key, and gives the verdict that was signed.
+    pub holds: bool,
+    pub pool: PoolName,
+    pub class: Class,
+    pub at: Timestamp,
+    pub signer_is_trusted: bool,
+    pub keys: Vec<Key>,
+    pub differences: Vec<String>,
+    pub notes: Vec<String>,
+    /// As it was made again. `None` if the pack was changed.
+    pub verdict: Option<Verdict>,
+}
+
+impl Pack {
+    pub fn replay(&self, trust: &Trust) -> Result<Replay, Problems> {
+        let (contents, signed) = (&self.contents, &self.signed);
+        let verdict = self
+            .damage
+            .is_empty()
+            .then(|| contents.verdict(Some(signed.class.to_string())))
+            .transpose()?;
+        let mut differences = self.damage.clone();
+        differences
+            .extend(verdict.iter().flat_map(|again| compare(&signed.verdict, &json!(again))));
+        let other_rules =
+            (verdict.is_some() && contents.sources().digest() != signed.rules).then(|| {
+                format!(
+                    "It was made by poolproof {}, whose built-in rules differ from this version's.",
+                    signed.poolproof
+                )
+            });
+        let signer_is_trusted = trust.has(&self.signer);
+        Ok(Replay {
+            holds: signer_is_trusted && differences.is_empty(),
+            pool: contents.pool.clone(),
+            class: signed.class,
+            at: contents.at,
+            signer_is_trusted,
+            keys: self.keys(),
+            differences,
+            notes: Vec::from_iter(other_rules),
+            verdict,
+        })
+    }
+}
+
+/// What was decided is compared, and the wording, which versions may change, is not.
+fn compare(signed: &Value, again: &Value) -> Vec<String> {
+    let fields = [
+        "pool",
+        "class",
+        "tenant",
+        "decision",
+        "posture",
+        "valid_until",
+        "judged_nodes",
+        "eligible_nodes",
+        "relaxations",
+    ];
+    let fields = fields.into_iter().filter(|field| signed.get(field) != again.get(field));
+    let shown = |verdict: &Value, field| {
+        format!("{:.200}", verdict.get(field).unwrap_or_default().to_string())
+    };
+    let mut differences: Vec<_> = fields
+        .map(|it| format!("{it} was signed as {}, and is {}", shown(signed, it), shown(again, it)))
+        .collect();
+    let (signed, again) = (by_rule(signed), by_rule(again));
+    for rule in signed.keys().chain(again.keys()).collect::<BTreeSet<_>>() {
+        let outcomes = |all: Option<&BTreeSet<Gist<'_>>>| {
+            all.map_or("no rule".to_owned(), |all| {
+                Vec::from_iter(all.iter().map(|it| it.0).collect::<BTreeSet<_>>()).join(" and ")
+            })
+        };
+        let (was, is) = (signed.get(rule), again.get(rule));
+        differences.extend((was != is).then(|| match (outcomes(was), outcomes(is)) {
+            (was, is) if was == is => {
+                format!("{rule} was signed with other nodes, values or evidence")
+            }
+            (was, is) => format!("{rule} was signed as {was}, and is {is}"),
+        }));
+    }
+    differences
+}
+
+/// A finding's outcome, and all else in it that was decided.
+type Gist<'a> = (&'a str, String);
+
+fn by_rule(verdict: &Value) -> BTreeMap<&str, BTreeSet<Gist<'_>>> {
+    fn items<'a>(value: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+        value.get(list).and_then(Value::as_array).into_iter().flatten()
+    }
+    let mut rules = BTreeMap::<_, BTreeSet<_>>::new();
+    for finding in items(verdict, "findings") {
+        let text = |field| finding.get(field).and_then(Value::as_str).unwrap_or_default();
+        let terms: Vec<_> = items(finding, "terms")
+            .map(|term| ["fact", "observed", "required", "met"].map(|it| term.get(it)))
+            .collect();
+        let fields = ["level", "nodes", "basis", "evidence", "waiver"].map(|it| finding.get(it));
+        let rest = json!([fields, terms]);
+        rules.entry(text("rule")).or_default().insert((text("outcome"), rest.to_string()));
+    }
+    rules
+}

@@ -1,0 +1,157 @@
+//! A pack as its reader should judge it: by the keys that they trust, and the built-in limits.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::config::{Class, Relaxation};
+use poolproof_engine::envelope::{Chain, PublicKey};
+use poolproof_engine::evidence::{Body, Waiver};
+use poolproof_engine::policy::Sources;
+use poolproof_engine::syntax::{Digest, Problems, SourceFile};
+use poolproof_engine::verdict::Engine;
+use poolproof_engine::verify::EvidenceSet;
+use serde::Serialize;
+use toml::Table;
+
+use super::{Contents, Pack, config};
+use crate::CONFIG_FILE;
+
+/// Whom a reader believes, by fingerprint.
+#[derive(Default)]
+pub struct Trust {
+    pub keys: BTreeSet<Digest>,
+    /// Those who are independent of the provider. They are trusted too.
+    pub auditors: BTreeSet<Digest>,
+}
+
+/// A key that a pack relies on.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+pub struct Key {
+    /// What the pack calls it.
+    pub name: String,
+    pub fingerprint: Digest,
+    /// Whether the pack says that it is a third party's.
+    pub is_auditor: bool,
+}
+
+pub struct Trusted {
+    pub engine: Engine,
+    pub evidence: EvidenceSet,
+}
+
+impl Trust {
+    pub fn has(&self, key: &Digest) -> bool {
+        self.keys.contains(key) || self.auditors.contains(key)
+    }
+
+    /// The provider's own view of their keys.
+    pub fn in_all(keys: &[Key]) -> Self {
+        let those = |is_auditor| {
+            keys.iter().filter(|it| it.is_auditor == is_auditor).map(|it| it.fingerprint).collect()
+        };
+        Self { keys: those(false), auditors: those(true) }
+    }
+}
+
+impl Pack {
+    /// The key that signed it, and those of its configuration.
+    pub fn keys(&self) -> Vec<Key> {
+        let own = Key { name: "the pack".to_owned(), fingerprint: self.signer, is_auditor: false };
+        [own].into_iter().chain(self.contents.keys()).collect()
+    }
+
+    /// The class that its verdict was signed for.
+    pub fn class(&self) -> Class {
+        self.signed.class
+    }
+
+    /// The settings that its maker has loosened.
+    pub fn relaxations(&self) -> Vec<Relaxation> {
+        let listed = self.signed.verdict.get("relaxations").cloned();
+        listed.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default()
+    }
+}
+
+impl Contents {
+    /// A file with several certificates, or Sigstore's roots, is trusted only as a whole.
+    fn fingerprint(&self, path: &str) -> Option<Digest> {
+        let pem = self.source(path)?.text;
+        let key = Chain::from_pem(&pem)
+            .and_then(|it| it.leaf_key())
+            .or_else(|_| PublicKey::from_pem(&pem));
+        let key = key.ok().filter(|_| pem.matches("BEGIN").count() == 1);
+        Some(key.map_or(Digest::of(pem.as_bytes()), |key| key.fingerprint()))
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        let (mut table, mut keys) =
+            (self.config().and_then(|it| config::parse(&it)).unwrap_or_default(), Vec::new());
+        for list in config::KEYHOLDERS {
+            config::retain_entries(&mut table, list, |entry| {
+                let (name, is_auditor) =
+                    (config::texts(entry, "name").collect::<String>(), claims_audit(entry));
+                let fingerprints = config::paths(entry).filter_map(|path| self.fingerprint(path));
+                keys.extend(fingerprints.map(|fingerprint| Key {
+                    name: name.clone(),
+                    fingerprint,
+                    is_auditor,
+                }));
+                true
+            });
+        }
+        keys
+    }
+
+    /// Of the pack's configuration, only what describes the pool is kept. No waiver counts.
+    pub fn trusted(&self, trust: &Trust) -> Result<Trusted, Problems> {
+        let mut table = config::parse(&self.config()?)?;
+        table.retain(|key, _| {
+            ["pools", "signers", "publishers", "tenants", "system", "revoked"].contains(&key)
+        });
+        let mut owner = String::new();
+        if let Some(pools) = config::table(&mut table, "pools") {
+            pools.retain(|name, _| name == self.pool.as_str());
+            if let Some(pool) = config::table(pools, self.pool.as_str()) {
+                pool.retain(|key, _| {
+                    ["nodes", "dedicated_to", "fabric", "gpu_order"].contains(&key)
+                });
+                // Work that states no class counts as this.
+                pool.insert("max_class".into(), Class::Restricted.name().into());
+                owner.extend(config::texts(pool, "dedicated_to"));
+            }
+        }
+        // To call strangers one tenant would hide that they share a GPU.
+        if let Some(tenants) = config::table(&mut table, "tenants") {
+            tenants.retain(|name, _| name == owner);
+            config::table(tenants, &owner).map(|entry| entry.remove("class"));
+        }
+        for list in config::KEYHOLDERS {
+            config::retain_entries(&mut table, list, |entry| self.keep_trusted(entry, trust));
+        }
+        let sources = Sources { kinds: self.sources().kinds, ..Sources::default() };
+        let (engine, mut evidence) =
+            self.load(&SourceFile::new(CONFIG_FILE, table.to_string()), &sources)?;
+        evidence.forget(&|document| *document.kind() == Waiver::KIND);
+        Ok(Trusted { engine, evidence })
+    }
+
+    fn keep_trusted(&self, entry: &mut Table, trust: &Trust) -> bool {
+        let is_trusted = |path: &str| self.fingerprint(path).is_some_and(|key| trust.has(&key));
+        if let Some(keys) = entry.get_mut("keys").and_then(toml::Value::as_array_mut) {
+            keys.retain(|path| path.as_str().is_some_and(is_trusted));
+        }
+        let paths: Vec<String> = config::paths(entry).map(|path| path.clone()).collect();
+        let is_independent =
+            |path: &String| self.fingerprint(path).is_some_and(|key| trust.auditors.contains(&key));
+        if claims_audit(entry) && !paths.iter().all(is_independent) {
+            entry.remove("basis");
+        }
+        let has_signatory =
+            ["keys", "ca", "identity"].iter().any(|it| config::texts(entry, it).next().is_some());
+        has_signatory && !paths.is_empty() && paths.iter().all(|path| is_trusted(path))
+    }
+}
+
+fn claims_audit(entry: &Table) -> bool {
+    // TOML has more than one way to spell it, so only the two plain others are known not to be it.
+    entry.get("basis").is_some_and(|basis| !matches!(basis.as_str(), Some("declared" | "measured")))
+}
