@@ -9,7 +9,7 @@ need_corpus
 need_debian hyperfine
 need_debian openssl
 need_conda cosign 3.0.4
-need_pypi model_signing certifi pyOpenSSL
+need_pypi model_signing model_signing certifi pyOpenSSL
 
 cargo build --release --locked
 PATH=$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH
