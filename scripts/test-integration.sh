@@ -17,10 +17,14 @@ need_debian tpm2_quote tpm2-tools
 need_unpacked promtool prometheus
 need_pypi check-jsonschema
 need_pypi pre-commit
-need_pypi model_signing certifi pyOpenSSL
+need_pypi model_signing model_signing certifi pyOpenSSL
 need_conda cosign 3.0.4
 need_conda crane 0.21.6
 need_conda oras 1.2.3
+need_debian chromium
+need_debian soffice libreoffice-calc
+need_debian pdftotext poppler-utils
+need_pypi trestle compliance-trestle
 need_kubernetes
 need_conda helm 4.2.0 kubernetes-helm
 need_debian curl

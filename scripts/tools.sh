@@ -39,12 +39,13 @@ need_conda() {
   PATH=$prefix/bin:$PATH
 }
 
-# need_pypi PROGRAM [PACKAGE]...: puts PyPI's package of that name on the path, in an environment of
-# its own, with any packages that it needs and does not declare.
+# need_pypi PROGRAM [PACKAGE]...: puts a program on the path, in an environment of its own with those
+# of PyPI's packages, by default the one of its name.
 need_pypi() {
   local prefix=$PWD/target/tools/$1
   if [[ ! -x $prefix/bin/$1 ]]; then
     python3 -m venv --clear "$prefix"
+    (($# == 1)) || shift
     "$prefix/bin/pip" install --quiet --disable-pip-version-check "$@"
   fi
   PATH=$PATH:$prefix/bin

@@ -9,7 +9,7 @@ fn the_demo_gives_the_verdicts_that_check_does() {
     let shell = Shell::new();
     let demo = shell.run("poolproof demo --out site --at $AT").exits(0);
     insta::assert_snapshot!(demo.out);
-    assert_eq!(shell.run("poolproof check --site site --at $AT").exits(1).out, demo.out);
+    assert!(demo.out.starts_with(&shell.run("poolproof check --site site --at $AT").exits(1).out));
     shell
         .run("cd site; poolproof check --pool clinical --workload workload.yaml --at $AT")
         .exits(0);

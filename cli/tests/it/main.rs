@@ -10,6 +10,7 @@
 
 mod artifacts;
 mod attestation;
+mod audit;
 mod commands;
 mod configuration;
 mod corpus;

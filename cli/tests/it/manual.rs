@@ -84,6 +84,22 @@ fn the_gate() {
 }
 
 #[test]
+fn from_a_provider_to_a_buyer() {
+    let shell = Shell::with_current_demo(&["clinical", "research"]);
+    let (buyers, providers) = (page("buyers.md"), page("providers.md"));
+    let (asking, judging) = buyers.split_once("## Judge").unwrap();
+    run(&shell, asking);
+    run(&shell, &providers);
+    let keys = shell.run("poolproof replay acme.zip --format json").json()["keys"].take();
+    let names = ["PACK", "OPERATOR", "AUDITOR", "NODES"];
+    let known = (0..).zip(names).fold(judging.to_owned(), |text, (at, name)| {
+        text.replace(&format!("${name}"), keys[at]["fingerprint"].as_str().unwrap())
+    });
+    shell.run("rm -r poolproof.toml evidence keys").exits(0);
+    run(&shell, &known);
+}
+
+#[test]
 fn one_made_up_machine() {
     let shell = Shell::new();
     let xml = std::fs::read_to_string(checkout().join("testdata/small-pool/gpu-02/nvidia-smi.xml"))

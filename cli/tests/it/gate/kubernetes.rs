@@ -438,7 +438,8 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
     let certificate = || {
         plane.kubectl("-n poolproof get secret poolproof-tls -o 'jsonpath={.data}'").exits(0).out
     };
-    let (before, upgrade) = (certificate(), &install[install.find("helm upgrade").unwrap()..]);
+    let (before, upgrade) =
+        (certificate(), install.split_at(install.find("helm upgrade").unwrap()).1);
     shell
         .run(&upgrade.replace("=Ignore", "=Fail --set 'allowFrom[0].ipBlock.cidr=127.0.0.1/32'"))
         .exits(0);

@@ -151,6 +151,15 @@ fn a_caller_learns_only_what_it_may() {
     vision
         .post("/v1/decide", json!({ "pool": "serving", "workload": pod("rival", "p", None) }))
         .is(403, "only for");
+    let page = vision.get("/report").is(200, "<strong>denied</strong>").text;
+    assert!(["rival", "secret-job", "clinical"].iter().all(|secret| !page.contains(secret)));
+    gate.get("/report").is(401, "as the password");
+    let as_browser =
+        gate.url.replace("//", &format!("//anyone:{}@", admin.token.as_ref().unwrap()));
+    Caller { url: as_browser, token: None }
+        .get("/report")
+        .is(200, "rival")
+        .is(200, "http-equiv=\"refresh\"");
     vision.get("/v1/rollout").is(403, "whole site");
     let seen = vision.get("/v1/verdicts").is(200, "\"deny\"").text;
     assert!(
