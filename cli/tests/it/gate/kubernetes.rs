@@ -105,6 +105,8 @@ fn pods_are_steered(plane: &ControlPlane<'_>) {
         "/metadata/annotations",
         json!({ "poolproof/gpu-memory-mib": "200000" }),
     );
+    // Without a request for a GPU it still has cpu-1, and so somewhere to be steered to.
+    let hungry = with(hungry, "/spec/containers/0/resources", json!({}));
     let steered = plane.give("create --dry-run=server -o json", &hungry).json()["spec"]["affinity"]
         .to_string();
     assert!(steered.contains(r#"/node","operator":"NotIn","values":["gpu-001""#), "{steered}");
