@@ -113,8 +113,7 @@ pub(crate) fn trouble(finding: &Finding) -> String {
     {
         finding.details.iter().map(|it| it.text.clone()).collect()
     } else if finding.outcome == Outcome::Fail {
-        let unmet = finding.terms.iter().filter(|it| it.met == Some(false));
-        unmet.filter_map(|it| Some(it.shortfall(&it.observed.as_ref()?.to_string()))).collect()
+        finding.shortfalls()
     } else {
         let lack = |gap: &poolproof_engine::facts::Gap| match &gap.detail {
             Some(detail) => format!("{}: {detail}", gap.kind),

@@ -161,8 +161,12 @@ pub(crate) fn read_input(path: &Path) -> Result<Input, Failure> {
 
 /// A questionnaire's name, without its folder, and its bytes.
 pub(crate) fn read_workbook(path: &Path) -> Result<(String, Vec<u8>), Problem> {
-    let name = input_name(path.file_name().map_or(path, Path::new));
-    Ok((name, poolproof_site::read_limited(path, bounds::WORKBOOK_BYTES)?))
+    Ok((short_name(path), poolproof_site::read_limited(path, bounds::WORKBOOK_BYTES)?))
+}
+
+/// An input's name without its folder.
+pub(crate) fn short_name(path: &Path) -> String {
+    input_name(path.file_name().map_or(path, Path::new))
 }
 
 /// Splits `NAME=FILE`, unless a file has that whole name.

@@ -53,6 +53,13 @@ pub(crate) enum Status {
     Rejected,
 }
 
+impl Receipt {
+    /// Whether its sender has something to mend.
+    pub(crate) fn is_flawed(&self) -> bool {
+        matches!(self.status, Status::Rejected | Status::Unusable)
+    }
+}
+
 /// Why nothing was taken in.
 pub(crate) enum Unstored {
     NotLoaded,

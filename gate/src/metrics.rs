@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use poolproof_engine::config::Mode;
-use poolproof_engine::verdict::{Decision, Question};
+use poolproof_engine::verdict::Question;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -34,7 +34,7 @@ impl Metrics {
     }
 
     pub(crate) fn count_decision(&self, entry: &Entry<'_>) {
-        let decision = if entry.decision == Decision::Allow { "allow" } else { "deny" };
+        let decision = entry.decision.name();
         let mode = entry.mode.map_or("none", Mode::name);
         self.decisions
             .get_or_create(&[("via", entry.via), ("decision", decision), ("mode", mode)])

@@ -75,10 +75,7 @@ fn failure(snapshot: &Snapshot, finding: &Finding) -> String {
         if is_about_workload(snapshot, finding) && !finding.details.is_empty() {
             finding.details.iter().map(|detail| detail.text.clone()).collect()
         } else {
-            let unmet = finding.terms.iter().filter(|term| term.met == Some(false));
-            unmet
-                .filter_map(|term| Some(term.shortfall(&term.observed.as_ref()?.to_string())))
-                .collect()
+            finding.shortfalls()
         };
     let Finding { rule, title, remedy, .. } = finding;
     format!("{rule} ({title}): {}. Fix: {remedy}.", first_of(&observed, SHOWN))

@@ -17,7 +17,7 @@ pub const CONFIG_FILE: &str = "poolproof.toml";
 
 /// A site's files, read and not yet understood.
 pub struct SiteFiles {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     pub config: SourceFile,
     pub sources: Sources,
     /// The key files that the configuration has named, each as it was before it was read.

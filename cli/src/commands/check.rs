@@ -1,7 +1,6 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use jiff::Timestamp;
 use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
 use poolproof_engine::policy::Stage;
 use poolproof_engine::verdict::Question;
@@ -52,13 +51,9 @@ impl Check {
             workload,
             stage: self.stage,
         };
-        check(&self.site.path, &question, self.at.resolve(), &self.output)
+        let (at, site) = (self.at.resolve(), Site::open(&self.site.path)?);
+        let report = site.engine().decide(&site.evidence(at), &question, at)?;
+        self.output.show(&report, |page| output::verdict::write(page, &report))?;
+        Ok(report.allows().into())
     }
-}
-
-pub(super) fn check(folder: &Path, question: &Question, at: Timestamp, output: &Output) -> Outcome {
-    let site = Site::open(folder)?;
-    let report = site.engine().decide(&site.evidence(at), question, at)?;
-    output.show(&report, |page| output::verdict::write(page, &report))?;
-    Ok(report.allows().into())
 }

@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use jiff::Timestamp;
+use poolproof_audit::Grounds;
 use poolproof_audit::questionnaire::{Format, Questions, Status};
 use poolproof_engine::config::Class;
 use poolproof_engine::verdict::Question;
 use poolproof_site::NewFiles;
 
-use super::{Outcome, check, report};
+use super::{Outcome, report};
 use crate::arguments::Moment;
 use crate::output::{self, Failure, Output, Page};
 use crate::{Answer, demo};
@@ -43,9 +43,10 @@ impl Demo {
         };
         let at = self.at.resolve();
         demo::site(folder, self.gpus, at)?.create()?;
+        let (checked, pools) = report::of_site(folder, &Question::default(), at)?;
         // Two pools are meant to be denied, so the verdict is not the demo's exit status.
-        check::check(folder, &Question::default(), at, &self.output)?;
-        self.procure(folder, at)?;
+        self.output.show(&checked, |page| output::verdict::write(page, &checked))?;
+        self.procure(folder, &pools)?;
         output::note(&match self.out {
             Some(_) => format!(
                 "the site is in {}, with report.html; its evidence lives for minutes, so check it there with `--at \
@@ -60,7 +61,7 @@ impl Demo {
     }
 
     /// Has the provider of `research` answer the questionnaire, and writes the site's report.
-    fn procure(&self, folder: &Path, at: Timestamp) -> Result<(), Failure> {
+    fn procure(&self, folder: &Path, pools: &[Grounds]) -> Result<(), Failure> {
         let (path, mut files) = (folder.join("research.xlsx"), NewFiles::default());
         let answer = |id: &str| if ADMITTED.contains(&id) { "No" } else { "Yes" };
         files.add(
@@ -68,12 +69,11 @@ impl Demo {
             Questions::new(None)?.export(Class::Sensitive, Format::Xlsx, &answer)?,
         );
         files.create()?;
-        let pools = report::of_site(folder, &Question::default(), at)?;
         let research = pools.iter().find(|it| it.verdict.pool.as_str() == "research");
         let evaluation = research.map(|grounds| report::evaluate(&path, grounds)).transpose()?;
         output::deliver(
             Some(&folder.join("report.html")),
-            &report::html(&pools, evaluation.as_ref()),
+            &report::html(pools, evaluation.as_ref()),
         )?;
         let Some(evaluation) =
             evaluation.filter(|_| matches!(self.output.format, output::Format::Text))

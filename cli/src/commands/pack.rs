@@ -4,7 +4,7 @@ use clap::Args;
 use poolproof_engine::evidence::{NameOf, PoolName};
 use poolproof_engine::verdict::{Decision, Question};
 use poolproof_site::pack::{Contents, Disclosure, Key, Pack as Sealed};
-use poolproof_site::{NewFiles, Site};
+use poolproof_site::{NewFiles, SiteFiles};
 use serde::Serialize;
 
 use super::Outcome;
@@ -48,19 +48,15 @@ impl Pack {
     pub(super) fn run(self) -> Outcome {
         let at = self.at.resolve();
         Moment::refuse_future(at).map_err(|why| format!("the pack would be {why}"))?;
-        let (contents, discloses) = Contents::gather(&self.site.path, &self.pool, at)?;
+        let site_files = SiteFiles::read(&self.site.path)?;
+        let site = site_files.open()?;
+        let (engine, evidence) = (site.engine(), site.evidence(at));
+        let (contents, discloses) =
+            Contents::gather(&site_files, engine, &evidence, &self.pool, at)?;
         let verdict = contents.verdict(self.class.clone())?;
-        let (site, question) = (
-            Site::open(&self.site.path)?,
-            Question { pool: Some(self.pool), class: self.class, ..Question::default() },
-        );
-        if site
-            .engine()
-            .decide(&site.evidence(at), &question, at)?
-            .verdicts
-            .iter()
-            .any(|own| own.eligible_nodes != verdict.eligible_nodes)
-        {
+        let question = Question { pool: Some(self.pool), class: self.class, ..Question::default() };
+        let own = engine.decide(&evidence, &question, at)?.verdicts;
+        if own.iter().any(|own| own.eligible_nodes != verdict.eligible_nodes) {
             return Err("the pool's verdict depends on another pool's evidence, so a pack would misstate it; `poolproof check` shows why".to_owned().into());
         }
 

@@ -6,7 +6,7 @@ use poolproof_audit::questionnaire::{Evaluation, Form, Qualification, Questions}
 use poolproof_audit::report::{self, Section};
 use poolproof_audit::{Grounds, oscal};
 use poolproof_engine::evidence::PoolName;
-use poolproof_engine::verdict::{Decision, Question};
+use poolproof_engine::verdict::{self, Decision, Question};
 use poolproof_site::Site;
 
 use super::{Outcome, questionnaire};
@@ -54,15 +54,15 @@ impl Report {
     pub(super) fn run(self) -> Outcome {
         let pools = match &self.pack {
             Some(path) => vec![self.of_pack(path)?],
-            None => of_site(
-                &self.site.path,
-                &Question {
-                    pool: self.pool.clone(),
-                    class: self.class.clone(),
-                    ..Question::default()
-                },
-                self.at.resolve(),
-            )?,
+            None => {
+                let (pool, class) = (self.pool.clone(), self.class.clone());
+                of_site(
+                    &self.site.path,
+                    &Question { pool, class, ..Question::default() },
+                    self.at.resolve(),
+                )?
+                .1
+            }
         };
         let evaluation = match (&self.questionnaire, pools.as_slice()) {
             (None, _) => None,
@@ -97,18 +97,21 @@ impl Report {
     }
 }
 
+/// What `check` would report, and the grounds of each of its verdicts.
 pub(super) fn of_site(
     folder: &Path,
     question: &Question,
     at: Timestamp,
-) -> Result<Vec<Grounds>, Failure> {
+) -> Result<(verdict::Report, Vec<Grounds>), Failure> {
     let site = Site::open(folder)?;
     let evidence = site.evidence(at);
-    let verdicts = site.engine().decide(&evidence, question, at)?.verdicts;
-    Ok(verdicts
-        .into_iter()
-        .map(|verdict| Grounds::new(site.engine(), &evidence, verdict, at))
-        .collect())
+    let checked = site.engine().decide(&evidence, question, at)?;
+    let grounds = checked
+        .verdicts
+        .iter()
+        .map(|it| Grounds::new(site.engine(), &evidence, it.clone(), at))
+        .collect();
+    Ok((checked, grounds))
 }
 
 pub(super) fn evaluate(path: &Path, grounds: &Grounds) -> Result<Evaluation, Failure> {

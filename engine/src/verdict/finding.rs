@@ -72,6 +72,14 @@ pub struct Detail {
 }
 
 impl Finding {
+    /// Each comparison that was seen not to hold, in words.
+    pub fn shortfalls(&self) -> Vec<String> {
+        let unmet = self.terms.iter().filter(|term| term.met == Some(false));
+        unmet
+            .filter_map(|term| Some(term.shortfall(&term.observed.as_ref()?.to_string())))
+            .collect()
+    }
+
     /// Whether it stands in the way of an allow.
     pub fn denies(&self) -> bool {
         denies(self.outcome, self.level, self.waiver.as_ref())

@@ -110,9 +110,15 @@ pub enum Posture {
     Solo,
 }
 
+impl Decision {
+    pub fn name(self) -> &'static str {
+        if self == Self::Allow { "allow" } else { "deny" }
+    }
+}
+
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Allow { "allow" } else { "deny" })
+        f.pad(self.name())
     }
 }
 

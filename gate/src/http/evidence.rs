@@ -11,7 +11,7 @@ use poolproof_engine::syntax::text;
 use serde_json::json;
 
 use super::{Answer, Refusal, Shared, reply};
-use crate::keeper::{Status, Unstored};
+use crate::keeper::{Receipt, Unstored};
 use crate::log::{self, Severity};
 
 /// Each gets a receipt, so a body of crumbs must not be able to ask for millions.
@@ -47,8 +47,7 @@ pub(super) async fn take(State(gate): Shared, body: Body) -> Answer {
         return Err(Refusal::bad("the body holds no document"));
     }
     receipts.iter().for_each(|receipt| gate.metrics.count_document(receipt.status));
-    let is_flawed =
-        receipts.iter().any(|it| matches!(it.status, Status::Rejected | Status::Unusable));
+    let is_flawed = receipts.iter().any(Receipt::is_flawed);
     let status = if is_flawed { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
     Ok((status, reply(&json!({ "documents": receipts }))?).into_response())
 }

@@ -10,7 +10,7 @@ use poolproof_engine::syntax::Digest;
 
 use super::Cluster;
 use super::view::{Change, Known, View};
-use crate::keeper::{Status, Unstored};
+use crate::keeper::{Receipt, Unstored};
 use crate::service::Gate;
 use crate::snapshot::Snapshot;
 
@@ -58,9 +58,7 @@ impl Witness {
             }
         };
         self.unstored.clear();
-        let mut flawed = receipts
-            .into_iter()
-            .filter(|it| matches!(it.status, Status::Rejected | Status::Unusable));
+        let mut flawed = receipts.into_iter().filter(Receipt::is_flawed);
         flawed.next().and_then(|it| it.reason).map_or(Ok(()), Err)
     }
 

@@ -10,7 +10,8 @@ use poolproof_engine::envelope::{self, Signed};
 use poolproof_engine::evidence::{NameOf, PoolName};
 use poolproof_engine::policy::Sources;
 use poolproof_engine::syntax::{Digest, Problem, Problems, text};
-use poolproof_engine::verify::Verified;
+use poolproof_engine::verdict::Engine;
+use poolproof_engine::verify::{EvidenceSet, Verified};
 use serde::Serialize;
 use toml::{Table, Value};
 use walkdir::WalkDir;
@@ -34,20 +35,21 @@ impl Disclosure {
 }
 
 impl Contents {
+    /// `engine` and `evidence` are those of the site with these files, as of `at`.
     pub fn gather(
-        folder: &Path,
+        site_files: &SiteFiles,
+        engine: &Engine,
+        evidence: &EvidenceSet,
         pool: &PoolName,
         at: Timestamp,
     ) -> Result<(Self, Disclosure), Problems> {
-        let site_files = SiteFiles::read(folder)?;
-        let site = site_files.open()?;
-        let (engine, evidence) = (site.engine(), site.evidence(at));
+        let folder = &site_files.folder;
         let settings =
             engine.config().pool(pool).map_err(|why| Problem::new(&site_files.config.name, why))?;
         // A reader looks back for as long as the built-in holds say.
         let looks_less_far =
             settings.relaxations.iter().any(|it| it.setting.ends_with("_hold_hours"));
-        let spent = if looks_less_far { HashSet::new() } else { engine.spent(&evidence, at) };
+        let spent = if looks_less_far { HashSet::new() } else { engine.spent(evidence, at) };
         let documents: Vec<_> =
             evidence.of_pool(pool).filter(|it| !spent.contains(&it.id())).collect();
 

@@ -7,7 +7,7 @@ use poolproof_engine::config::Class;
 use poolproof_engine::evidence::PoolName;
 use poolproof_engine::syntax::wording::counted;
 use poolproof_site::pack::{Contents, Trust, Trusted};
-use poolproof_site::{NewFiles, Site};
+use poolproof_site::{NewFiles, SiteFiles};
 
 use super::{Added, Outcome};
 use crate::arguments::{self, Moment, SiteFolder};
@@ -45,10 +45,12 @@ impl Answer {
         let (questions, (name, bytes), at) =
             (self.added.questions()?, arguments::read_workbook(&self.file)?, self.at.resolve());
         let form = Form::read(&name, &bytes, &questions, self.edition)?;
-        let site = Site::open(&self.site.path)?;
+        let site_files = SiteFiles::read(&self.site.path)?;
+        let site = site_files.open()?;
         let pool = arguments::one_pool(site.engine().config(), self.pool.as_ref())?;
         // As the buyer will see it, so that no answer rests on a waiver or a loosened limit.
-        let (contents, _) = Contents::gather(&self.site.path, &pool.name, at)?;
+        let (contents, _) =
+            Contents::gather(&site_files, site.engine(), &site.evidence(at), &pool.name, at)?;
         let Trusted { engine, evidence } = contents.trusted(&Trust::in_all(&contents.keys()))?;
         let filled = form.fill(&Grounds::for_buyer(
             &engine,

@@ -105,7 +105,7 @@ impl Evaluate {
     fn providers(&self) -> Result<BTreeMap<String, Provider>, Failure> {
         let (mut providers, mut is_named) = (BTreeMap::<String, Provider>::new(), false);
         for (given, path) in self.files.iter().map(|path| arguments::named_file::<String>(path)) {
-            let file = arguments::input_name(path.file_name().map_or(path, std::path::Path::new));
+            let file = arguments::short_name(path);
             is_named |= given.is_some();
             let name =
                 given.unwrap_or_else(|| file.split('.').next().unwrap_or_default().to_owned());
