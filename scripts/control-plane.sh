@@ -52,7 +52,8 @@ done
 
 if [[ ${5-} == scheduler ]]; then
   alone=(--bind-address=127.0.0.1 --secure-port=0 --leader-elect=false)
-  controllers=$(printf '%s-controller,' deployment replicaset job daemonset serviceaccount resourceclaim)
+  controllers=$(printf '%s-controller,' deployment replicaset job daemonset serviceaccount resourceclaim \
+    root-ca-certificate-publisher resourcequota)
   start kube-scheduler --kubeconfig=plane/scheduler "${alone[@]}"
   start kube-controller-manager --kubeconfig=plane/controllers --use-service-account-credentials \
     --controllers="${controllers%,}" "${alone[@]}"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs Slurm for the tests, with made-up GPUs and the hooks of deploy/slurm. srun opens listeners
 # of its own, so start it as root with: unshare --net --pid --fork --kill-child --mount-proc slurm-cluster.sh DIR
+# If there is a DIR/../hosts, each epilog calls the agent whose folder is hosts/NODE/state.
 set -euo pipefail
 deploy=$(realpath "$(dirname "$0")/../deploy/slurm")
 mkdir -p "$1"
@@ -12,7 +13,7 @@ chmod a+x ..
 mkdir -p bin run saved state work
 chmod 777 work
 
-cp "$deploy"/{job_submit.lua,prolog.sh,occupancy.sh} .
+cp "$deploy"/{job_submit.lua,prolog.sh,epilog.sh,occupancy.sh} .
 ln -s "$(command -v poolproof)" bin/
 cat "$deploy/poolproof.env" - >poolproof.env <<END
 PATH=$PWD/bin:/usr/bin:/bin
@@ -21,6 +22,7 @@ POOLPROOF_STATE=$PWD/state
 POOLPROOF_TIMEOUT=6
 POOLPROOF_POOLS="clinical=gpu-001 research=gpu-002 serving=serving-1"
 POOLPROOF_KEY=$PWD/../keys/gate.key
+POOLPROOF_AGENT_STATE=$PWD/../hosts/\${SLURMD_NODENAME:-}/state
 END
 printf 'CgroupPlugin=cgroup/v1\nCgroupAutomount=no\n' >cgroup.conf
 cat >slurm.conf <<END
@@ -46,6 +48,7 @@ JobSubmitPlugins=lua
 PrologSlurmctld=$PWD/prolog.sh
 PrologEpilogTimeout=30
 END
+[[ ! -d ../hosts ]] || echo "Epilog=$PWD/epilog.sh" >>slurm.conf
 # Slurm prefers the first.
 nodes=(gpu-002 gpu-001 serving-1 cpu-1)
 for index in "${!nodes[@]}"; do

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests that need the corpus or real programs, and installs those programs first.
 # POOLPROOF_CORPUS names the corpus; by default it is ../shared/corpus, beside the checkout.
-# The tests of Slurm and of a full disk make namespaces of their own, for which they need root.
+# The tests of Slurm, cgroups and a full disk make namespaces of their own, for which they need root.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/tools.sh
@@ -14,7 +14,13 @@ need_debian git
 need_debian fio
 need_debian swtpm
 need_debian tpm2_quote tpm2-tools
+need_debian swtpm_setup swtpm-tools
 need_unpacked promtool prometheus
+need_unpacked prometheus-alertmanager prometheus-alertmanager
+# Debian's build reads its templates from one place only.
+[[ -e /usr/share/prometheus/alertmanager/default.tmpl ]] || as_root install -Dt /usr/share/prometheus/alertmanager \
+  target/tools/prometheus-alertmanager/usr/share/prometheus/alertmanager/*.tmpl
+need_postgresql
 need_pypi check-jsonschema
 need_pypi pre-commit
 need_pypi model_signing model_signing certifi pyOpenSSL

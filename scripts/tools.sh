@@ -59,6 +59,16 @@ need_kubernetes() {
   need_conda kubectl 1.34.3 kubernetes-client
 }
 
+# need_postgresql: puts Debian's server on the path. Installing it starts no cluster.
+need_postgresql() {
+  if ! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then
+    need_debian pg_createcluster postgresql-common
+    as_root sed -i 's/^# *create_main_cluster.*/create_main_cluster = false/' /etc/postgresql-common/createcluster.conf
+    need_debian initdb postgresql
+  fi
+  PATH=$(compgen -G '/usr/lib/postgresql/*/bin' | sort -V | tail -n 1):$PATH
+}
+
 # need_corpus: exports the full path of the corpus. By default it is beside the checkout.
 need_corpus() {
   local corpus=${POOLPROOF_CORPUS:-../shared/corpus}

@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::Args;
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use poolproof_collect::Input;
 use poolproof_engine::bounds;
 use poolproof_engine::config::{Config, Pool};
 use poolproof_engine::evidence::{NodeName, PoolName};
 use poolproof_engine::hardware::nvidia::Presented;
-use poolproof_engine::syntax::{Problem, hostlist, text};
+use poolproof_engine::syntax::{Problem, hostlist, text, time};
 use poolproof_gate::Client;
 
 use crate::output::{self, Failure};
@@ -60,6 +61,25 @@ impl Credentials {
     pub(crate) fn client(&self, url: &str) -> Result<Client, Problem> {
         Client::new(url, self.ca.as_deref(), self.token_file.as_deref())
     }
+}
+
+/// The agent's own folder.
+#[derive(Args)]
+pub(crate) struct AgentState {
+    /// The agent's own folder, for its key, its spool and the clearing log
+    #[arg(
+        long = "state",
+        value_name = "DIR",
+        env = "POOLPROOF_AGENT_STATE",
+        hide_env_values = true,
+        default_value = "/var/lib/poolproof-agent"
+    )]
+    pub(crate) folder: PathBuf,
+}
+
+/// A length of time, such as `30s`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    time::length(text).map(SignedDuration::unsigned_abs)
 }
 
 /// A time on the command line.

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod demo;
+mod host;
 mod masking;
 mod output;
 mod packs;

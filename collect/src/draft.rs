@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use poolproof_engine::evidence::{Devices, Document, NodeName, PoolName, Registered};
-use poolproof_engine::syntax::wording;
+use poolproof_engine::evidence::{Devices, Evidence, Header, NodeName, PoolName, Registered};
+use poolproof_engine::hardware::tpm::PcrValues;
+use poolproof_engine::syntax::{Digest, wording};
+use poolproof_engine::verify::EvidenceSet;
+use serde::{Deserialize, Serialize};
 
 /// Two YAML statements that nobody has signed.
+#[derive(Serialize, Deserialize)]
 pub struct Draft {
     pub nodes: Vec<NodeName>,
     pub inventory: String,
@@ -16,18 +20,30 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Drafts from each node's `driver.devices`. Other documents are passed over.
+    /// Drafts from the last that each node of a pool has sent.
+    pub fn from_evidence(evidence: &EvidenceSet, pool: &PoolName) -> Result<Self, String> {
+        let last = evidence.of_pool(pool).filter_map(|it| {
+            Some(((it.header().node.as_ref()?, it.kind()), (it.header(), it.evidence()?)))
+        });
+        let last: BTreeMap<_, _> = last.collect();
+        if !last.values().any(|(_, evidence)| Devices::within(evidence).is_some()) {
+            return Err(format!(
+                "no node of `{pool}` has shown its GPUs; `poolproof doctor` on one says why"
+            ));
+        }
+        Self::from_documents(pool, last.into_values())
+    }
+
+    /// Drafts from each node's `driver.devices`, and from any digests, quotes and traffic.
     pub fn from_documents<'a>(
         pool: &PoolName,
-        documents: impl IntoIterator<Item = &'a Document>,
+        documents: impl IntoIterator<Item = (&'a Header, &'a Evidence)>,
     ) -> Result<Self, String> {
         let mut nodes = BTreeMap::<&NodeName, &Devices>::new();
-        let mut times = Vec::new();
-        for document in documents {
-            let header = document.header();
-            let Some((node, devices)) =
-                header.node.as_ref().zip(Devices::within(document.evidence()))
-            else {
+        let (mut times, mut hosts) = (Vec::new(), Hosts::default());
+        for (header, evidence) in documents {
+            header.node.iter().for_each(|node| hosts.add(node, evidence));
+            let Some((node, devices)) = header.node.as_ref().zip(Devices::within(evidence)) else {
                 continue;
             };
             if nodes.insert(node, devices).is_some() {
@@ -80,12 +96,99 @@ impl Draft {
                 wording::first_of(&Vec::from_iter(&versions), 8)
             ));
         }
+        doubts.extend(hosts.doubts());
         Ok(Self {
             nodes: nodes.keys().copied().cloned().collect(),
-            inventory: inventory(&heading("inventory", pool, observed_at), &nodes),
-            baseline: baseline(&heading("baseline", pool, observed_at), &versions, &firmware),
+            inventory: inventory(&heading("inventory", pool, observed_at), &nodes, &hosts),
+            baseline: baseline(&heading("baseline", pool, observed_at), &versions, &firmware)
+                + &hosts.settings(),
             doubts,
         })
+    }
+}
+
+/// What the nodes show of their hosts.
+#[derive(Default)]
+struct Hosts<'a> {
+    files: BTreeSet<(&'a str, Digest)>,
+    /// Each as YAML.
+    boots: BTreeSet<String>,
+    quoting_keys: BTreeMap<&'a NodeName, Digest>,
+    certified: BTreeSet<&'a NodeName>,
+    traffic: Option<u64>,
+}
+
+impl<'a> Hosts<'a> {
+    fn add(&mut self, node: &'a NodeName, evidence: &'a Evidence) {
+        match evidence {
+            Evidence::Artifacts(it) => {
+                self.files.extend(it.files.iter().map(|it| (it.path.as_str(), it.digest)))
+            }
+            Evidence::Traffic(it) => self.traffic = self.traffic.max(Some(it.bytes_per_second)),
+            Evidence::Identity(it) => {
+                self.certified.extend(it.tpm.iter().filter(|it| it.certified).map(|_| node))
+            }
+            Evidence::TpmAttestation(it) => {
+                let Some(quote) = it.appraise().attested else { return };
+                let mut boot = PcrValues::default();
+                for (pcr, value) in
+                    quote.pcrs.iter().filter(|(it, _)| !it.is_ima() && !it.is_resettable())
+                {
+                    boot.insert(pcr, value).ok();
+                }
+                self.boots.insert(inline(boot));
+                self.quoting_keys.insert(node, quote.key);
+            }
+            _ => {}
+        }
+    }
+
+    fn unproved_key(&self, node: &NodeName) -> Option<&Digest> {
+        self.quoting_keys.get(node).filter(|_| !self.certified.contains(node))
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = String> {
+        let paths: BTreeSet<_> = self.files.iter().map(|(path, _)| path).collect();
+        let doubts = [
+            (
+                paths.len() < self.files.len(),
+                "the nodes' files differ, and the baseline approves every form",
+            ),
+            (
+                self.boots.len() > 1,
+                "the nodes booted differently, and the baseline approves every boot",
+            ),
+            (
+                self.quoting_keys.keys().any(|node| self.unproved_key(node).is_some()),
+                "no maker vouches for some TPMs: signing a `tpm_key` is your word that it is in one",
+            ),
+        ];
+        doubts.into_iter().filter(|(is_so, _)| *is_so).map(|(_, doubt)| doubt.to_owned())
+    }
+
+    /// The end of a baseline.
+    fn settings(&self) -> String {
+        let mut text =
+            "# The binaries, driver libraries and configuration that must not change:\n".to_owned();
+        text += if self.files.is_empty() {
+            "# files:\n#   - path: /usr/bin/nvidia-container-runtime\n#     digest: sha256:...\n"
+        } else {
+            "files:\n"
+        };
+        text.extend(
+            self.files
+                .iter()
+                .map(|(path, it)| format!("  - path: {}\n    digest: {it}\n", inline(path))),
+        );
+        if !self.boots.is_empty() {
+            text += "pcrs:\n";
+            text.extend(self.boots.iter().map(|boot| format!("  - {boot}\n")));
+        }
+        text + "# A node's usual outbound traffic:\n"
+            + &match self.traffic {
+                Some(rate) => format!("egress_bytes_per_second: {}\n", rate.max(1)),
+                None => "# egress_bytes_per_second: 5000000\n".to_owned(),
+            }
     }
 }
 
@@ -102,7 +205,7 @@ fn heading(kind: &str, pool: &PoolName, observed_at: Timestamp) -> String {
     )
 }
 
-fn inventory(heading: &str, nodes: &BTreeMap<&NodeName, &Devices>) -> String {
+fn inventory(heading: &str, nodes: &BTreeMap<&NodeName, &Devices>, hosts: &Hosts<'_>) -> String {
     let entries = nodes.iter().map(|(node, devices)| {
         let gpus: Vec<String> = devices
             .gpus
@@ -117,8 +220,10 @@ fn inventory(heading: &str, nodes: &BTreeMap<&NodeName, &Devices>) -> String {
             .collect();
         let gpus =
             if gpus.is_empty() { " []\n".to_owned() } else { format!("\n{}", gpus.concat()) };
+        let tpm =
+            hosts.unproved_key(node).map(|key| format!("    tpm_key: {key}\n")).unwrap_or_default();
         format!(
-            "  - name: {}\n    status: in-service   # or spare, or out\n    gpus:{gpus}",
+            "  - name: {}\n    status: in-service   # or spare, or out\n{tpm}    gpus:{gpus}",
             inline(node)
         )
     });
@@ -127,11 +232,8 @@ fn inventory(heading: &str, nodes: &BTreeMap<&NodeName, &Devices>) -> String {
 
 fn baseline(heading: &str, versions: &BTreeSet<&str>, firmware: &BTreeSet<&str>) -> String {
     format!(
-        "{heading}driver_versions: {}\nvbios: {}\n# nvidia-smi shows nothing below this line. \
-         Names are as in /proc/driver/nvidia/params.\nparameters:\n  RmProfilingAdminOnly: 1\n# \
-         Add the binaries, driver libraries and configuration that must not change:\n# files:\n#   \
-         - path: /usr/bin/nvidia-container-runtime\n#     digest: sha256:...\n# A node's usual \
-         outbound traffic:\n# egress_bytes_per_second: 5000000\n",
+        "{heading}driver_versions: {}\nvbios: {}\n# Names are as in /proc/driver/nvidia/params.\n\
+         parameters:\n  RmProfilingAdminOnly: 1\n",
         inline(versions),
         inline(firmware),
     )

@@ -21,8 +21,9 @@ use poolproof_engine::syntax::{Problem, text};
 
 pub use draft::Draft;
 pub use format::Format;
+pub use gpu::Owner;
 pub use import::{Import, Imported, Input};
-pub use pool::{Meaning, Selection, Unit};
+pub use pool::{Meaning, Selection, Signal, Unit};
 pub use scheduler::kubernetes::{Claimed, Labels, Metadata, Pod, has_admin_access, is_gpu};
 pub use scheduler::slurm::json::{Queued, read_queue};
 pub use stream::Stream;

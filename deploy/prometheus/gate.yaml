@@ -35,3 +35,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some decisions were not logged.
+      - alert: PoolproofDatabaseLost
+        expr: poolproof_database_current == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A gate cannot follow the database, so nodes will close as their evidence expires.
+      - alert: PoolproofIncident
+        expr: max by (job, pool, cause) (poolproof_incidents) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Sensitive work runs on a node that has lost its posture. /v1/incidents says which.
+      - alert: PoolproofEvictionsWithheld
+        expr: max by (job, pool) (poolproof_withheld_evictions) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: So much of a pool is in the same trouble that the breaker keeps its work running.

@@ -1,4 +1,4 @@
-//! Times the whole appraisal of one real H100. `scripts/bench-gpu.sh` runs it beside its peer.
+//! Times the whole appraisal of one real H100. `scripts/bench.sh gpu` runs it beside its peer.
 
 use std::error::Error;
 use std::fs;

@@ -3,25 +3,37 @@
 //! `keeper` holds a site and its evidence, and publishes each state of them as a `snapshot`.
 //! `placement` asks that whether a workload may go onto a node, and `steering` which nodes are open
 //! to whom. `http`, [`kubernetes`] and [`slurm`] put those answers where they are needed.
+//!
+//! `agents` enrols and briefs the nodes, in the terms of [`protocol`], and `series` pulls what no
+//! node sends. `incidents` watches over the work that is already running.
 
+mod agents;
+mod allowance;
+mod chores;
 mod client;
 mod http;
+mod incidents;
 mod keeper;
 pub mod kubernetes;
-mod log;
+pub mod log;
 mod metrics;
+mod notary;
 mod outlook;
 mod placement;
+pub mod protocol;
 mod reasons;
 mod rollout;
+mod series;
 mod service;
 pub mod slurm;
 mod snapshot;
 mod steering;
 
-pub use client::Client;
+pub use agents::Registrar;
+pub use client::{Client, Unanswered};
+pub use notary::Notary;
 pub use rollout::{Refused, Rollout};
-pub use service::{Options, serve};
+pub use service::{Options, Services, serve};
 
 /// The one set of ciphers, for the gate and for those who call it.
 fn ciphers() -> std::sync::Arc<rustls::crypto::CryptoProvider> {

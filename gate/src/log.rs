@@ -16,14 +16,14 @@ const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
+pub enum Severity {
     Info,
     Warning,
     Alert,
 }
 
 /// Writes a message to standard error.
-pub(crate) fn event(severity: Severity, message: &str) {
+pub fn event(severity: Severity, message: &str) {
     let line =
         serde_json::json!({ "at": Timestamp::now(), "severity": severity, "message": message });
     io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
@@ -31,10 +31,10 @@ pub(crate) fn event(severity: Severity, message: &str) {
 
 /// The faults of a chore that is done again and again, each told once a minute.
 #[derive(Default)]
-pub(crate) struct Complaints(Option<(String, Instant)>);
+pub struct Complaints(Option<(String, Instant)>);
 
 impl Complaints {
-    pub(crate) fn hear(&mut self, what: &str, outcome: Result<(), String>) {
+    pub fn hear(&mut self, what: &str, outcome: Result<(), String>) {
         let Err(why) = outcome else { return };
         if self.0.as_ref().is_none_or(|(told, at)| *told != why || at.elapsed().as_secs() >= 60) {
             event(Severity::Alert, &format!("{what}: {why}"));

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use poolproof_engine::config::Mode;
+use poolproof_engine::config::{Loss, Mode};
 use poolproof_engine::verdict::Question;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -12,8 +12,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::keeper::Status;
+use crate::incidents::Action;
 use crate::log::Entry;
+use crate::protocol::Status;
 use crate::service::Gate;
 
 /// No label's value is a caller's text.
@@ -23,14 +24,15 @@ pub(crate) struct Metrics {
     decisions: Family<Labels<3>, Counter>,
     documents: Family<Labels<1>, Counter>,
     pub(crate) store_failures: Counter,
+    pub(crate) evictions: Counter,
     pub(crate) admission_seconds: Histogram,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let (decisions, documents, store_failures) = Default::default();
+        let (decisions, documents, store_failures, evictions) = Default::default();
         let admission_seconds = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
-        Self { decisions, documents, store_failures, admission_seconds }
+        Self { decisions, documents, store_failures, evictions, admission_seconds }
     }
 
     pub(crate) fn count_decision(&self, entry: &Entry<'_>) {
@@ -48,6 +50,7 @@ impl Metrics {
             Status::Known => "known",
             Status::Outdated => "outdated",
             Status::Rejected => "rejected",
+            Status::Throttled => "throttled",
         };
         self.documents.get_or_create(&[("status", status)]).inc();
     }
@@ -87,6 +90,30 @@ pub(crate) fn render(gate: &Gate) -> Result<String, fmt::Error> {
             flag(is_current),
         );
     }
+
+    if let Some(is_current) = gate.keeper.is_sharing() {
+        all.register("database_current", "Whether the shared store answers", flag(is_current));
+    }
+
+    let [open, withheld]: [Family<[(&str, String); 2], Gauge>; 2] = Default::default();
+    let incidents = gate.incidents.current();
+    for pool in snapshot.iter().flat_map(|snapshot| snapshot.config().pools()) {
+        for cause in [Loss::Breach, Loss::Late] {
+            let labels = [("pool", pool.name.to_string()), ("cause", cause.name().to_owned())];
+            let own = incidents.iter().filter(|it| it.pool == pool.name && it.cause == cause);
+            open.get_or_create(&labels).set(own.clone().count() as i64);
+            withheld
+                .get_or_create(&labels)
+                .set(own.filter(|it| it.action == Action::Withheld).count() as i64);
+        }
+    }
+    all.register("incidents", "Nodes that have lost their posture under sensitive work", open);
+    all.register(
+        "withheld_evictions",
+        "Incidents that the breaker keeps from ending work",
+        withheld,
+    );
+    all.register("evictions", "Pods that were evicted", metrics.evictions.clone());
 
     let [eligible, judged]: [Family<[(&str, String); 1], Gauge>; 2] = Default::default();
     let report = snapshot.and_then(|snapshot| snapshot.decide(&Question::default(), now).ok());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use poolproof_engine::config::{Class, Mode};
-use poolproof_engine::evidence::{NodeName, PoolName, Workload};
+use poolproof_engine::evidence::{NodeName, Occupant, PoolName};
 use poolproof_engine::syntax::Problems;
 use poolproof_engine::verdict::Decider;
 use poolproof_site::{Site, Survey};
@@ -47,25 +47,20 @@ impl Rollout {
     }
 
     /// `running` is what a watch shows. For the other nodes of pools, their `occupancy` is read.
-    pub(crate) fn new(snapshot: &Snapshot, mut running: BTreeMap<NodeName, Vec<Workload>>) -> Self {
+    pub(crate) fn new(snapshot: &Snapshot, mut running: BTreeMap<NodeName, Vec<Occupant>>) -> Self {
         let (at, evidence) = (Timestamp::now(), &snapshot.decider.evidence);
         let mut unseen = BTreeSet::new();
         for pool in snapshot.config().pools() {
-            let enrolled = evidence.enrolled(&pool.name, at).iter().map(|node| &node.name);
-            let nodes =
-                pool.nodes.listed().chain(enrolled).chain(evidence.reporting_nodes(&pool.name));
-            for node in nodes.filter(|node| pool.nodes.contains(node)) {
+            for node in evidence.nodes_of(pool, at) {
                 match evidence.occupancy(&pool.name, node, at) {
                     _ if running.contains_key(node) => {}
-                    Some(view) => {
-                        let workloads = view.occupants.iter().map(|it| it.workload.clone());
-                        running.insert(node.clone(), workloads.collect());
-                    }
+                    Some(view) => drop(running.insert(node.clone(), view.occupants.clone())),
                     None => drop(unseen.replace(node.clone())),
                 }
             }
         }
-        let all = running.iter().flat_map(|(node, all)| all.iter().map(move |it| (node, it)));
+        let all =
+            running.iter().flat_map(|(node, all)| all.iter().map(move |it| (node, &it.workload)));
         let refused = all.clone().filter_map(|(node, workload)| {
             let placement = Placement::new(snapshot, workload, node, &[]);
             (!placement.allows()).then(|| Refused {

@@ -1,42 +1,58 @@
-//! Starting the gate, keeping its chores going, and stopping it.
+//! Starting the gate, and stopping it.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use poolproof_engine::syntax::{Problem, Problems};
 use poolproof_engine::verdict::Engine;
-use poolproof_site::Edition;
+use poolproof_site::{Edition, StoreAddress};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::chores::{self, every};
 use crate::http::{self, Identity, Limits};
+use crate::incidents::Board;
 use crate::keeper::Keeper;
 use crate::kubernetes::{self, Cluster};
 use crate::log::{self, DecisionLog, Entry, Severity};
 use crate::metrics::Metrics;
 use crate::snapshot::Snapshot;
+use crate::{Client, Notary, Registrar};
 
 pub struct Options {
     pub site: PathBuf,
-    /// Left out: `evidence/gate` in the site.
-    pub store: Option<PathBuf>,
+    pub store: StoreAddress,
     pub listen: SocketAddr,
     /// The certificate chain and its private key.
     pub tls: Option<(PathBuf, PathBuf)>,
     /// Left out: standard output.
     pub decision_log: Option<PathBuf>,
-    pub kubernetes: Option<kubernetes::Options>,
+    pub kubernetes: bool,
+    /// What signs occupancy, identities, challenges and series, as far as the site lets it.
+    pub notary: Option<Notary>,
+    pub registrar: Option<Registrar>,
+    pub services: Services,
+}
+
+/// Whom the gate calls.
+#[derive(Default)]
+pub struct Services {
+    pub prometheus: Option<Client>,
+    pub alertmanagers: Vec<Client>,
+    pub webhooks: Vec<Client>,
 }
 
 /// What every request can reach.
 pub(crate) struct Gate {
     pub(crate) keeper: Keeper,
     pub(crate) cluster: Option<Cluster>,
+    pub(crate) notary: Option<Notary>,
+    pub(crate) registrar: Option<Registrar>,
+    pub(crate) incidents: Board,
     pub(crate) log: DecisionLog,
     pub(crate) metrics: Metrics,
     pub(crate) limits: Limits,
@@ -62,19 +78,21 @@ impl Gate {
 pub fn serve(options: Options) -> Result<(), Problems> {
     let runtime =
         tokio::runtime::Runtime::new().map_err(|it| Problem::new("serve", it.to_string()))?;
-    let outcome = runtime.block_on(run(options));
+    // A database is called with a runtime of its own, which cannot be done from within this one.
+    let keeper = Keeper::open(options.site.clone(), options.store.clone())?;
+    let outcome = runtime.block_on(run(options, keeper));
     // What was acknowledged is on the disk, so no task needs to finish.
     runtime.shutdown_background();
     outcome
 }
 
-async fn run(options: Options) -> Result<(), Problems> {
+async fn run(
+    options: Options,
+    (keeper, opened): (Keeper, (Engine, Edition)),
+) -> Result<(), Problems> {
     let at_address = |error: io::Error| Problem::new(options.listen.to_string(), error.to_string());
     let identity = options.tls.map(|(chain, key)| Identity::read(chain, key)).transpose()?;
-    let cluster = match options.kubernetes {
-        Some(options) => Some(Cluster::connect(options).await?),
-        None => None,
-    };
+    let cluster = if options.kubernetes { Some(Cluster::connect().await?) } else { None };
     let log = DecisionLog::new(match &options.decision_log {
         None => Box::new(io::stdout()) as Box<dyn Write + Send>,
         Some(path) => {
@@ -82,14 +100,24 @@ async fn run(options: Options) -> Result<(), Problems> {
             Box::new(file.map_err(|it| Problem::new(path.display().to_string(), it.to_string()))?)
         }
     });
-    let (keeper, opened) = Keeper::open(options.site, options.store)?;
     let listener = TcpListener::bind(options.listen).await.map_err(at_address)?;
     let address = listener.local_addr().map_err(at_address)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(at_address)?;
 
     let is_on_loopback = address.ip().is_loopback();
     let (metrics, limits) = (Metrics::new(), Limits::new());
-    let gate = Arc::new(Gate { keeper, cluster, log, metrics, limits, is_on_loopback });
+    let (notary, registrar, incidents) = (options.notary, options.registrar, Board::default());
+    let gate = Arc::new(Gate {
+        keeper,
+        cluster,
+        notary,
+        registrar,
+        incidents,
+        log,
+        metrics,
+        limits,
+        is_on_loopback,
+    });
     let scheme = if identity.is_some() { "https" } else { "http" };
     log::event(Severity::Info, &format!("listening on {scheme}://{address}"));
     if identity.is_none() && !is_on_loopback {
@@ -104,7 +132,7 @@ async fn run(options: Options) -> Result<(), Problems> {
     let mut outcome = Ok(());
     let stop = async {
         tokio::select! {
-            Err(problem) = load(&gate, opened) => outcome = Err(problem.into()),
+            Err(problem) = load(&gate, opened, options.services) => outcome = Err(problem.into()),
             _ = terminate.recv() => {}
             _ = tokio::signal::ctrl_c() => {}
         }
@@ -114,35 +142,14 @@ async fn run(options: Options) -> Result<(), Problems> {
     outcome
 }
 
-async fn load(gate: &Arc<Gate>, opened: (Engine, Edition)) -> Result<(), Problem> {
+async fn load(
+    gate: &Arc<Gate>,
+    opened: (Engine, Edition),
+    services: Services,
+) -> Result<(), Problem> {
     let loading = Arc::clone(gate);
     let loaded = tokio::task::spawn_blocking(move || loading.keeper.load(opened)).await;
     loaded.map_err(|error| Problem::new("serve", error.to_string()))??;
-    every(Duration::from_millis(500), gate, |gate| gate.keeper.follow());
-    every(Duration::from_mins(10), gate, |gate| gate.keeper.forget());
-    every(Duration::from_hours(12), gate, |gate| gate.keeper.prune());
+    chores::start(gate, services);
     Ok(())
-}
-
-/// Does a chore now, and again after each pause.
-pub(crate) fn every(
-    pause: Duration,
-    gate: &Arc<Gate>,
-    mut chore: impl FnMut(&Gate) + Send + 'static,
-) {
-    /// A gate that had stopped following its site would miss a revocation.
-    struct Vital;
-    impl Drop for Vital {
-        fn drop(&mut self) {
-            std::process::exit(2);
-        }
-    }
-    let gate = Arc::clone(gate);
-    thread::spawn(move || {
-        let _vital = Vital;
-        loop {
-            chore(&gate);
-            thread::sleep(pause);
-        }
-    });
 }

@@ -20,7 +20,7 @@ unless
 @id("telemetry.driver-faults")
 @title("No Xid has broken containment or the driver, and MMU faults are few")
 @reason("After an uncontained memory error or a firmware fault, the GPU's partitions cannot be relied on. Many MMU faults can be a process probing memory that is not its own.")
-@remedy("Drain the node, find the cause, and reboot or reset the GPU; then import a kernel log that starts after that")
+@remedy("Drain the node, find the cause, and reboot it; without an agent, you can also reset the GPU and import a kernel log that starts after that")
 @nist("SI-4 AU-12 AU-5 CA-7")
 @ccm("LOG-03 LOG-05 LOG-13")
 @cis("8.2 8.5 13.1")

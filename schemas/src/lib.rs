@@ -20,6 +20,7 @@ pub const EVIDENCE: &[(&str, &str)] = evidence![
     "release",
     "waiver",
     "challenge",
+    "identity",
     "driver.devices",
     "driver.listing",
     "driver.parameters",

@@ -42,12 +42,17 @@ struct Change {
 }
 
 impl Follower {
-    pub fn new(site: &Path, store: &Path) -> Self {
+    pub fn new(site: &Path, store: Option<&Path>) -> Self {
         let folder = site.join(EVIDENCE_FOLDER);
-        let real = folder.canonicalize().ok().zip(store.canonicalize().ok());
+        let real = folder.canonicalize().ok().zip(store.and_then(|it| it.canonicalize().ok()));
         let store = real.and_then(|(all, own)| Some(folder.join(own.strip_prefix(all).ok()?)));
         let (files, artifacts, references, unreadable) = Default::default();
         Self { site: site.to_owned(), store, files, artifacts, references, unreadable }
+    }
+
+    /// Has the next look verify `artifacts/` again, as after a change of publishers.
+    pub fn reread_artifacts(&mut self) {
+        self.artifacts = Survey::default();
     }
 
     /// Adds what is new, and gives what was rejected of it. `None` if nothing has changed.

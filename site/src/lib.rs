@@ -1,5 +1,6 @@
 //! What poolproof keeps on disk: the site folder, the gate's store, key files, and saved images and models.
 
+mod authority;
 mod evidence;
 mod files;
 mod folder;
@@ -15,6 +16,7 @@ mod store;
 mod survey;
 mod walk;
 
+pub use authority::NodeAuthority;
 pub use evidence::{REFERENCES_FOLDER, read_evidence, read_references};
 pub use files::{NewFiles, open, read_limited, read_source, replace_text, write_whole};
 pub use folder::{CONFIG_FILE, Edition, Site, SiteFiles};
@@ -26,6 +28,6 @@ pub use keys::{
 };
 pub use model::{Differences, check_model, signed_name};
 pub use policies::Location;
-pub use scaffold::{ClusterDraft, PoolDraft, Scaffold};
-pub use store::Store;
+pub use scaffold::{ClusterDraft, Collection, PoolDraft, Scaffold};
+pub use store::{Database, DatabaseUrl, FolderStore, News, Part, Reader, Store, StoreAddress};
 pub use survey::Survey;

@@ -7,12 +7,20 @@ use poolproof_engine::envelope::Algorithm;
 use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
 use poolproof_engine::syntax::{Problem, hostlist};
 
-use crate::{CONFIG_FILE, KeyPair, NewFiles};
+use crate::{CONFIG_FILE, KeyPair, NewFiles, NodeAuthority};
 
 /// What a new site is like.
 pub struct Scaffold {
     pub pools: Vec<PoolDraft>,
-    pub cluster: Option<ClusterDraft>,
+    pub collection: Collection,
+}
+
+/// Who gathers the nodes' evidence.
+pub enum Collection {
+    ByHand,
+    Agents,
+    /// Agents, with a gate that watches Kubernetes.
+    Cluster(ClusterDraft),
 }
 
 pub struct PoolDraft {
@@ -33,19 +41,36 @@ pub struct ClusterDraft {
 }
 
 impl Scaffold {
-    /// The files of a site with the signers `operator`, `collector` and, for a cluster, `gate`.
+    /// The files of a site with the signers `operator` and `collector`, and for agents, `gate` and `nodes`.
     pub fn files(&self, folder: &Path) -> Result<NewFiles, Problem> {
         let pools = list(self.pools.iter().map(|pool| pool.name.as_str()));
         let mut config: String = self.pools.iter().map(PoolDraft::table).collect();
-        let occupancy = if self.cluster.is_some() { "" } else { " \"occupancy\"," };
-        config += &format!(include_str!("scaffold.toml"), pools = pools, occupancy = occupancy);
-        config.extend(self.cluster.iter().map(|cluster| cluster.tables(&pools)));
-        let mut files = NewFiles::default();
+        let agents = |of_nodes, of_gate| {
+            format!(
+                include_str!("scaffold-agents.toml"),
+                pools = pools,
+                of_nodes = of_nodes,
+                of_gate = of_gate
+            )
+        };
+        let collectors = match self.collection {
+            Collection::ByHand => format!(include_str!("scaffold-by-hand.toml"), pools = pools),
+            Collection::Agents => agents(" \"occupancy\",", ""),
+            Collection::Cluster(_) => agents("", " \"occupancy\","),
+        };
+        config += &format!(include_str!("scaffold.toml"), pools = pools, collectors = collectors);
+        if let Collection::Cluster(cluster) = &self.collection {
+            config += &cluster.tables();
+        }
+
+        let (mut files, keys) = (NewFiles::default(), folder.join("keys"));
         files.add(folder.join(CONFIG_FILE), config);
-        for signer in
-            ["operator", "collector"].into_iter().chain(self.cluster.as_ref().map(|_| "gate"))
-        {
-            KeyPair::generate(&folder.join("keys").join(signer), Algorithm::Ed25519, &mut files)?;
+        for signer in ["operator", "collector"] {
+            KeyPair::generate(&keys.join(signer), Algorithm::Ed25519, &mut files)?;
+        }
+        if !matches!(self.collection, Collection::ByHand) {
+            KeyPair::generate(&keys.join("gate"), Algorithm::Ed25519, &mut files)?;
+            NodeAuthority::generate(&keys.join("nodes-ca"), &mut files)?;
         }
         for (name, text) in [("keys/.gitignore", "*.key\n*.token\n"), ("evidence/.gitkeep", "")] {
             if !folder.join(name).exists() {
@@ -68,14 +93,11 @@ impl PoolDraft {
 }
 
 impl ClusterDraft {
-    fn tables(&self, pools: &str) -> String {
+    fn tables(&self) -> String {
         let names = self.nodes_without_gpus.iter().map(NodeName::as_str);
         let nodes = Some(hostlist::compress(names)).filter(|nodes| !nodes.is_empty());
-        let mut text = format!(
-            include_str!("scaffold-cluster.toml"),
-            pools = pools,
-            nodes = list(nodes.as_deref())
-        );
+        let mut text =
+            format!(include_str!("scaffold-cluster.toml"), nodes = list(nodes.as_deref()));
         for namespace in &self.namespaces {
             text +=
                 &format!("\n[tenants.{}]\nnamespaces = [{}]\n", key(namespace), quoted(namespace));

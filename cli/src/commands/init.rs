@@ -1,10 +1,10 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use poolproof_collect::{Draft, Format, Import};
 use poolproof_engine::evidence::{NodeName, PoolName, Tenant};
 use poolproof_engine::syntax::hostlist;
-use poolproof_site::{PoolDraft, Scaffold};
+use poolproof_site::{Collection, PoolDraft, Scaffold};
 use serde::Serialize;
 
 use super::Outcome;
@@ -16,10 +16,13 @@ use crate::output::{self, Failure, Output, Tone};
 pub(crate) struct Init {
     /// The output of `nvidia-smi -q -x`, one file a node. A node is named after its file, or as NODE=FILE
     #[arg(long, value_name = "FILE", num_args = 1..)]
-    from: Vec<String>,
+    from: Vec<PathBuf>,
     /// Draft the pools and tenants from the Kubernetes cluster that kubectl would use
     #[arg(long, conflicts_with_all = ["from", "node", "dedicated_to"])]
     from_cluster: bool,
+    /// Have agents gather the nodes' evidence: make their authority, and a key for the gate
+    #[arg(long, conflicts_with = "from_cluster")]
+    agents: bool,
     /// The pool's name
     #[arg(long, default_value = "gpus")]
     pool: PoolName,
@@ -56,9 +59,13 @@ impl Init {
         let scaffold = if self.from_cluster {
             poolproof_gate::kubernetes::draft(pool)?
         } else {
-            let only =
-                PoolDraft { name: pool.clone(), nodes, dedicated_to: self.dedicated_to.clone() };
-            Scaffold { pools: vec![only], cluster: None }
+            let only = PoolDraft {
+                name: pool.clone(),
+                nodes: nodes.clone(),
+                dedicated_to: self.dedicated_to.clone(),
+            };
+            let collection = if self.agents { Collection::Agents } else { Collection::ByHand };
+            Scaffold { pools: vec![only], collection }
         };
         let mut files = scaffold.files(folder)?;
 
@@ -78,10 +85,22 @@ impl Init {
                 "Review drafts/, then: poolproof sign drafts/*.yaml --key keys/operator.key >> \
                  evidence/{pool}.jsonl"
             ));
-            next.push(format!(
+            next.extend((!self.agents).then(|| format!(
                 "For each node: poolproof import nvidia-smi FILE --pool {pool} --node NODE --key \
                  keys/collector.key >> evidence/NODE.jsonl"
-            ));
+            )));
+        }
+        if self.agents {
+            next.extend([
+                "Start the gate: poolproof serve --key keys/gate.key --enrol-key keys/nodes-ca.key".to_owned(),
+                format!("Make a token for each node's agent: poolproof key invite '{nodes}' --out tokens"),
+            ]);
+        }
+        if self.agents || self.from_cluster {
+            next.push(
+                "Once the agents run, draft the inventory and the baseline: poolproof draft"
+                    .to_owned(),
+            );
         }
         next.push("To see what else is needed: poolproof check".to_owned());
 
@@ -131,26 +150,23 @@ impl Init {
         if used_timezone {
             self.capture.mention_assumed_zone();
         }
-        Ok(Draft::from_documents(&self.pool, &documents)?)
+        Ok(Draft::from_documents(
+            &self.pool,
+            documents.iter().map(|it| (it.header(), it.evidence())),
+        )?)
     }
 
-    fn node_and_path<'a>(&self, argument: &'a str) -> Result<(NodeName, &'a Path), String> {
-        let path = Path::new(argument);
-        match (
-            self.node.as_ref().map(|nodes| nodes.0.as_slice()),
-            argument.split_once('=').filter(|_| !path.exists()),
-        ) {
-            (None, Some((node, file))) => Ok((node.parse()?, Path::new(file))),
-            (None, None) => {
-                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                Ok((
-                    stem.parse().map_err(|why| {
-                        format!("{why}; name the file's node, as in gpu-01={argument}")
-                    })?,
-                    path,
-                ))
+    fn node_and_path<'a>(&self, argument: &'a Path) -> Result<(NodeName, &'a Path), String> {
+        match (self.node.as_ref().map(|nodes| nodes.0.as_slice()), arguments::named_file(argument))
+        {
+            (None, (Some(node), file)) => Ok((node, file)),
+            (None, (None, file)) => {
+                let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+                let hint =
+                    |why| format!("{why}; name the file's node, as in gpu-01={}", file.display());
+                Ok((stem.parse().map_err(hint)?, file))
             }
-            (Some([node]), None) if self.from.len() == 1 => Ok((node.clone(), path)),
+            (Some([node]), (None, file)) if self.from.len() == 1 => Ok((node.clone(), file)),
             (Some(_), _) => Err("--node names the node of one file: for several, write each as \
                                  NODE=FILE"
                 .to_owned()),

@@ -1,10 +1,14 @@
 //! One file a command.
 
+mod agent;
 mod alerts;
 mod challenge;
 mod check;
 mod demo;
+mod doctor;
+mod draft;
 mod explain;
+mod export;
 mod import;
 mod init;
 mod key;
@@ -33,7 +37,7 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Start a site, and draft its inventory and baseline from nvidia-smi files
     Init(init::Init),
-    /// Make signing keys, and tokens for the gate
+    /// Make keys, certificates and tokens
     #[command(subcommand)]
     Key(key::Key),
     /// Validate and sign statements written as YAML or JSON
@@ -49,7 +53,15 @@ pub(crate) enum Command {
     Check(check::Check),
     /// Run the gate: take evidence in, give verdicts, and admit pods and jobs
     Serve(serve::Serve),
-    /// The hooks that run on Slurm's controller
+    /// Copy the evidence that gates keep in PostgreSQL into a site's folder
+    Export(export::Export),
+    /// Gather this node's evidence again and again, sign it and send it, and clear GPUs between tenants
+    Agent(agent::Agent),
+    /// Say what this host can and cannot prove, and why. It needs no site
+    Doctor(doctor::Doctor),
+    /// Draft a pool's inventory and baseline from what its nodes have sent
+    Draft(draft::DraftPool),
+    /// The hooks that Slurm runs
     #[command(subcommand)]
     Slurm(slurm::Slurm),
     /// List the running workloads that enforcing would refuse
@@ -70,7 +82,7 @@ pub(crate) enum Command {
     /// Lint, format, test, compare and prove rules
     #[command(subcommand)]
     Policy(policy::Policy),
-    /// Check one signature, with no site
+    /// Check one signature, report or log, with no site
     #[command(subcommand)]
     Verify(verify::Verify),
 }
@@ -87,7 +99,12 @@ impl Command {
             Self::References(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Serve(command) => command.run(),
+            Self::Export(command) => command.run(),
+            Self::Agent(command) => command.run(),
+            Self::Doctor(command) => command.run(),
+            Self::Draft(command) => command.run(),
             Self::Slurm(command) => command.run(),
+
             Self::Rollout(command) => command.run(),
             Self::Questionnaire(command) => command.run(),
             Self::Pack(command) => command.run(),

@@ -2,7 +2,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
-use poolproof_gate::{Options, kubernetes};
+use jiff::SignedDuration;
+use poolproof_engine::syntax::{Problem, time};
+use poolproof_gate::{Client, Notary, Options, Registrar, Services};
+use poolproof_site::{FolderStore, NodeAuthority, StoreAddress};
 
 use super::Outcome;
 use crate::Answer;
@@ -23,34 +26,130 @@ pub(crate) struct Serve {
     /// Where the evidence that is sent is kept [default: evidence/gate in the site]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
+    /// Keep it in PostgreSQL, which replicas share: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "POOLPROOF_DATABASE",
+        hide_env_values = true,
+        conflicts_with = "store"
+    )]
+    database: Option<String>,
     /// The file to append each decision to [default: standard output]
     #[arg(long, value_name = "FILE")]
     decision_log: Option<PathBuf>,
     /// Admit and steer the pods of the cluster that it runs in, or that KUBECONFIG names
     #[arg(long)]
     kubernetes: bool,
-    /// The private key with which to sign each node's occupancy
-    #[arg(long, value_name = "FILE", requires = "kubernetes")]
+    /// The private key with which to sign occupancy, identities, challenges and series
+    #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     /// That key's certificate, followed by any intermediates, for a signer with a `ca`
     #[arg(long, value_name = "PEM", requires = "key")]
     cert: Option<PathBuf>,
     #[command(flatten)]
     site: SiteFolder,
+    #[command(flatten)]
+    enrolment: Enrolment,
+    #[command(flatten)]
+    services: ServiceOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Enrolling nodes")]
+struct Enrolment {
+    /// The private key of the nodes' authority. Its certificate lies beside it, as NAME.pem
+    #[arg(long, value_name = "FILE", requires = "key")]
+    enrol_key: Option<PathBuf>,
+    /// The life of a node's certificate, which is renewed after a third of it
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = time::length)]
+    enrol_for: SignedDuration,
+    /// The service account whose pods may enrol their own nodes
+    #[arg(long, value_name = "NAMESPACE/NAME", requires_all = ["enrol_key", "kubernetes"], value_parser = account)]
+    enrol_account: Option<String>,
+    /// Enrol only TPMs that these makers' authorities have certified
+    #[arg(long, value_name = "PEM", requires = "enrol_key")]
+    tpm_roots: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Services that the gate calls")]
+struct ServiceOptions {
+    /// Pull the series of the site's [[prometheus]] entries from here
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "POOLPROOF_PROMETHEUS",
+        hide_env_values = true,
+        requires = "key"
+    )]
+    prometheus: Option<String>,
+    /// Send incidents to each of these Alertmanagers
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "POOLPROOF_ALERTMANAGER",
+        hide_env_values = true,
+        value_delimiter = ','
+    )]
+    alertmanager: Vec<String>,
+    /// Post incidents here as JSON
+    #[arg(long, value_name = "URL", env = "POOLPROOF_WEBHOOK", hide_env_values = true)]
+    webhook: Vec<String>,
+}
+
+fn account(text: &str) -> Result<String, &'static str> {
+    let parts =
+        text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    parts.map(|_| text.to_owned()).ok_or("write it as in poolproof/poolproof-agent")
 }
 
 impl Serve {
     pub(super) fn run(self) -> Outcome {
         let signer =
             self.key.map(|key| signer::read_identity(&key, self.cert.as_deref())).transpose()?;
+        let store = match self.database {
+            Some(url) => StoreAddress::Database(Box::new(url.parse()?)),
+            None => StoreAddress::Folder(
+                self.store.unwrap_or_else(|| FolderStore::default_folder(&self.site.path)),
+            ),
+        };
         poolproof_gate::serve(Options {
             site: self.site.path,
-            store: self.store,
+            store,
             listen: self.listen,
             tls: self.tls_cert.zip(self.tls_key),
             decision_log: self.decision_log,
-            kubernetes: self.kubernetes.then_some(kubernetes::Options { signer }),
+            kubernetes: self.kubernetes,
+            notary: signer.map(|(key, chain)| Notary { key, chain }),
+            registrar: self.enrolment.registrar()?,
+            services: self.services.clients()?,
         })?;
         Ok(Answer::Yes)
+    }
+}
+
+impl Enrolment {
+    fn registrar(self) -> Result<Option<Registrar>, Problem> {
+        let Some(key) = &self.enrol_key else { return Ok(None) };
+        Ok(Some(Registrar {
+            authority: NodeAuthority::read(key)?,
+            life: self.enrol_for,
+            account: self.enrol_account,
+            tpm_roots: self.tpm_roots.as_deref().map(poolproof_site::read_authority).transpose()?,
+        }))
+    }
+}
+
+impl ServiceOptions {
+    fn clients(self) -> Result<Services, Problem> {
+        let all = |what, urls: &[String]| {
+            urls.iter().map(|url| Client::for_service(what, url)).collect::<Result<Vec<_>, _>>()
+        };
+        Ok(Services {
+            prometheus: all("Prometheus", self.prometheus.as_slice())?.pop(),
+            alertmanagers: all("Alertmanager", &self.alertmanager)?,
+            webhooks: all("the webhook", &self.webhook)?,
+        })
     }
 }

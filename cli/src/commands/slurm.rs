@@ -2,11 +2,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use poolproof_engine::evidence::WorkloadId;
 use poolproof_gate::slurm::Hooks;
 
 use super::Outcome;
 use crate::Answer;
-use crate::arguments::Credentials;
+use crate::arguments::{AgentState, Credentials};
 use crate::output::{self, Failure};
 
 #[derive(Subcommand)]
@@ -26,6 +27,47 @@ pub(crate) enum Slurm {
         #[command(flatten)]
         options: Options,
     },
+    /// Have the node's agent log and clear the GPUs of a job that has ended, as Epilog
+    Epilog(Epilog),
+}
+
+#[derive(Args)]
+pub(crate) struct Epilog {
+    /// The job's number
+    #[arg(long, env = "SLURM_JOB_ID", hide_env_values = true)]
+    job: WorkloadId,
+    /// Its GPUs on this node, by Slurm's indices
+    #[arg(
+        long,
+        value_name = "LIST",
+        env = "SLURM_JOB_GPUS",
+        hide_env_values = true,
+        default_value = ""
+    )]
+    gpus: String,
+    /// Its account
+    #[arg(long, env = "SLURM_JOB_ACCOUNT", hide_env_values = true, default_value = "")]
+    account: String,
+    /// Its user, who is its owner if it has no account
+    #[arg(long, env = "SLURM_JOB_USER", hide_env_values = true, default_value = "")]
+    user: String,
+    #[command(flatten)]
+    state: AgentState,
+}
+
+impl Epilog {
+    fn run(self) -> Outcome {
+        let gpus = self.gpus.split(',').filter(|index| !index.is_empty()).map(str::parse);
+        let gpus: Vec<u32> = gpus
+            .collect::<Result<_, _>>()
+            .map_err(|_| format!("`{}` is no list of GPUs' indices", self.gpus))?;
+        if !gpus.is_empty() {
+            let has_account = !["", "(null)"].contains(&self.account.as_str());
+            let owner = if has_account { self.account } else { format!("user:{}", self.user) };
+            poolproof_agent::epilog::hand_over(&self.state.folder, self.job, owner, gpus)?;
+        }
+        Ok(Answer::Yes)
+    }
 }
 
 #[derive(Args)]
@@ -61,6 +103,7 @@ impl Options {
 impl Slurm {
     pub(super) fn run(self) -> Outcome {
         match self {
+            Self::Epilog(epilog) => epilog.run(),
             Self::Prolog { job, options } => {
                 let start = options.hooks()?.prolog(job)?;
                 start.message.iter().for_each(|message| output::note(message));

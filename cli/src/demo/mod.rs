@@ -1,7 +1,6 @@
 //! An example site: made-up pools, with real keys and signatures.
 
 mod attestation;
-mod authority;
 mod chips;
 mod node;
 mod pool;
@@ -10,14 +9,13 @@ mod solo;
 use std::path::Path;
 
 use jiff::Timestamp;
-use poolproof_engine::envelope::{Algorithm, Chain, Subject};
+use poolproof_engine::envelope::{Algorithm, Chain, SigningKey, Subject};
 use poolproof_engine::evidence::{Document, Kinds};
 use poolproof_engine::syntax::{Digest, hostlist};
-use poolproof_site::{CONFIG_FILE, KeyPair, NewFiles};
+use poolproof_site::{CONFIG_FILE, KeyPair, NewFiles, NodeAuthority};
 use serde_json::{Value, json};
 
 use self::attestation::Attestation;
-use self::authority::Authority;
 use self::node::Node;
 use crate::output::Failure;
 use crate::signer::Signer;
@@ -94,7 +92,7 @@ pub(crate) fn site(folder: &Path, gpus: u32, at: Timestamp) -> Result<NewFiles, 
         ))
     };
     let (operator, auditor) = (signer("operator")?, signer("auditor")?);
-    let authority = Authority::new(&keys, &mut files)?;
+    let authority = NodeAuthority::generate(&keys.join("nodes-ca"), &mut files)?;
 
     let Attestation { challenge, mut answers } =
         attestation::attest(&nodes, at, folder, &mut files)
@@ -124,7 +122,7 @@ pub(crate) fn site(folder: &Path, gpus: u32, at: Timestamp) -> Result<NewFiles, 
     }
     for node in &nodes {
         let name = node.name();
-        let signer = authority.enrol(&name, &keys.join("nodes"), &mut files)?;
+        let signer = enrol(&authority, &name, &keys.join("nodes"), &mut files)?;
         let lines = node
             .documents()
             .into_iter()
@@ -136,6 +134,21 @@ pub(crate) fn site(folder: &Path, gpus: u32, at: Timestamp) -> Result<NewFiles, 
         );
     }
     Ok(files)
+}
+
+fn enrol(
+    authority: &NodeAuthority,
+    node: &str,
+    keys: &Path,
+    files: &mut NewFiles,
+) -> Result<Signer, Failure> {
+    let pem = SigningKey::generate_pem(Algorithm::Ed25519)?;
+    let key = SigningKey::from_pem(&pem)?;
+    let certificate = authority.issue(&node.parse()?, &key.public_pem(), None)?;
+    let signer = Signer::new(key, Chain::from_pem(&certificate)?);
+    files.add(keys.join(format!("{node}.pem")), certificate);
+    files.add_secret(keys.join(format!("{node}.key")), pem);
+    Ok(signer)
 }
 
 /// `minutes` after `at`, or before it if negative.

@@ -19,7 +19,7 @@ fn a_broken_configuration_stops_the_run_with_a_line_and_a_hint() {
         ("[limits]\nidle_memory_mib = \"64 MiB\"", 2, "without a unit"),
         ("[levels]\n\"driver.pached\" = \"off\"", 2, "did you mean `driver.patched`?"),
         ("[levels]\ndriver.patched = \"off\"", 2, "needs quotes"),
-        ("[max_age]\noccupancy = \"5\"", 2, "is not an age"),
+        ("[max_age]\noccupancy = \"5\"", 2, "is no length of time"),
         ("[pools.other]\nnodes = [\"gpu-00*\"]", 1, "is in both"),
         ("[pools.other]\nnodes = [\"a[3-1]\"]", 2, "runs backwards"),
         (

@@ -646,3 +646,18 @@ fn a_job_that_has_just_ended_explains_its_last_sample() {
     fleet.fails(OWN, "telemetry.unattributed", "97% busy");
     with_earlier_job(&fleet, OWN, "radiology", -1).passes(OWN, "telemetry.unattributed");
 }
+
+#[test]
+fn a_pod_that_no_list_of_grants_saw_may_have_had_any_free_gpu() {
+    let fleet = Fleet::new();
+    let after = |gpus: u32, has_claims: bool| {
+        let mut job = pod(&fleet, OWN, 0);
+        (job["id"], job["gpus"], job["has_claims"]) =
+            (json!("brief"), json!(gpus), json!(has_claims));
+        job["workload"]["owner"] = json!("rival");
+        fleet.plus(fleet.doc("occupancy", OWN).with("/occupants/-", job).dated(-1))
+    };
+    after(0, false).passes(OWN, "memory.cleared");
+    after(1, false).fails(OWN, "memory.cleared", "the tenant rival used it");
+    after(0, true).fails(OWN, "memory.cleared", "the tenant rival used it");
+}

@@ -142,10 +142,15 @@ fn fact_reference() {
 
 /// Adds a row for each field of an object, and for the fields within those.
 fn fields(root: &Value, object: &Value, prefix: &str, rows: &mut String) {
-    let required: BTreeSet<_> =
-        object["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let required: BTreeSet<_> = [object, &object["else"]]
+        .iter()
+        .filter_map(|it| it["required"].as_array())
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
     for (name, field) in object["properties"].as_object().unwrap() {
-        if prefix.is_empty() && ["pool", "node", "observed_at", "boot_id"].contains(&name.as_str())
+        if prefix.is_empty()
+            && ["pool", "node", "observed_at", "boot_id", "unseen"].contains(&name.as_str())
         {
             continue;
         }
@@ -220,6 +225,9 @@ fn evidence_reference() {
                 spec.kind
             ),
             Origin::Issued => " `poolproof challenge` makes it.".to_owned(),
+            Origin::Enrolled => {
+                " The gate signs it as it [enrols](enrolment.md) the node.".to_owned()
+            }
         };
         let summary = schema["description"].as_str().unwrap().replace('\n', " ");
         text += &format!(

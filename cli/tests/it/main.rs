@@ -8,12 +8,14 @@
     reason = "a test's helpers fail by panicking"
 )]
 
+mod agent;
 mod artifacts;
 mod attestation;
 mod audit;
 mod commands;
 mod configuration;
 mod corpus;
+mod daemon;
 mod facts;
 mod fleet;
 mod gate;

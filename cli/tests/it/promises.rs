@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use poolproof_engine::envelope::Chain;
-use poolproof_engine::evidence::{Body, Kinds, Topology};
+use poolproof_engine::evidence::{Body, Identity, Kinds, Topology};
 use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{Decision, Report};
 use proptest::prelude::*;
@@ -28,7 +28,8 @@ fn holds<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     outcome.unwrap();
 }
 
-/// One allowed pool and one denied, each with one document of every kind but those of solo capacity.
+/// One allowed pool and one denied, each with one document of every kind but those of solo
+/// capacity, and the gate's `identity`.
 fn complete_fleet() -> Fleet {
     let mut fleet = Fleet::new();
     for (node, pool) in [(OWN, "clinical"), (SHARED, "research")] {
@@ -61,7 +62,11 @@ fn complete_fleet() -> Fleet {
     let kinds = Kinds::built_in();
     assert_eq!(
         fleet.docs.len(),
-        2 * kinds.iter().take_while(|it| it.kind != Topology::KIND).count()
+        2 * kinds
+            .iter()
+            .take_while(|it| it.kind != Topology::KIND)
+            .filter(|it| it.kind != Identity::KIND)
+            .count()
     );
     let report = fleet.report();
     assert_eq!(report.rejected, []);

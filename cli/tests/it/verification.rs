@@ -136,7 +136,7 @@ fn a_revoked_key_or_ca_signs_nothing() {
 /// Signs as `gpu-001`, with a certificate from a CA that has this key and the demo's name.
 fn certified(ca_key: &str, payload: &str, change: impl FnOnce(&mut CertificateParams)) -> String {
     let mut ca = CertificateParams::default();
-    ca.distinguished_name.push(DnType::CommonName, "poolproof demo nodes");
+    ca.distinguished_name.push(DnType::CommonName, "poolproof nodes");
     let pem = SigningKey::generate_pem(Algorithm::P256).unwrap();
     let mut leaf = CertificateParams::new([OWN.to_owned()]).unwrap();
     change(&mut leaf);

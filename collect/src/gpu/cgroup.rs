@@ -1,4 +1,4 @@
-//! Whose a process is, by its cgroups as `ps` prints them.
+//! Whose a process is, by its cgroups.
 //!
 //! Users name the cgroups below one that is delegated to them, so every pattern here starts at
 //! the root and passes only through directories that root made.
@@ -6,12 +6,30 @@
 use poolproof_engine::evidence::WorkloadId;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Owner {
+pub enum Owner {
     /// The system, outside any container.
     Host,
     Workload(WorkloadId),
     /// A container or a user's session. There a path such as `/usr/bin/x` can be any file.
     Unknown,
+}
+
+impl Owner {
+    /// Reads `/proc/PID/cgroup`. `None` if the reader's own cgroup namespace hides the path.
+    pub fn from_proc(cgroups: &str) -> Option<Self> {
+        let mut found = Self::Host;
+        for entry in cgroups.lines() {
+            match owner(entry) {
+                Self::Workload(id) => return Some(Self::Workload(id)),
+                Self::Unknown => found = Self::Unknown,
+                Self::Host => {}
+            }
+        }
+        let is_hidden = |entry: &str| {
+            entry.split_once(":/").is_none_or(|(_, it)| it.split('/').next() == Some(".."))
+        };
+        (!cgroups.is_empty() && !cgroups.lines().any(is_hidden)).then_some(found)
+    }
 }
 
 /// Whether the text starts as `4:memory:/` and `0::/` do.
@@ -137,6 +155,16 @@ mod tests {
 
     fn of(column: &str) -> Owner {
         owner(&column.replace("U_ID", &UID.replace('-', "_")).replace("UID", UID))
+    }
+
+    #[test]
+    fn a_path_that_a_namespace_hides_is_nobodys_and_no_strangers() {
+        let job = "4:memory:/elsewhere\n3:devices:/slurm/uid_7/job_12/step_0\n0::/\n";
+        assert_eq!(Owner::from_proc(job), Some(Owner::Workload("12".parse().unwrap())));
+        assert_eq!(Owner::from_proc("0::/system.slice/a.service\n"), Some(Owner::Host));
+        assert_eq!(Owner::from_proc("0::/docker/a\n"), Some(Owner::Unknown));
+        assert_eq!(Owner::from_proc("0::/../../kubepods-pod1.slice/a\n"), None);
+        assert_eq!(Owner::from_proc(""), None);
     }
 
     #[test]

@@ -19,6 +19,7 @@ mod xid;
 use jiff::Timestamp;
 use poolproof_engine::evidence::Evidence;
 
+pub use self::cgroup::Owner;
 use crate::lines;
 use crate::reader::{About, Reader, Reading};
 

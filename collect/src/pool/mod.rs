@@ -12,6 +12,7 @@ mod partitions;
 mod qos;
 mod range_query;
 mod sheet;
+mod signal;
 mod storage;
 mod tally;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod wiring;
 use gathering::Desk;
 pub(crate) use gathering::Gathering;
 pub use meaning::{Meaning, Selection, Unit};
+pub use signal::Signal;
 
 use crate::Stream;
 use crate::reader::ReadError;

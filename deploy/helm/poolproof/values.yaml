@@ -13,12 +13,44 @@ site:
   # Or any volume that holds the site's folder, such as `persistentVolumeClaim: {claimName: site}`.
   volume: {}
 
-# A Secret whose `gate.key` signs each node's occupancy. Left empty, something else must.
+# A Secret with the gate's `gate.key`, and for agents `nodes-ca.key` and `nodes-ca.pem`. Left empty,
+# something else must sign each node's occupancy.
 signerSecret: poolproof-signer
 
-# Each replica keeps the evidence that it is sent in a volume of its own.
+# A Secret whose keys become the gate's environment: any of POOLPROOF_DATABASE, POOLPROOF_PROMETHEUS,
+# POOLPROOF_ALERTMANAGER and POOLPROOF_WEBHOOK.
+servicesSecret: ""
+# Whether that names a database, which the replicas then share in place of their volumes.
+database: false
+# A key of signerSecret with the TPM makers' authorities in PEM, to enrol only TPMs that they certified.
+tpmRoots: ""
+# Let the gate evict pods. It does so only for what `[incidents] evict` lists.
+mayEvict: false
+
+agent:
+  enabled: true
+  # Where the GPU Operator's labels are lacking, set that one to null and select the GPU nodes by your own.
+  nodeSelector: {nvidia.com/gpu.present: "true"}
+  tolerations: [{operator: Exists}]
+  period: 30s
+  # How a GPU is cleared between tenants: of reset, scrubber and driver-scrub, the first that works.
+  clear: [driver-scrub]
+  # Any of tpm, ima and gpu.
+  attest: []
+  # That of the device plugin's ConfigMaps, which the agent may then read.
+  pluginNamespace: gpu-operator
+  # The agent's own folder on each host.
+  state: /var/lib/poolproof-agent
+  # More of `poolproof agent --help`, such as --scrubber=/opt/scrub.
+  extraArgs: []
+  priorityClassName: system-node-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+# Without a database, each replica keeps the evidence that it is sent in a volume of its own.
 store:
-  size: 20Gi
+  # An agent sends about 0.7 GiB in the seven days of the default `retention`.
+  size: 100Gi
   storageClass: ""
 
 tls:

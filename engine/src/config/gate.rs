@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::reading::{Reading, Text};
 use super::{Caller, JobClass, NodeSet, Pool};
 use crate::evidence::PoolName;
-use crate::syntax::time;
 
 const RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
 const LONGEST_GRACE: SignedDuration = SignedDuration::from_mins(5);
@@ -87,11 +86,8 @@ impl GateSettings {
                 }
             }
         }
-        let mut length = |text: &Option<Text>| {
-            text.as_ref().and_then(|text| reading.accept(text, time::length(text.get_ref())))
-        };
-        let retention = length(&written.retention).unwrap_or(RETENTION);
-        let grace = length(&written.grace).unwrap_or(LONGEST_GRACE);
+        let retention = reading.length(&written.retention).unwrap_or(RETENTION);
+        let grace = reading.length(&written.grace).unwrap_or(LONGEST_GRACE);
         if let Some(place) = written.grace.as_ref().filter(|_| grace > LONGEST_GRACE) {
             let hint = "a broken change may hold a revocation, which must not wait any longer";
             reading.report(place, "the grace is at most 5m", hint);

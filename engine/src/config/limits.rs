@@ -166,7 +166,7 @@ impl Limits {
         self.0.get(name).copied()
     }
 
-    pub(crate) fn number(&self, name: &str) -> Option<i64> {
+    pub fn number(&self, name: &str) -> Option<i64> {
         match self.0.get(name)? {
             Limit::Number(number) => Some(*number),
             Limit::Switch(_) => None,

@@ -5,9 +5,11 @@ mod callers;
 mod classes;
 mod floors;
 mod gate;
+mod incidents;
 mod limits;
 mod nodes;
 mod pools;
+mod prometheus;
 mod publishers;
 mod reading;
 mod signers;
@@ -24,9 +26,11 @@ pub use callers::{Caller, Right};
 pub use classes::{Class, Classes};
 pub(crate) use floors::Floors;
 pub use gate::{GateSettings, Mode};
+pub use incidents::{IncidentSettings, Loss};
 pub use limits::{Limit, LimitSpec, LimitSpecs, Limits, Stricter};
 pub use nodes::NodeSet;
 pub use pools::{Fabric, GpuOrder, Level, Pool};
+pub use prometheus::Pull;
 pub(crate) use publishers::Publisher;
 pub use reading::toml as read_toml;
 pub use signers::Signer;
@@ -51,6 +55,8 @@ pub struct Config {
     classes: Classes,
     tenants: Tenants,
     gate: GateSettings,
+    incidents: IncidentSettings,
+    pulls: Vec<Pull>,
     pub(crate) signers: Signers,
     pub(crate) publishers: Vec<Publisher>,
     pub(crate) system: SystemWorkloads,
@@ -93,6 +99,8 @@ struct Written {
     gate: gate::WrittenGate,
     callers: Vec<callers::WrittenCaller>,
     slurm: Vec<slurm::WrittenJobClass>,
+    incidents: incidents::WrittenIncidents,
+    prometheus: Vec<prometheus::WrittenPull>,
 }
 
 #[derive(Default, Deserialize)]
@@ -137,6 +145,8 @@ impl Config {
         let jobs = slurm::read(written.slurm, &classes, &mut reading);
         let config = Self {
             gate: GateSettings::read(&written.gate, &pools, (callers, jobs), &mut reading),
+            incidents: IncidentSettings::read(written.incidents, &mut reading),
+            pulls: prometheus::read(&written.prometheus, (&pools, &kinds), &mut reading),
             signers: Signers::read(&written.signers, &pools, &kinds, &mut reading),
             publishers: publishers::read(&written.publishers, &pools, &mut reading),
             tenants: Tenants::read(&written.tenants, &classes, &mut reading),
@@ -208,6 +218,23 @@ impl Config {
 
     pub fn gate(&self) -> &GateSettings {
         &self.gate
+    }
+
+    pub fn incidents(&self) -> &IncidentSettings {
+        &self.incidents
+    }
+
+    pub fn pulls(&self) -> &[Pull] {
+        &self.pulls
+    }
+
+    pub fn is_revoked(&self, key: Digest) -> bool {
+        self.revoked_keys.contains(&key)
+    }
+
+    /// The programs of the host that may hold a GPU open.
+    pub fn system_binaries(&self) -> &BTreeSet<String> {
+        self.system.binaries()
     }
 
     /// Whether a workload is the site's own machinery.

@@ -49,7 +49,7 @@ pub enum Fabric {
 }
 
 /// The order in which a scheduler numbers a node's GPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GpuOrder {
     /// By PCI address.

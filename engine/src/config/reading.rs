@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
 use super::KeyFiles;
 use crate::envelope::{Chain, PublicKey};
-use crate::syntax::{Defect, Digest, Problem, Problems, SourceFile, wording};
+use crate::syntax::{Defect, Digest, Problem, Problems, SourceFile, time, wording};
 
 const SEE_MANUAL: &str = "docs/configuration.md has an example of each key";
 
@@ -80,6 +81,11 @@ impl<'a> Reading<'a> {
 
     pub(super) fn parse<T: FromStr<Err = String>>(&mut self, text: &Text) -> Option<T> {
         self.accept(text, text.get_ref().parse())
+    }
+
+    /// A length of time, if one is written.
+    pub(super) fn length(&mut self, text: &Option<Text>) -> Option<SignedDuration> {
+        text.as_ref().and_then(|text| self.accept(text, time::length(text.get_ref())))
     }
 
     /// Reads the key or certificate file at `path`.

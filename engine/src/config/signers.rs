@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::reading::{Reading, Text};
 use super::{NodeSet, Pool, ages, pools};
-use crate::envelope::{Authority, PublicKey};
+use crate::envelope::{Authority, Chain, PublicKey};
 use crate::evidence::{
     Basis, Body, GpuAttestation, Kind, KindSpec, Kinds, NodeName, PoolName, Scope, TpmAttestation,
 };
@@ -47,6 +48,11 @@ impl Signer {
     /// Whether each certificate is bound to the one node that it names.
     pub fn is_bound_by_certificate(&self) -> bool {
         self.authority.is_some() && self.certificate_names.is_empty()
+    }
+
+    /// Whether a chain leads to its `ca`.
+    pub fn trusts(&self, chain: &Chain, at: Timestamp) -> bool {
+        self.authority.as_ref().is_some_and(|it| it.certify(chain, at, &|_| false).is_ok())
     }
 
     /// Whether the entry covers this document, or else what it lacks.

@@ -94,6 +94,10 @@ impl SystemWorkloads {
             && self.pods.iter().any(matches)
     }
 
+    pub(super) fn binaries(&self) -> &BTreeSet<String> {
+        &self.binaries
+    }
+
     pub(crate) fn includes_binary(&self, path: &str) -> bool {
         self.binaries.contains(path)
     }

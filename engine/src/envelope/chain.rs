@@ -99,11 +99,34 @@ impl Authority {
         Ok(authority)
     }
 
+    /// The key that one certificate names, whatever it is for, if a root has issued it.
+    pub(crate) fn certified_key(&self, der: &[u8], at: Timestamp) -> Result<PublicKey, Refusal> {
+        // A TPM pads what it stores.
+        let (padding, _) = X509Certificate::from_der(der).map_err(|_| "it is no certificate")?;
+        let der = der.get(..der.len() - padding.len()).unwrap_or_default();
+        Ok(self.find_path(&Chain(vec![der.to_vec()]), at, &|_| false)?.key)
+    }
+
     /// Finds a path from `chain` to a root on which no key is revoked.
     ///
     /// A chain that has ended is checked as of its last moment, so that what it signed is
     /// reported as expired and still shadows older documents.
     pub(crate) fn certify(
+        &self,
+        chain: &Chain,
+        at: Timestamp,
+        is_revoked: &dyn Fn(Digest) -> bool,
+    ) -> Result<Certified, Refusal> {
+        let is_for_signing = |leaf: X509Certificate<'_>| {
+            leaf.key_usage().is_ok_and(|usage| usage.is_none_or(|it| it.value.digital_signature()))
+        };
+        if chain.0.first().and_then(|der| parse(der).ok()).is_some_and(|it| !is_for_signing(it)) {
+            return Err(Refusal::Invalid("its certificate is not for signing".to_owned()));
+        }
+        self.find_path(chain, at, is_revoked)
+    }
+
+    fn find_path(
         &self,
         chain: &Chain,
         at: Timestamp,
@@ -115,12 +138,6 @@ impl Authority {
         let (Some(leaf), Some((leaf_der, issuers))) = (parsed.first(), ders.split_first()) else {
             return Err(Refusal::Invalid("the chain is empty".to_owned()));
         };
-        if leaf
-            .key_usage()
-            .map_or(true, |usage| usage.is_some_and(|u| !u.value.digital_signature()))
-        {
-            return Err(Refusal::Invalid("its certificate is not for signing".to_owned()));
-        }
         let now = at.checked_add(CLOCK_SKEW).unwrap_or(at);
         let time = parsed.iter().map(end_of).fold(now, Timestamp::min);
         let time = Duration::from_secs(u64::try_from(time.as_second()).unwrap_or(0));

@@ -1,3 +1,4 @@
+use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{
     self as scheme, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair, RsaKeyPair,
@@ -34,6 +35,7 @@ pub struct SigningKey {
     pair: Pair,
     public_der: Vec<u8>,
     public: PublicKey,
+    secret: hmac::Key,
 }
 
 const NO_RANDOMNESS: &str = "the system gave no random numbers";
@@ -96,7 +98,8 @@ impl SigningKey {
             Pair::Rsa(pair) => pair.public_key().as_ref(),
         };
         let public_der = tagged(0x30, &[id, &tagged(0x03, &[&[0], material].concat())].concat());
-        Ok(Self { public: PublicKey::from_der(&public_der)?, pair, public_der })
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, der);
+        Ok(Self { public: PublicKey::from_der(&public_der)?, pair, public_der, secret })
     }
 
     pub fn public_key(&self) -> &PublicKey {
@@ -106,6 +109,13 @@ impl SigningKey {
     /// The public half, in PEM.
     pub fn public_pem(&self) -> String {
         armour("PUBLIC KEY", &self.public_der)
+    }
+
+    /// Bytes that only this key's holders can work out, so that replicas agree without talking.
+    pub fn derive(&self, context: &str) -> [u8; 32] {
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(hmac::sign(&self.secret, context.as_bytes()).as_ref());
+        bytes
     }
 
     /// Signs in the form that cosign also reads: ECDSA in DER, RSA as PKCS#1 v1.5.

@@ -15,7 +15,8 @@ use crate::syntax::{Digest, hostlist};
 pub struct Artifacts {
     /// When in a workload's life the digests were taken.
     pub phase: Phase,
-    /// Binaries, driver libraries and configuration, to compare with the baseline.
+    /// Binaries, driver libraries and configuration, to compare with the baseline. A path stands
+    /// twice while a process runs an earlier copy.
     pub files: Vec<FileDigest>,
     /// Running containers that the scheduler does not report in `occupancy`.
     #[serde(default)]
@@ -52,7 +53,7 @@ impl Body for Artifacts {
     }
 
     fn validate(&self, _: Timestamp) -> Result<(), String> {
-        each_once("file", self.files.iter().map(|file| &file.path))
+        each_once("file", self.files.iter().map(|file| format!("{} at {}", file.path, file.digest)))
     }
 }
 

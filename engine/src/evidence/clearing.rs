@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::none_after;
 use super::names::Time;
-use super::{Body, GpuId, Kind, KindSpec, Origin, Tenant};
+use super::{Body, GpuId, Kind, KindSpec, Origin, Tenant, Workload};
+use crate::syntax::Digest;
 
 /// Who last used each GPU, and how its memory was cleared afterwards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +16,23 @@ pub struct Clearing {
     /// Uses that have ended: at least the last one of each tenant on each GPU.
     pub uses: Vec<EndedUse>,
     pub records: Vec<ClearingRecord>,
+    /// Where the node's own hash-chained log stood.
+    pub log: Option<LogHead>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogHead {
+    pub entries: u64,
+    /// The digest of the last entry's line.
+    pub digest: Digest,
+}
+
+/// A whole GPU, or one MIG GPU instance of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GpuSlot {
+    pub gpu: GpuId,
+    pub gpu_instance: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +41,10 @@ pub struct EndedUse {
     pub gpu: GpuId,
     /// The MIG GPU instance. Left out for the whole GPU.
     pub gpu_instance: Option<u32>,
-    pub tenant: Tenant,
+    /// With neither this nor `workload`, it counts as a stranger to every tenant.
+    pub tenant: Option<Tenant>,
+    /// The pod or job, from which the site tells the tenant and the class.
+    pub workload: Option<Workload>,
     /// The class of the work. Left out, it counts as sensitive.
     pub class: Option<String>,
     #[schemars(with = "Time")]
@@ -39,6 +60,8 @@ pub struct ClearingRecord {
     #[schemars(with = "Time")]
     pub at: Timestamp,
     pub method: ClearingMethod,
+    /// What was run.
+    pub done: Option<String>,
     /// What was seen afterwards. Left out when nobody looked.
     pub check: Option<ClearingCheck>,
 }
@@ -72,6 +95,44 @@ pub struct Canary {
     pub matches: u64,
 }
 
+impl ClearingMethod {
+    /// Whether it does more than the driver does after every process.
+    pub fn is_thorough(self) -> bool {
+        matches!(self, Self::Reset | Self::Overwrite)
+    }
+}
+
+impl ClearingRecord {
+    /// Why it does not count, where an idle GPU may show `allowed_mib` in use.
+    pub fn fault(&self, allowed_mib: u64) -> Option<String> {
+        let used = self.check.as_ref().and_then(|check| check.used_mib);
+        let canary = self.check.as_ref().and_then(|check| check.canary.as_ref());
+        if self.method == ClearingMethod::Assumed {
+            Some("was only assumed".to_owned())
+        } else if canary.is_some_and(|canary| canary.matches > 0) {
+            Some("left the planted pattern in memory".to_owned())
+        } else if let Some(used) = used.filter(|used| *used > allowed_mib) {
+            Some(format!("left {used} MiB in use"))
+        } else if used.is_none() && canary.is_none_or(|canary| canary.searched_mib == 0) {
+            Some("was not checked".to_owned())
+        } else {
+            None
+        }
+    }
+}
+
+impl GpuSlot {
+    /// Whether the two have any memory in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.covers(other) || other.covers(self)
+    }
+
+    /// Whether all of `other` lies within this.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.gpu == other.gpu && self.gpu_instance.is_none_or(|it| other.gpu_instance == Some(it))
+    }
+}
+
 impl Body for Clearing {
     const KIND: Kind = Kind::named("clearing");
 
@@ -83,6 +144,10 @@ impl Body for Clearing {
     }
 
     fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
+        let is_told_twice = |it: &EndedUse| it.tenant.is_some() || it.class.is_some();
+        if self.uses.iter().any(|used| used.workload.is_some() && is_told_twice(used)) {
+            return Err("a use with a `workload` takes no `tenant` or `class`".to_owned());
+        }
         none_after(observed_at, "a record", self.records.iter().map(|record| record.at))?;
         none_after(observed_at, "a use that ended", self.uses.iter().map(|used| used.ended_at))
     }

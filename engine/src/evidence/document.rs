@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::names::Time;
-use super::{Evidence, KindSpec, Kinds, NodeName, PoolName, Scope};
-use crate::envelope::{Statement, Subject};
-use crate::syntax::json;
+use super::{Evidence, KindSpec, Kinds, NodeName, PoolName, Scope, Unseen};
+use crate::envelope::{Chain, Envelope, SigningKey, Statement, Subject};
+use crate::syntax::{Digest, json};
 
 /// The fields that every predicate has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,7 +94,7 @@ impl Document {
         &self.evidence
     }
 
-    pub(crate) fn into_evidence(self) -> Evidence {
+    pub fn into_evidence(self) -> Evidence {
         self.evidence
     }
 
@@ -103,6 +103,22 @@ impl Document {
         let mut predicate = serde_json::to_value(self)?;
         json::drop_nulls(&mut predicate);
         Ok(Statement::new(sources, self.predicate_type.clone(), predicate))
+    }
+
+    /// The envelope, as one line. A document that was read from no file is its own subject.
+    pub fn sign(
+        &self,
+        mut sources: Vec<Subject>,
+        key: &SigningKey,
+        chain: &Chain,
+    ) -> Result<String, String> {
+        let text = |error: serde_json::Error| error.to_string();
+        if sources.is_empty() {
+            let content = serde_json::to_vec(&self.evidence).map_err(text)?;
+            sources.push(Subject::new(self.evidence.kind().as_str(), Digest::of(&content)));
+        }
+        let payload = serde_json::to_vec(&self.to_statement(sources).map_err(text)?);
+        Envelope::sign(payload.map_err(text)?, key, chain)?.to_json().map_err(text)
     }
 }
 
@@ -125,8 +141,17 @@ impl Kinds {
             value.and_then(Value::as_object).cloned().unwrap_or_default()
         };
         properties.extend(object(root.get("properties")));
-        required
-            .extend(root.get("required").and_then(Value::as_array).cloned().unwrap_or_default());
+        let own = root.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+        if Unseen::may_stand_for(spec) {
+            let description =
+                "Why the collector could not look. It replaces the kind's own fields.";
+            let reason = json!({ "description": description, "type": "string" });
+            properties.insert(Unseen::FIELD.into(), reason);
+            root.insert("if".into(), json!({ "required": [Unseen::FIELD] }));
+            root.insert("else".into(), json!({ "required": own }));
+        } else {
+            required.extend(own);
+        }
         let mut definitions = object(header.get("$defs"));
         definitions.extend(object(root.get("$defs")));
 

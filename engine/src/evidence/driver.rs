@@ -16,6 +16,22 @@ pub struct Parameters {
     pub parameters: BTreeMap<String, ParameterValue>,
 }
 
+impl Parameters {
+    /// The registry settings that turn the scrub of freed memory off. `None` if they are not listed.
+    pub fn against_scrubbing(&self) -> Option<Vec<&str>> {
+        let global = self.parameters.get("RegistryDwords")?;
+        let lists = [global].into_iter().chain(self.parameters.get("RegistryDwordsPerDevice"));
+        let disables = |setting: &&str| {
+            setting.split_once('=').is_some_and(|(key, value)| {
+                let digits = value.trim().to_ascii_lowercase();
+                let zero = digits.trim_start_matches("0x").parse() == Ok(0_u64);
+                key.trim().eq_ignore_ascii_case("RMDisableScrubOnFree") && !zero
+            })
+        };
+        Some(lists.flat_map(|list| list.as_str().split([';', ','])).filter(disables).collect())
+    }
+}
+
 impl Body for Parameters {
     const KIND: Kind = Kind::named("driver.parameters");
 

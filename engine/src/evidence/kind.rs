@@ -89,13 +89,15 @@ pub enum Origin {
     Either(&'static [&'static str], &'static str),
     /// `poolproof challenge` makes it.
     Issued,
+    /// The gate signs it as it enrols a node.
+    Enrolled,
 }
 
 impl Origin {
     pub fn commands(&self) -> &'static [&'static str] {
         match self {
             Self::Imported(commands) | Self::Either(commands, _) => commands,
-            Self::Written(_) | Self::Issued => &[],
+            Self::Written(_) | Self::Issued | Self::Enrolled => &[],
         }
     }
 
@@ -103,7 +105,7 @@ impl Origin {
         match self {
             Self::Written(template) => Some(template),
             Self::Either(_, template) => Some(template),
-            Self::Imported(_) | Self::Issued => None,
+            Self::Imported(_) | Self::Issued | Self::Enrolled => None,
         }
     }
 }

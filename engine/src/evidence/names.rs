@@ -179,6 +179,11 @@ impl GpuId {
 }
 
 impl Tenant {
+    /// Whoever used a GPU unseen.
+    pub(crate) fn unknown() -> Self {
+        Self("that nobody saw".to_owned())
+    }
+
     /// The tenant of an owner whose name the site gives to somebody else, or that has no name.
     pub(crate) fn unlisted(origin: &str, owner: &str) -> Self {
         // The space keeps it apart from every name that a site can write.

@@ -62,7 +62,10 @@ impl Evidence {
                     .for_each(|it| replace(&mut it.name, NameOf::Artifact, None, rename));
             }
             Self::Clearing(log) => {
-                for tenant in log.uses.iter_mut().map(|it| &mut it.tenant) {
+                for workload in log.uses.iter_mut().flat_map(|it| &mut it.workload) {
+                    rename_in(workload, rename);
+                }
+                for tenant in log.uses.iter_mut().flat_map(|it| &mut it.tenant) {
                     let name = Name {
                         of: NameOf::Tenant,
                         text: tenant.as_str(),

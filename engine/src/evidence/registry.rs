@@ -8,11 +8,11 @@ use super::custom;
 use super::{
     Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential, Congestion,
     Counters, Custom, DevTools, DevicePlugin, Devices, Drill, FabricConfig, FabricSoak, Faults,
-    ForeignPath, GpuAttestation, Grants, Inventory, Kind, KindSpec, Listing, Maintenance,
+    ForeignPath, GpuAttestation, Grants, Identity, Inventory, Kind, KindSpec, Listing, Maintenance,
     ManagementTraffic, MemoryPressure, Module, Occupancy, Owners, Parameters, Partitions, Pentest,
     Probe, Processes, Qos, ReadLatency, Release, Retransmits, Runtime, Samples, Sharing,
     SlurmConfig, StorageLayout, StorageSoak, Sweep, Toolkit, Topology, TpmAttestation, Traffic,
-    Waiver,
+    Unseen, Waiver,
 };
 use crate::syntax::{Defect, Problem, SourceFile, json, wording};
 
@@ -30,6 +30,7 @@ macro_rules! registry {
         pub enum Evidence {
             $($body($body),)+
             Custom(Custom),
+            Unseen(Unseen),
         }
 
         $(
@@ -54,13 +55,14 @@ macro_rules! registry {
                 match self {
                     $(Self::$body(_) => $body::KIND,)+
                     Self::Custom(body) => body.kind.clone(),
+                    Self::Unseen(unseen) => unseen.kind.clone(),
                 }
             }
 
             pub(super) fn validate(&self, observed_at: Timestamp) -> Result<(), String> {
                 match self {
                     $(Self::$body(body) => body.validate(observed_at),)+
-                    Self::Custom(_) => Ok(()),
+                    Self::Custom(_) | Self::Unseen(_) => Ok(()),
                 }
             }
         }
@@ -72,6 +74,9 @@ macro_rules! registry {
             }
 
             pub(super) fn read_body(spec: &KindSpec, fields: &Value) -> Result<Evidence, String> {
+                if let Some(unseen) = Unseen::read(spec, fields) {
+                    return unseen.map(Evidence::Unseen);
+                }
                 $(if spec.kind == $body::KIND {
                     return json::typed::<$body>(fields).map(Evidence::from);
                 })+
@@ -96,6 +101,7 @@ registry![
     Release,
     Waiver,
     Challenge,
+    Identity,
     Devices,
     Listing,
     Parameters,

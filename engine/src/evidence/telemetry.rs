@@ -89,7 +89,7 @@ impl Body for Faults {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MemoryPressure {
-    /// Out-of-memory errors that workloads reported.
+    /// Out-of-memory errors that workloads, or the driver, reported.
     pub oom_errors: u32,
     /// GPU memory that spilled to the host. Left out where nothing reports it.
     pub spilled_mib: Option<u64>,

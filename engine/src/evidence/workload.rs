@@ -155,6 +155,9 @@ pub struct Occupant {
     pub workload: Workload,
     /// How many GPUs, MIG devices or shares it asked for on this node.
     pub gpus: u32,
+    /// Whether it has device claims, by which it may hold GPUs that `gpus` does not count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_claims: bool,
     /// Shares of named GPUs that the scheduler itself records, as HAMi does.
     #[serde(default)]
     pub shares: Vec<Share>,

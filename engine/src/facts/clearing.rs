@@ -7,14 +7,19 @@ use jiff::Timestamp;
 use super::holdings::{self, Slot, tenant_of};
 use super::inquiry::Inquiry;
 use super::past::Records;
-use super::{FactSpec, hardware};
+use super::{Asker, FactSpec, PoolView, Situation, hardware};
 use crate::config::Class;
 use crate::evidence::{
-    Body, Clearing, ClearingMethod, ClearingRecord, Devices, Gpu, Occupant, Tenant,
+    Body, Clearing, ClearingRecord, Devices, EndedUse, Gpu, GpuSlot, Kind, NodeName, Occupant,
+    Tenant,
 };
 
+fn reads() -> Vec<Kind> {
+    [&holdings::READS[..], &[Clearing::KIND]].concat()
+}
+
 pub(super) fn facts() -> Vec<FactSpec> {
-    let reads = [&holdings::READS[..], &[Clearing::KIND]].concat();
+    let reads = reads();
     vec![
         FactSpec::node(
             "memory.uncleared_gpus",
@@ -104,26 +109,29 @@ impl Use<'_> {
 }
 
 fn record_fault(q: &Inquiry<'_>, record: &ClearingRecord) -> Option<String> {
-    let used = record.check.as_ref().and_then(|check| check.used_mib);
-    let canary = record.check.as_ref().and_then(|check| check.canary.as_ref());
-    let allowed =
-        q.limit("idle_memory_mib").and_then(|limit| u64::try_from(limit).ok()).unwrap_or(0);
-    if record.method == ClearingMethod::Assumed {
-        Some("was only assumed".to_owned())
-    } else if canary.is_some_and(|canary| canary.matches > 0) {
-        Some("left the planted pattern in memory".to_owned())
-    } else if let Some(used) = used.filter(|used| *used > allowed) {
-        Some(format!("left {used} MiB in use"))
-    } else if used.is_none() && canary.is_none_or(|canary| canary.searched_mib == 0) {
-        Some("was not checked".to_owned())
-    } else {
-        None
-    }
+    let allowed = q.limit("idle_memory_mib").and_then(|limit| u64::try_from(limit).ok());
+    record.fault(allowed.unwrap_or(0))
+}
+
+/// `None` for the site's own machinery.
+fn logged_use<'a>(q: &Inquiry<'_>, used: &'a EndedUse) -> Option<Use<'a>> {
+    let (tenant, sensitive) = match &used.workload {
+        Some(workload) if q.config.is_system(workload) => return None,
+        Some(workload) => {
+            (q.config.tenants().of(workload), holdings::may_be_sensitive(q, workload))
+        }
+        None => {
+            let class = used.class.as_deref().map(|name| q.config.classes().resolve(name));
+            (used.tenant.clone().unwrap_or_else(Tenant::unknown), class != Some(Ok(Class::General)))
+        }
+    };
+    let slot = Slot { gpu: &used.gpu, instance: used.gpu_instance };
+    Some(Use { slot, tenant, sensitive, until: used.ended_at })
 }
 
 /// Workloads that the scheduler once showed on the node and shows no longer. A log that omits
 /// one, or was written before it ended, must not vouch for its GPU.
-fn witnessed_uses<'a>(q: &Inquiry<'a>, gpus: &[Gpu]) -> Vec<Use<'a>> {
+fn witnessed_uses<'a>(q: &Inquiry<'a>, gpus: &'a [Gpu]) -> Vec<Use<'a>> {
     let records = Records::read(q);
     let mut uses = Vec::new();
     for pair in records.occupancy.documents.windows(2) {
@@ -134,26 +142,47 @@ fn witnessed_uses<'a>(q: &Inquiry<'a>, gpus: &[Gpu]) -> Vec<Use<'a>> {
             continue;
         }
         let then = records.devices.around(until);
-        for held in records.held(view, until).into_iter().filter(|held| gone(held.occupant)) {
-            // After MIG is laid out anew, an instance's old memory can be anywhere on the GPU.
+        let held = records.held(view, until);
+        // After MIG is laid out anew, an instance's old memory can be anywhere on the GPU.
+        let today = |slot: Slot<'a>| {
             let layout = |gpus: &[Gpu]| {
-                gpus.iter()
-                    .find(|gpu| gpu.uuid == *held.slot.gpu)
-                    .map(|gpu| gpu.mig_devices.clone())
+                gpus.iter().find(|gpu| gpu.uuid == *slot.gpu).map(|gpu| gpu.mig_devices.clone())
             };
-            let unchanged =
-                then.first().is_some_and(|devices| layout(&devices.gpus) == layout(gpus));
-            let slot = Slot { instance: held.slot.instance.filter(|_| unchanged), ..held.slot };
-            let sensitive = holdings::may_be_sensitive(q, held.occupant);
-            uses.extend(tenant_of(q.config, held.occupant).map(|tenant| Use {
-                slot,
-                tenant,
-                sensitive,
-                until,
-            }));
+            let unchanged = then.first().is_some_and(|then| layout(&then.gpus) == layout(gpus));
+            Slot { instance: slot.instance.filter(|_| unchanged), ..slot }
+        };
+        for occupant in view.occupants.iter().filter(|occupant| gone(occupant)) {
+            let Some(tenant) = tenant_of(q.config, occupant) else { continue };
+            let own = held.iter().filter(|held| held.occupant.id == occupant.id);
+            let mut slots: Vec<_> = own.map(|held| today(held.slot)).collect();
+            if slots.is_empty() && (occupant.gpus > 0 || occupant.has_claims) {
+                // It came and went between two lists of grants, so it may have had any that was free.
+                let later = records.grants.next_after(until).into_iter().flat_map(|(_, grants)| {
+                    view.occupants.iter().filter_map(|it| records.granted(it, grants, until))
+                });
+                let taken: Vec<_> = later
+                    .flatten()
+                    .map(|it| it.slot)
+                    .chain(held.iter().map(|it| it.slot))
+                    .collect();
+                slots.extend(gpus.iter().flat_map(|gpu| holdings::slots(q, gpu)));
+                slots.retain(|slot| !taken.iter().any(|taken| taken.overlaps(*slot)));
+            }
+            let sensitive = holdings::may_be_sensitive(q, &occupant.workload);
+            let used = |slot| Use { slot, tenant: tenant.clone(), sensitive, until };
+            uses.extend(slots.into_iter().map(used));
         }
     }
     uses
+}
+
+/// Each device that must be cleared for some tenant, and when the use that calls for it ended.
+pub(crate) fn hand_overs(view: &PoolView<'_>, node: &NodeName) -> Vec<(GpuSlot, Timestamp)> {
+    let (situation, reads) = (Situation::new(view, Asker::NOBODY, Some(node)), reads());
+    let q = Inquiry::new(&situation, &reads);
+    let logs = slot_logs(&q).unwrap_or_default();
+    let last = |log: &SlotLog<'_>| Some((log.slot.into(), log.last_foreign(&q, |_| true)?.until));
+    logs.iter().filter_map(last).collect()
 }
 
 /// The last time at which each tenant was seen on each device, as far as it has left it.
@@ -171,15 +200,7 @@ fn slot_logs<'a>(q: &Inquiry<'a>) -> Option<Vec<SlotLog<'a>>> {
     let held = if shared { holdings::current(q) } else { Some(Vec::new()) };
     let (gpus, log) = (hardware::gpus(q), q.need::<Clearing>());
     let (held, log) = (held?, log?);
-    let logged = log.uses.iter().map(|used| Use {
-        slot: Slot { gpu: &used.gpu, instance: used.gpu_instance },
-        tenant: used.tenant.clone(),
-        sensitive: used
-            .class
-            .as_deref()
-            .is_none_or(|name| q.config.classes().resolve(name) != Ok(Class::General)),
-        until: used.ended_at,
-    });
+    let logged = log.uses.iter().filter_map(|used| logged_use(q, used));
     let uses: Vec<_> = logged.chain(witnessed_uses(q, gpus)).collect();
 
     let logs = gpus.iter().flat_map(|gpu| holdings::slots(q, gpu)).map(|slot| {
@@ -221,9 +242,7 @@ fn uncleared(q: &Inquiry<'_>) -> Option<usize> {
         }
         // What the owner does between its own jobs is its own affair.
         let mut thorough = log.records_since(foreign);
-        thorough.retain(|record| {
-            matches!(record.method, ClearingMethod::Reset | ClearingMethod::Overwrite)
-        });
+        thorough.retain(|record| record.method.is_thorough());
         if thorough.is_empty() {
             let since = foreign.map_or("it was enrolled".to_owned(), Use::describe);
             return Some(format!("{} has had no reset or overwrite since {since}", log.slot));

@@ -7,8 +7,8 @@ use super::inquiry::Inquiry;
 use super::placement::{Layout, Unplaced};
 use crate::config::{Class, Config};
 use crate::evidence::{
-    Body, Device, Devices, Gpu, GpuId, Grant, Grants, Kind, Listing, Occupancy, Occupant,
-    Processes, Scheduler, Sharing, Tenant, WorkloadId,
+    Body, Device, Devices, Gpu, GpuId, GpuSlot, Grant, Grants, Kind, Listing, Occupancy, Occupant,
+    Processes, Scheduler, Sharing, Tenant, Workload, WorkloadId,
 };
 
 /// The kinds that [`current`] may need.
@@ -31,6 +31,18 @@ impl Slot<'_> {
     /// Whether all of `other` lies within this.
     pub(super) fn covers(self, other: Slot<'_>) -> bool {
         self.gpu == other.gpu && (self.instance.is_none() || self.instance == other.instance)
+    }
+}
+
+impl From<Slot<'_>> for GpuSlot {
+    fn from(slot: Slot<'_>) -> Self {
+        Self { gpu: slot.gpu.clone(), gpu_instance: slot.instance }
+    }
+}
+
+impl fmt::Display for GpuSlot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Slot { gpu: &self.gpu, instance: self.gpu_instance }.fmt(f)
     }
 }
 
@@ -67,8 +79,8 @@ pub(super) fn tenant_of(config: &Config, occupant: &Occupant) -> Option<Tenant> 
 }
 
 /// Work that states no class was admitted at the pool's highest, and so counts as that.
-pub(super) fn may_be_sensitive(q: &Inquiry<'_>, occupant: &Occupant) -> bool {
-    let class = q.config.tenants().class_of(&occupant.workload, q.config.classes());
+pub(super) fn may_be_sensitive(q: &Inquiry<'_>, workload: &Workload) -> bool {
+    let class = q.config.tenants().class_of(workload, q.config.classes());
     !class.is_ok_and(|class| class.unwrap_or(q.pool.max_class) == Class::General)
 }
 

@@ -6,13 +6,14 @@ use super::FactSpec;
 use super::attestation::tpm;
 use super::inquiry::Inquiry;
 use crate::evidence::{
-    Artifacts, Baseline, Body, Challenge, FileDigest, Inventory, TpmAttestation,
+    Artifacts, Baseline, Body, Challenge, FileDigest, Identity, Inventory, TpmAttestation,
 };
 use crate::hardware::tpm::{FileHash, MeasuredFiles};
 use crate::syntax::wording::quoted;
 
 pub(super) fn facts() -> Vec<FactSpec> {
-    let quoted = [Baseline::KIND, Inventory::KIND, Challenge::KIND, TpmAttestation::KIND];
+    let quoted =
+        [Baseline::KIND, Inventory::KIND, Challenge::KIND, TpmAttestation::KIND, Identity::KIND];
     vec![
         FactSpec::node(
             "runtime.changed_files",

@@ -72,20 +72,9 @@ pub(super) fn facts() -> Vec<FactSpec> {
 }
 
 fn scrub_disabled(q: &Inquiry<'_>) -> Option<bool> {
-    let global = driver::parameter(q, "RegistryDwords")?;
-    let per_device = q
-        .need::<Parameters>()?
-        .parameters
-        .get("RegistryDwordsPerDevice")
-        .map(|value| value.as_str());
-    let settings = [global].into_iter().chain(per_device).flat_map(|list| list.split([';', ',']));
-    let disabling =
-        settings.filter_map(|setting| setting.split_once('=')).filter(|(key, value)| {
-            let digits = value.trim().to_ascii_lowercase();
-            let zero = digits.trim_start_matches("0x").parse() == Ok(0_u64);
-            key.trim().eq_ignore_ascii_case("RMDisableScrubOnFree") && !zero
-        });
-    q.any(disabling.map(|(key, value)| format!("the driver has {key}={value}")))
+    driver::parameter(q, "RegistryDwords")?;
+    let settings = q.need::<Parameters>()?.against_scrubbing()?;
+    q.any(settings.into_iter().map(|setting| format!("the driver has {setting}")))
 }
 
 fn stale_holders(q: &Inquiry<'_>) -> Option<usize> {

@@ -36,6 +36,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use catalogue::{Catalogue, FactSpec, Holder};
+pub(crate) use clearing::hand_overs;
+pub use placement::Layout;
 pub(crate) use plot::plots;
 pub use plot::{Plot, Trace};
 pub(crate) use retention::spent;
@@ -92,6 +94,9 @@ impl Gap {
                 (Cause::Expired, None, Some("it is not from the node's latest boot".to_owned()))
             }
             Lapse::Unusable(why) => (Cause::Unusable, None, Some(why)),
+            Lapse::Unseen(why) => {
+                (Cause::Incomplete, None, Some(format!("the node could not look: {why}")))
+            }
         };
         Self { kind, cause, expired_at, detail }
     }

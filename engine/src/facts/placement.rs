@@ -3,16 +3,17 @@
 use super::holdings::{Holding, Slot, label};
 use crate::config::GpuOrder;
 use crate::evidence::{
-    Body, Device, Devices, Gpu, GpuId, Grants, Kind, Listing, Occupant, Sharing, SharingMethod,
+    Body, Device, Devices, Gpu, GpuId, GpuSlot, Grants, Kind, Listing, Occupant, Sharing,
+    SharingMethod,
 };
 
 /// A node's records of one time.
-pub(super) struct Layout<'a> {
-    pub(super) devices: &'a Devices,
-    pub(super) grants: &'a Grants,
-    pub(super) listing: Option<&'a Listing>,
-    pub(super) sharing: Option<&'a Sharing>,
-    pub(super) gpu_order: Option<GpuOrder>,
+pub struct Layout<'a> {
+    pub devices: &'a Devices,
+    pub grants: &'a Grants,
+    pub listing: Option<&'a Listing>,
+    pub sharing: Option<&'a Sharing>,
+    pub gpu_order: Option<GpuOrder>,
 }
 
 /// Why a grant cannot be placed.
@@ -23,6 +24,11 @@ pub(super) enum Unplaced {
 }
 
 impl<'a> Layout<'a> {
+    /// The devices that one occupant was granted. `None` if that is unclear.
+    pub fn slots_of(&self, occupant: &'a Occupant) -> Option<Vec<GpuSlot>> {
+        Some(self.granted_to(occupant).ok()?.into_iter().map(|held| held.slot.into()).collect())
+    }
+
     /// The devices that one occupant was granted.
     pub(super) fn granted_to(&self, occupant: &'a Occupant) -> Result<Vec<Holding<'a>>, Unplaced> {
         let holding = |slot, memory_mib| Holding { slot, occupant, memory_mib };

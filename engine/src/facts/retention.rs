@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::inquiry::Inquiry;
 use super::{Asker, PoolView, Situation, clearing, holdings};
 use crate::bounds::CLOCK_SKEW;
-use crate::config::{Class, Config, Pool};
+use crate::config::{Config, Pool};
 use crate::evidence::{
     Body, Challenge, Inventory, Kind, Maintenance, NodeName, Occupancy, Owners, Processes,
     TpmAttestation,
@@ -69,8 +69,7 @@ pub(crate) fn spent(
 
 /// The moments that show who used a GPU last. They matter until it is cleared, however late.
 fn witnessed(past: &PoolView<'_>, node: Option<&NodeName>) -> Vec<Timestamp> {
-    let asker = Asker { class: Class::General, tenant: None, workload: None, arriving: &[] };
-    let situation = Situation::new(past, asker, node);
+    let situation = Situation::new(past, Asker::NOBODY, node);
     let reads = holdings::READS;
     let q = Inquiry::new(&situation, &reads);
     // The last views may show a use whose end lies ahead.
@@ -83,7 +82,7 @@ fn witnessed(past: &PoolView<'_>, node: Option<&NodeName>) -> Vec<Timestamp> {
 /// The dates of the usable documents just before and just after a time, and of the one that counted.
 fn around(history: &[Arc<Verified>], time: Timestamp) -> impl Iterator<Item = Timestamp> {
     let (before, after) = history.split_at(history.partition_point(|it| it.observed_at() <= time));
-    let is_usable = |document: &&Arc<Verified>| document.fault().is_none();
+    let is_usable = |document: &&Arc<Verified>| document.evidence().is_some();
     let nearest = [before.last(), before.iter().rfind(is_usable), after.iter().find(is_usable)];
     nearest.into_iter().flatten().map(|document| document.observed_at())
 }

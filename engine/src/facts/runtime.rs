@@ -77,7 +77,7 @@ fn unapproved_containers(q: &Inquiry<'_>) -> Option<usize> {
     // Beside another tenant's sensitive work it is the business of `tenancy.neighbours`.
     let tenants =
         occupants(q).iter().filter(|occupant| !q.config.system.includes(&occupant.workload));
-    for occupant in tenants.filter(|occupant| may_be_sensitive(q, occupant)) {
+    for occupant in tenants.filter(|occupant| may_be_sensitive(q, &occupant.workload)) {
         if occupant.workload.artifacts.is_empty() {
             q.incomplete::<Occupancy>(format!(
                 "it does not show what {} runs; {SLURM_ADVICE}, or poolproof/class=general",

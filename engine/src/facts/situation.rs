@@ -19,6 +19,11 @@ pub(crate) struct Asker<'a> {
     pub(crate) arriving: &'a [Occupant],
 }
 
+impl Asker<'_> {
+    pub(super) const NOBODY: Self =
+        Self { class: Class::General, tenant: None, workload: None, arriving: &[] };
+}
+
 /// One pool at one moment.
 pub(crate) struct PoolView<'a> {
     pub(crate) config: &'a Config,

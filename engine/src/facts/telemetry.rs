@@ -15,6 +15,9 @@ const MMU_FAULT: u32 = 31;
 /// Schedulers let a job run a little over its limit while they end it.
 const GRACE: SignedDuration = SignedDuration::from_mins(5);
 
+/// dcgm-exporter serves each sample for this long.
+const SAMPLE_LAG: SignedDuration = SignedDuration::from_secs(30);
+
 pub(super) fn facts() -> Vec<FactSpec> {
     let activity = [&holdings::READS[..], &[Samples::KIND]].concat();
     vec![
@@ -126,8 +129,10 @@ fn ungranted_utilization(q: &Inquiry<'_>) -> Option<i64> {
     {
         let Sample { at, utilization_percent: latest, .. } = **samples_of(q, all, gpu)?.last()?;
         // The job that kept it busy may have ended between that sample and the current grants.
-        let mut then =
-            records.occupancy.around(at).into_iter().flat_map(|view| records.held(view, at));
+        let measured_at = [at, at.checked_sub(SAMPLE_LAG).unwrap_or(at)].into_iter();
+        let mut then = measured_at
+            .flat_map(|at| records.occupancy.around(at).into_iter().map(move |view| (view, at)))
+            .flat_map(|(view, at)| records.held(view, at));
         if then.any(|held| *held.slot.gpu == gpu.uuid) {
             continue;
         }

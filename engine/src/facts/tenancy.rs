@@ -44,7 +44,8 @@ fn strangers(q: &Inquiry<'_>) -> Option<usize> {
 
 fn sensitive(q: &Inquiry<'_>) -> Option<usize> {
     let others = others(q);
-    let count = others.iter().filter(|(occupant, _)| may_be_sensitive(q, occupant)).count();
+    let count =
+        others.iter().filter(|(occupant, _)| may_be_sensitive(q, &occupant.workload)).count();
     // Whose work it is stays out of the details: the tenant that asks is the one it is kept from.
     q.detail(
         "work counts as sensitive unless its label or its tenant's `class` says general".to_owned(),

@@ -28,6 +28,11 @@ impl Digest {
         Self(out)
     }
 
+    /// Takes the 32 bytes of a hash that was made elsewhere.
+    pub fn from_bytes(hash: &[u8]) -> Option<Self> {
+        hash.try_into().ok().map(Self)
+    }
+
     /// Reads 64 hex digits with no prefix.
     pub fn from_hex(digits: &str) -> Option<Self> {
         let mut out = [0; 32];

@@ -7,7 +7,7 @@ pub mod hostlist;
 pub mod json;
 mod problem;
 pub mod text;
-pub(crate) mod time;
+pub mod time;
 pub mod wording;
 pub mod yaml;
 

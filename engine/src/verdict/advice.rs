@@ -29,6 +29,7 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
         None if *kind == Kind::REFERENCES => {
             Some("poolproof references fetch  # on a machine that reaches NVIDIA".to_owned())
         }
+        Some(Origin::Enrolled) => Some("poolproof agent --gate URL  # on the node".to_owned()),
         Some(Origin::Imported(_)) | None => None,
     });
     Need {

@@ -27,7 +27,7 @@ use self::judging::Judging;
 use self::membership::Membership;
 use self::memory::Memory;
 use crate::config::{Class, Config, Pool, Relaxation};
-use crate::evidence::{NodeName, PoolName, Tenant, Workload};
+use crate::evidence::{GpuSlot, NodeName, PoolName, Tenant, Workload};
 use crate::facts::{self, Asker, Catalogue, PoolView};
 use crate::policy::{KnownNames, Rules, Sources, Stage, Vocabulary};
 use crate::syntax::{Digest, Problems};
@@ -176,6 +176,16 @@ impl Engine {
             &self.rules.vocabulary().facts,
             &PoolView::new(&self.config, pool, evidence, at),
         )
+    }
+
+    /// The devices of a node that a clearing must follow, each with the end of its last use.
+    pub fn hand_overs(
+        &self,
+        evidence: &EvidenceSet,
+        (pool, node): (&Pool, &NodeName),
+        at: Timestamp,
+    ) -> Vec<(GpuSlot, Timestamp)> {
+        facts::hand_overs(&PoolView::new(&self.config, pool, evidence, at), node)
     }
 
     /// The documents that change no verdict from `since` on.

@@ -121,6 +121,8 @@ fn releases(
     let observed_at = endorsement.signed_at.unwrap_or(Timestamp::UNIX_EPOCH);
     publisher.pools.iter().map(move |pool| Verified {
         answers: None,
+        is_unseen: false,
+        key: None,
         roll: Default::default(),
         role: Role::Adds,
         id: endorsement.id,

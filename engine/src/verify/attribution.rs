@@ -8,11 +8,12 @@ use jiff::Timestamp;
 use crate::config::{Config, Signer};
 use crate::envelope::{Authority, Certified, Chain, Envelope, PublicKey, Refusal};
 use crate::evidence::{Header, Kind};
-use crate::syntax::wording;
+use crate::syntax::{Digest, wording};
 
 /// A signer whose signature verified.
 pub(super) struct Voucher<'a> {
     pub(super) signer: &'a Signer,
+    pub(super) key: Digest,
     /// When its certificate ends.
     pub(super) until: Timestamp,
     /// The names in its certificate, if it signed with one.
@@ -110,13 +111,14 @@ impl<'a> Attributor<'a> {
                     Ok(_) if self.config.revoked_keys.contains(&key.fingerprint()) => {
                         Some(Err(format!("its key, {}, is revoked", key.fingerprint())))
                     }
-                    Ok(_) => Some(Ok(())),
+                    Ok(_) => Some(Ok(key.fingerprint())),
                 };
                 let hinted =
                     signer.keys.iter().find(|key| Some(key.fingerprint()) == signature.key_hint);
                 if let Some(outcome) = hinted.into_iter().chain(&signer.keys).find_map(signed_by) {
-                    attempts.push(outcome.map(|()| Voucher {
+                    attempts.push(outcome.map(|key| Voucher {
                         signer,
+                        key,
                         until: Timestamp::MAX,
                         certified_as: None,
                     }));
@@ -128,7 +130,7 @@ impl<'a> Attributor<'a> {
                 };
                 attempts.extend(match self.certify(signer, authority, &signature.chain) {
                     Ok(Certified { key, names, until }) => signed_by(&key).map(|outcome| {
-                        outcome.map(|()| Voucher { signer, until, certified_as: Some(names) })
+                        outcome.map(|key| Voucher { signer, key, until, certified_as: Some(names) })
                     }),
                     Err(refusal) => Some(Err(refusal.to_string())),
                 });

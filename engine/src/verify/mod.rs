@@ -18,11 +18,11 @@ pub use self::set::{EvidenceSet, Novelty};
 pub use self::shelf::Cause;
 pub(crate) use self::shelf::{Documents, Lapse, Revision};
 use crate::bounds::CLOCK_SKEW;
-use crate::config::Config;
+use crate::config::{Config, Signer};
 use crate::envelope::{self, Envelope, Signed, Statement};
 use crate::evidence::{
-    Basis, Body, Challenge, Custom, Document, EnrolledNode, Evidence, Header, Inventory, Kind,
-    KindSpec, NodeName, Registered,
+    Basis, Body, Challenge, Custom, Devices, Document, EnrolledNode, Evidence, Header, Identity,
+    Inventory, Kind, KindSpec, NodeName, Registered,
 };
 use crate::syntax::{Digest, text};
 
@@ -30,6 +30,8 @@ use crate::syntax::{Digest, text};
 #[derive(Debug)]
 pub struct Verified {
     id: Digest,
+    /// The key that signed it, unless it stands for a publisher's signature.
+    key: Option<Digest>,
     /// The file and line that it came from.
     source: (String, usize),
     kind: Kind,
@@ -38,6 +40,8 @@ pub struct Verified {
     expires_at: Timestamp,
     /// The reason, if it is revoked or malformed. It still shadows older documents.
     content: Result<Evidence, String>,
+    /// Whether that reason is the signer's own, who could not look.
+    is_unseen: bool,
     /// For attestation that had not expired when it was verified.
     answers: Option<Answers>,
     /// For an inventory, the place of each node in it.
@@ -81,7 +85,7 @@ impl Verified {
 
     /// Why it is unusable, if it is revoked or malformed.
     pub fn fault(&self) -> Option<&str> {
-        self.content.as_ref().err().map(String::as_str)
+        self.content.as_ref().err().filter(|_| !self.is_unseen).map(String::as_str)
     }
 
     /// The nodes of an inventory, by name.
@@ -98,6 +102,7 @@ impl Verified {
         let (id, time) = (self.id, self.observed_at());
         Self {
             id,
+            key: self.key,
             source: self.source.clone(),
             kind: self.kind.clone(),
             header: self.header.clone(),
@@ -106,6 +111,7 @@ impl Verified {
             content: Err(format!(
                 "the newest, {id} of {time}, was removed or no longer verifies: sign a later one"
             )),
+            is_unseen: false,
             answers: None,
             roll: BTreeMap::new(),
             role: Role::Lost,
@@ -172,6 +178,14 @@ impl Intake {
     }
 }
 
+/// Somebody who may speak for a node.
+pub struct Speaker<'a> {
+    pub signer: &'a Signer,
+    pub key: Digest,
+    /// When its certificate ends.
+    pub until: Timestamp,
+}
+
 /// Checks documents against a site's signers, as of one moment.
 pub struct Verifier<'a> {
     config: &'a Config,
@@ -191,6 +205,11 @@ impl<'a> Verifier<'a> {
         if items.is_empty() {
             return Intake::rejecting(name, "the file is empty");
         }
+        self.items(name, &items)
+    }
+
+    /// Verifies envelopes and bundles, each with its line in the file `name`.
+    pub fn items(&self, name: &str, items: &[(usize, &str)]) -> Intake {
         let outcomes: Vec<_> = items
             .par_iter()
             .map(|(line, item)| self.document((name.to_owned(), *line), item))
@@ -199,7 +218,7 @@ impl<'a> Verifier<'a> {
         for ((line, _), outcome) in items.iter().zip(outcomes) {
             let reason = match outcome {
                 Ok(verified) => {
-                    let reason = verified.content.as_ref().err().cloned();
+                    let reason = verified.fault().map(str::to_owned);
                     intake.verified.push(verified);
                     reason
                 }
@@ -230,13 +249,18 @@ impl<'a> Verifier<'a> {
                 header.observed_at
             ));
         }
-        if spec.kind == Challenge::KIND
+        if [Challenge::KIND, Identity::KIND].contains(&spec.kind)
             && self.config.signers.speaks_for_nodes(voucher.signer, &header.pool)
         {
+            let choice = if spec.kind == Challenge::KIND {
+                "a nonce that was answered long ago"
+            } else {
+                "the key that it answers with"
+            };
             return Err(format!(
-                "the signer `{}` may also sign attestation, and could choose a nonce that was \
-                 answered long ago: give `challenge` to another key",
-                voucher.signer.name
+                "the signer `{}` may also sign attestation, and could choose {choice}: give `{}` \
+                 to another key",
+                voucher.signer.name, spec.kind
             ));
         }
 
@@ -248,6 +272,11 @@ impl<'a> Verifier<'a> {
                 .and_then(|statement| Document::from_statement(statement, self.config.kinds()))
                 .map(Document::into_evidence)
         };
+        let is_unseen = matches!(content, Ok(Evidence::Unseen(_)));
+        let content = content.and_then(|evidence| match evidence {
+            Evidence::Unseen(unseen) => Err(unseen.reason),
+            seen => Ok(seen),
+        });
         let life = self.config.max_ages.get(&spec.kind).unwrap_or(&spec.life);
         let aged = header.observed_at.checked_add(*life).unwrap_or(Timestamp::MAX);
         let stated = match &content {
@@ -263,6 +292,7 @@ impl<'a> Verifier<'a> {
         let enrolled = content.as_ref().ok().and_then(Inventory::within).into_iter();
         Ok(Verified {
             id,
+            key: Some(voucher.key),
             roll: enrolled.flat_map(|all| &all.nodes).map(|it| it.name.clone()).zip(0..).collect(),
             role: if spec.accumulates { Role::Adds } else { Role::Replaces },
             answers: content
@@ -276,7 +306,17 @@ impl<'a> Verifier<'a> {
             expires_at,
             header,
             content,
+            is_unseen,
         })
+    }
+
+    /// Who signed a request in a node's name. It takes the right to report that node's devices.
+    pub fn speaker(&self, envelope: &Envelope, node: &NodeName) -> Result<Speaker<'a>, String> {
+        let pool = self.config.pool_of(node).ok_or(format!("no pool has the node `{node}`"))?;
+        let (pool, node) = (pool.name.clone(), Some(node.clone()));
+        let header = Header { pool, node, observed_at: self.at, boot_id: None };
+        let voucher = self.attributor.authorised_signer(envelope, &Devices::KIND, &header)?;
+        Ok(Speaker { signer: voucher.signer, key: voucher.key, until: voucher.until })
     }
 
     fn claim(&self, envelope: &Envelope) -> Result<(&'a KindSpec, Header), String> {

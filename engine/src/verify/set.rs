@@ -8,9 +8,10 @@ use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
 use super::shelf::Shelf;
 use super::{Answers, Documents, Intake, Prover, Rejection, Revision, Role, Verified};
+use crate::config::{Config, Pool};
 use crate::evidence::{
-    Body, Challenge, EnrolledNode, GpuAttestation, Header, Inventory, NodeName, Occupancy,
-    PoolName, Release, Waiver,
+    Body, Challenge, EnrolledNode, GpuAttestation, Header, Inventory, Kind, NodeName, Occupancy,
+    PoolName, Registered, Release, Waiver,
 };
 use crate::hardware::nvidia::{Presented, References};
 
@@ -120,6 +121,16 @@ impl EvidenceSet {
         }
     }
 
+    /// Takes out what a configuration revokes by its id or its own key, ahead of verifying all again.
+    pub fn revoke(&mut self, config: &Config) {
+        let earlier = self.clone();
+        self.forget(&|it| {
+            config.revoked_documents.contains(&it.id)
+                || it.key.is_some_and(|key| config.is_revoked(key))
+        });
+        self.hold_to(&earlier);
+    }
+
     /// Makes sure that nothing counts which `earlier` had already replaced.
     pub fn hold_to(&mut self, earlier: &Self) {
         let histories = earlier.shelves().flat_map(|(.., shelf)| shelf.histories());
@@ -185,6 +196,29 @@ impl EvidenceSet {
     /// The scheduler's current view of a node.
     pub fn occupancy(&self, pool: &PoolName, node: &NodeName, at: Timestamp) -> Option<&Occupancy> {
         self.about(pool, Some(node), at).newest(&Occupancy::KIND).ok()?.body()
+    }
+
+    /// Every document of a kind about a pool or a node, good or not, newest first.
+    pub fn history<'a>(
+        &'a self,
+        pool: &PoolName,
+        node: Option<&NodeName>,
+        kind: &Kind,
+    ) -> impl Iterator<Item = &'a Verified> + Clone + use<'a> {
+        let history = self.shelf(pool, node).map(|shelf| shelf.history(kind));
+        history.unwrap_or_default().iter().rev().map(Arc::as_ref)
+    }
+
+    /// The last that was seen of a kind, however long ago. No allow may rest on it.
+    pub fn last_seen<T: Registered>(&self, pool: &PoolName, node: Option<&NodeName>) -> Option<&T> {
+        self.history(pool, node, &T::KIND).find_map(Verified::body)
+    }
+
+    /// The nodes that a pool lists or its inventory enrols, or that send evidence.
+    pub fn nodes_of<'a>(&'a self, pool: &'a Pool, at: Timestamp) -> BTreeSet<&'a NodeName> {
+        let enrolled = self.enrolled(&pool.name, at).iter().map(|node| &node.name);
+        let known = pool.nodes.listed().chain(enrolled).chain(self.reporting_nodes(&pool.name));
+        known.filter(|node| pool.nodes.contains(node)).collect()
     }
 
     /// Every document about a pool or its nodes. Of each kind and place, the oldest comes first.

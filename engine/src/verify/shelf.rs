@@ -44,6 +44,7 @@ pub(crate) enum Lapse {
     Expired(Timestamp),
     EarlierBoot,
     Unusable(String),
+    Unseen(String),
 }
 
 /// Marks a state of some documents. Each change gives a higher one than any before it.
@@ -184,6 +185,7 @@ impl<'a> Documents<'a> {
         }
         match &newest.content {
             Ok(_) => Ok(newest),
+            Err(reason) if newest.is_unseen => Err(Lapse::Unseen(reason.clone())),
             Err(reason) => Err(Lapse::Unusable(reason.clone())),
         }
     }

@@ -1,24 +1,31 @@
 //! `POST /v1/evidence`. It takes no token: each document's signature is its authority.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use poolproof_engine::envelope;
 use poolproof_engine::syntax::text;
-use serde_json::json;
 
 use super::{Answer, Refusal, Shared, reply};
-use crate::keeper::{Receipt, Unstored};
+use crate::keeper::{Sender, Unstored};
 use crate::log::{self, Severity};
+use crate::protocol::{Receipts, Status};
 
 /// Each gets a receipt, so a body of crumbs must not be able to ask for millions.
 const MOST_DOCUMENTS: usize = 50_000;
 
-pub(super) async fn take(State(gate): Shared, body: Body) -> Answer {
-    let (received, shared) = (gate.limits.evidence.receive(body).await?, Arc::clone(&gate));
+pub(super) async fn take(
+    State(gate): Shared,
+    Extension(peer): Extension<IpAddr>,
+    body: Body,
+) -> Answer {
+    let (received, shared) =
+        (gate.limits.evidence.receive_from(peer, body).await?, Arc::clone(&gate));
     let work = move || {
         let received = received;
         let text = text::decode(&received.bytes);
@@ -27,19 +34,18 @@ pub(super) async fn take(State(gate): Shared, body: Body) -> Answer {
             let why = format!("the body holds more than {MOST_DOCUMENTS} documents");
             return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, why));
         }
-        shared.keeper.take(&items).map_err(|unstored| match unstored {
-            Unstored::NotLoaded => Refusal(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the gate has not yet loaded its evidence".into(),
-            ),
-            Unstored::Disk(problem) => {
-                shared.metrics.store_failures.inc();
-                log::event(Severity::Alert, &format!("cannot store evidence: {problem}"));
-                Refusal(
-                    StatusCode::INSUFFICIENT_STORAGE,
-                    format!("nothing was stored: {}", problem.message),
-                )
-            }
+        shared.keeper.take(&items, Sender::Other).map_err(|unstored| {
+            let Unstored::Store(problem) = unstored else {
+                return Refusal(StatusCode::SERVICE_UNAVAILABLE, unstored.to_string());
+            };
+            shared.metrics.store_failures.inc();
+            log::event(Severity::Alert, &format!("cannot store evidence: {problem}"));
+            // Its words may name hosts and users, and anybody can send evidence.
+            let why = match shared.keeper.is_sharing() {
+                Some(_) => "the database did not confirm it: send it again".to_owned(),
+                None => format!("nothing was stored: {}", problem.message),
+            };
+            Refusal(StatusCode::INSUFFICIENT_STORAGE, why)
         })
     };
     let receipts = gate.limits.evidence.run(work).await??;
@@ -47,7 +53,12 @@ pub(super) async fn take(State(gate): Shared, body: Body) -> Answer {
         return Err(Refusal::bad("the body holds no document"));
     }
     receipts.iter().for_each(|receipt| gate.metrics.count_document(receipt.status));
-    let is_flawed = receipts.iter().any(Receipt::is_flawed);
-    let status = if is_flawed { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::OK };
-    Ok((status, reply(&json!({ "documents": receipts }))?).into_response())
+    let status = if receipts.iter().any(|receipt| receipt.status == Status::Throttled) {
+        StatusCode::TOO_MANY_REQUESTS
+    } else if receipts.iter().any(|receipt| receipt.flaw().is_some()) {
+        StatusCode::UNPROCESSABLE_ENTITY
+    } else {
+        StatusCode::OK
+    };
+    Ok((status, reply(&Receipts { documents: receipts })?).into_response())
 }

@@ -65,8 +65,8 @@ pub(super) async fn admit_job(State(gate): Shared, headers: HeaderMap, body: Bod
 }
 
 pub(super) async fn steer_jobs(State(gate): Shared, headers: HeaderMap, body: Body) -> Answer {
-    for_slurm(gate, headers, body, |_, snapshot, bytes| {
-        reply(&slurm::steering(snapshot, &parse(bytes)?))
+    for_slurm(gate, headers, body, |gate, snapshot, bytes| {
+        reply(&slurm::steering(snapshot, &gate.incidents.current(), &parse(bytes)?))
     })
     .await
 }

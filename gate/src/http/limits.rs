@@ -1,11 +1,14 @@
 //! Keeping a large, slow or costly request from holding up the others.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use http_body_util::BodyExt;
+use parking_lot::Mutex;
 use poolproof_engine::bounds::ENVELOPE_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -18,10 +21,16 @@ const SMALL: usize = 64 << 10;
 /// The longest wait for the next bytes, and for a turn at the processor.
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 
+/// So many of one address's small requests are worked on at once. A lane has more turns than that.
+const TURNS_OF_A_PEER: usize = 8;
+/// A large one takes several of them.
+const TURNS_OF_A_LARGE_BODY: u32 = 4;
+
 /// Each sort of request has limits of its own, so that none can starve another.
 pub(crate) struct Limits {
     pub(super) verdicts: Lane,
     pub(super) evidence: Lane,
+    pub(super) agents: Lane,
     pub(super) hooks: Lane,
 }
 
@@ -29,9 +38,10 @@ pub(super) struct Lane {
     most_bytes: usize,
     memory: Arc<Semaphore>,
     turns: Arc<Semaphore>,
+    peers: Mutex<HashMap<IpAddr, Weak<Semaphore>>>,
 }
 
-/// A body, and the memory that is set aside for it.
+/// A body, and what is set aside for it.
 pub(super) struct Received {
     pub(super) bytes: Vec<u8>,
     _shares: Vec<OwnedSemaphorePermit>,
@@ -44,11 +54,13 @@ impl Limits {
             most_bytes,
             memory: Arc::new(Semaphore::new(4 * most_bytes.max(16 * MIB))),
             turns: Arc::new(Semaphore::new(turns)),
+            peers: Mutex::default(),
         };
         Self {
             verdicts: lane(4 * MIB, cores),
             // Most of a turn is a wait for the disk.
-            evidence: lane(ENVELOPE_BYTES as usize + 1, 2 * cores),
+            evidence: lane(ENVELOPE_BYTES as usize + 1, (2 * cores).max(2 * TURNS_OF_A_PEER)),
+            agents: lane(MIB, cores.max(2 * TURNS_OF_A_PEER)),
             // A review holds two objects, of at most 3 MiB each.
             hooks: lane(8 * MIB, cores),
         }
@@ -56,6 +68,42 @@ impl Limits {
 }
 
 impl Lane {
+    /// Like [`Self::receive`], for senders whom nobody has vouched for. An address's requests wait
+    /// for each other, so that it can take neither all the turns nor all the memory.
+    pub(super) async fn receive_from(&self, peer: IpAddr, body: Body) -> Result<Received, Refusal> {
+        let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL as u64);
+        let early =
+            if is_small { None } else { Some(self.turn_of(peer, TURNS_OF_A_LARGE_BODY).await?) };
+        let mut received = self.receive(body).await?;
+        received._shares.push(match early {
+            Some(turn) => turn,
+            None => self.turn_of(peer, 1).await?,
+        });
+        Ok(received)
+    }
+
+    async fn turn_of(&self, peer: IpAddr, count: u32) -> Result<OwnedSemaphorePermit, Refusal> {
+        let turns = {
+            let mut peers = self.peers.lock();
+            peers.get(&peer).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let turns = Arc::new(Semaphore::new(TURNS_OF_A_PEER));
+                peers.retain(|_, turns| turns.strong_count() > 0);
+                peers.insert(peer, Arc::downgrade(&turns));
+                turns
+            })
+        };
+        timeout(PATIENCE, turns.acquire_many_owned(count))
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or_else(|| {
+                Refusal(
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "this address sends too much at once".to_owned(),
+                )
+            })
+    }
+
     /// A sender gets [`PATIENCE`], and a second more for each MiB that it has sent.
     pub(super) async fn receive(&self, mut body: Body) -> Result<Received, Refusal> {
         let too_large = || {

@@ -1,9 +1,11 @@
 //! The routes. `openapi.json` describes them.
 
 mod access;
+mod agents;
 mod evidence;
 mod hooks;
 mod limits;
+mod operations;
 mod page;
 mod server;
 mod tls;
@@ -24,9 +26,9 @@ use self::access::Access;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::server::serve;
 pub(crate) use self::tls::Identity;
-use crate::metrics;
 use crate::service::Gate;
 use crate::snapshot::Snapshot;
+use crate::{metrics, protocol};
 
 const JSON: &str = "application/json";
 
@@ -47,8 +49,12 @@ fn router(gate: Arc<Gate>) -> Router {
         .route("/v1/verdicts", get(verdicts::all))
         .route("/v1/pools/{pool}", get(verdicts::of_pool))
         .route("/v1/nodes/{node}", get(verdicts::of_node))
-        .route("/v1/rollout", get(verdicts::rollout))
-        .route("/v1/evidence", post(evidence::take))
+        .route("/v1/rollout", get(operations::rollout))
+        .route("/v1/incidents", get(operations::incidents))
+        .route("/v1/pools/{pool}/draft", get(operations::draft))
+        .route(protocol::EVIDENCE, post(evidence::take))
+        .route(protocol::ENROL, post(agents::enrol))
+        .route(protocol::BRIEFING, post(agents::brief))
         .route("/v1/kubernetes/validate", post(hooks::validate))
         .route("/v1/kubernetes/mutate", post(hooks::mutate))
         .route("/v1/slurm/admit", post(hooks::admit_job))

@@ -1,11 +1,15 @@
 //! Accepting connections.
 
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
@@ -30,10 +34,10 @@ pub(crate) async fn serve(
     let (router, open, mut stop) = (super::router(gate), GracefulShutdown::new(), pin!(stop));
     let acceptor = identity.map(Identity::follow);
     loop {
-        let stream = tokio::select! {
+        let (stream, peer) = tokio::select! {
             () = &mut stop => break,
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => stream,
+                Ok((stream, from)) => (stream, from.ip()),
                 Err(error) => {
                     log::event(Severity::Warning, &format!("cannot accept a connection: {error}"));
                     sleep(Duration::from_millis(100)).await;
@@ -44,9 +48,11 @@ pub(crate) async fn serve(
         stream.set_nodelay(true).ok();
         let (router, watcher, acceptor) = (router.clone(), open.watcher(), acceptor.clone());
         tokio::spawn(async move {
-            let Some(acceptor) = acceptor else { return converse(stream, router, watcher).await };
+            let Some(acceptor) = acceptor else {
+                return converse(stream, peer, router, watcher).await;
+            };
             if let Ok(Ok(stream)) = timeout(PATIENCE, acceptor.accept(stream)).await {
-                converse(stream, router, watcher).await;
+                converse(stream, peer, router, watcher).await;
             }
         });
     }
@@ -56,14 +62,20 @@ pub(crate) async fn serve(
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: IpAddr,
     router: Router,
     watcher: Watcher,
 ) {
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         // This also ends a connection that is idle.
         .header_read_timeout(2 * PATIENCE)
         .max_buf_size(HEAD_BYTES)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(stream), service);
     watcher.watch(connection).await.ok();
 }

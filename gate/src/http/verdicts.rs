@@ -17,7 +17,6 @@ use serde_json::value::RawValue;
 
 use super::access::{Access, forbidden};
 use super::{Answer, Refusal, Shared, parse, ready, reply};
-use crate::Rollout;
 use crate::log::Entry;
 use crate::service::Gate;
 use crate::snapshot::Snapshot;
@@ -92,19 +91,8 @@ pub(super) async fn all(State(gate): Shared, headers: HeaderMap, parameters: Par
     .await
 }
 
-pub(super) async fn rollout(State(gate): Shared, headers: HeaderMap) -> Answer {
-    answer(gate, headers, |Asking { gate, snapshot, access, .. }| {
-        if access.is_limited() {
-            return Err(forbidden("the report covers the whole site".to_owned()));
-        }
-        let running = gate.cluster.as_ref().map(|cluster| cluster.running(snapshot.config()));
-        reply(&Rollout::new(snapshot, running.unwrap_or_default()))
-    })
-    .await
-}
-
 pub(super) struct Asking<'a> {
-    gate: &'a Gate,
+    pub(super) gate: &'a Gate,
     pub(super) snapshot: &'a Snapshot,
     pub(super) access: Access<'a>,
     pub(super) at: Timestamp,

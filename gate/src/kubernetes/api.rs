@@ -97,6 +97,15 @@ impl Api {
         written.map(|_: serde::de::IgnoredAny| ())
     }
 
+    /// Posts a review, and gives its answer.
+    pub(super) async fn review<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Failed> {
+        self.call(Method::POST, path, body.to_string().into_bytes(), PATIENCE).await
+    }
+
     /// Stores a lease unless somebody else has since `version` was read, and says whether it did.
     pub(super) async fn swap_lease(
         &self,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use poolproof_engine::evidence::{NodeName, PoolName};
 use poolproof_engine::syntax::{Problem, hostlist};
-use poolproof_site::{ClusterDraft, PoolDraft, Scaffold};
+use poolproof_site::{ClusterDraft, Collection, PoolDraft, Scaffold};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -95,7 +95,7 @@ fn scaffold(
         nodes: hostlist::compress(nodes.iter().map(NodeName::as_str)),
         dedicated_to: None,
     });
-    Scaffold { pools: pools.collect(), cluster: Some(draft) }
+    Scaffold { pools: pools.collect(), collection: Collection::Cluster(draft) }
 }
 
 fn read_pod(json: &RawValue) -> Result<(Seen, bool), String> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use axum::http::Method;
 use jiff::Timestamp;
 use poolproof_engine::evidence::{Occupant, WorkloadId};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Cluster;
 use super::api::{Api, escaped};
@@ -27,10 +27,21 @@ pub(super) async fn publish(
     reason: &str,
     message: &str,
 ) -> Result<(), String> {
-    let (namespace, now) = (&pod.workload.owner, format!("{:.0}", Timestamp::now()));
+    let namespace = &pod.workload.owner;
+    let about = json!({ "apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": pod.workload.name, "uid": pod.id });
+    publish_about(api, (namespace, about), reason, message).await
+}
+
+pub(super) async fn publish_about(
+    api: &Api,
+    (namespace, object): (&str, Value),
+    reason: &str,
+    message: &str,
+) -> Result<(), String> {
+    let now = format!("{:.0}", Timestamp::now());
     let event = json!({
         "metadata": { "generateName": "poolproof-" },
-        "involvedObject": { "apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": pod.workload.name, "uid": pod.id },
+        "involvedObject": object,
         "type": "Warning",
         "reason": reason,
         "message": message.chars().take(LONGEST_MESSAGE).collect::<String>(),

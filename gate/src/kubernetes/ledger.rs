@@ -67,6 +67,7 @@ impl Cluster {
         if !is_contested || !placement.as_ref().is_ok_and(Placement::allows) {
             return placement;
         }
+        self.check_hand_over(snapshot, (pool, node), pod).await?;
         let _turn = self.ledger.turn(node).ok_or("no turn")?.lock().await;
         let name = format!("poolproof-node-{:.32}", Digest::of(node.as_str().as_bytes()).hex());
         for _ in 0..ATTEMPTS {

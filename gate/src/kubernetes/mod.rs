@@ -1,19 +1,23 @@
 //! Admission in Kubernetes.
 //!
 //! `watch` keeps a `view` of the cluster. `admission` judges each route to a node, and `ledger`
-//! keeps two replicas from giving the same place away. `affinity` and `labels` steer the
+//! keeps two replicas from giving the same place away, and `hand_over` a GPU that has just
+//! been left. `affinity` and `labels` steer the
 //! scheduler, `events` tell a pod's owner why it waits, and `occupancy` signs what
-//! runs where.
+//! runs where. `identity` tells which node an agent is on, and `response` acts on incidents.
 
 mod admission;
 mod affinity;
 mod api;
 mod draft;
 mod events;
+mod hand_over;
+mod identity;
 mod labels;
 mod leader;
 mod ledger;
 mod occupancy;
+mod response;
 mod review;
 mod subject;
 mod view;
@@ -25,8 +29,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use poolproof_engine::config::Config;
-use poolproof_engine::envelope::{Chain, SigningKey};
-use poolproof_engine::evidence::{NodeName, Workload};
+use poolproof_engine::evidence::{NodeName, Occupant};
 use poolproof_engine::syntax::Problem;
 use tokio::runtime::Handle;
 
@@ -38,31 +41,26 @@ use self::ledger::Ledger;
 use self::occupancy::Witness;
 pub(crate) use self::review::Review;
 use self::view::View;
+use crate::chores::every;
 use crate::log::Complaints;
-use crate::service::{Gate, every};
-
-pub struct Options {
-    /// What signs each node's `occupancy`. Left out, somebody else must.
-    pub signer: Option<(SigningKey, Chain)>,
-}
+use crate::service::Gate;
 
 pub(crate) struct Cluster {
     api: Api,
     pub(crate) view: RwLock<View>,
     ledger: Ledger,
-    signer: Option<(SigningKey, Chain)>,
 }
 
 impl Cluster {
-    pub(crate) async fn connect(options: Options) -> Result<Self, Problem> {
+    pub(crate) async fn connect() -> Result<Self, Problem> {
         let api = Api::connect().await?;
-        Ok(Self { api, view: RwLock::default(), ledger: Ledger::new(), signer: options.signer })
+        Ok(Self { api, view: RwLock::default(), ledger: Ledger::new() })
     }
 
     /// What runs on each node.
-    pub(crate) fn running(&self, config: &Config) -> BTreeMap<NodeName, Vec<Workload>> {
+    pub(crate) fn running(&self, config: &Config) -> BTreeMap<NodeName, Vec<Occupant>> {
         let view = self.view.read();
-        let on = |node| view.pods_on(node).map(|pod| view.occupant(pod, config).workload).collect();
+        let on = |node| view.pods_on(node).map(|pod| view.occupant(pod, config)).collect();
         view.nodes.keys().map(|node| (node.clone(), on(node))).collect()
     }
 }
@@ -82,13 +80,14 @@ pub(crate) fn start(gate: &Arc<Gate>, port: u16) {
 
     let (runtime, mut leadership) = (Handle::current(), Leadership::new(port));
     let (mut labeller, mut herald) = (labels::Labeller::default(), events::Herald::default());
-    let mut complaints = Complaints::default();
+    let (mut responder, mut complaints) = (response::Responder::default(), Complaints::default());
     every(Duration::from_secs(1), gate, move |gate| {
         let (Some(cluster), Ok(snapshot)) = (&gate.cluster, gate.ready()) else { return };
         let round = async {
             if cluster.view.read().is_current() && leadership.hold(&cluster.api).await? {
                 let labelled = labeller.update(cluster, &snapshot).await;
-                return herald.explain_waits(cluster, &snapshot).await.and(labelled);
+                let responded = responder.act(gate, cluster).await;
+                return herald.explain_waits(cluster, &snapshot).await.and(labelled).and(responded);
             }
             Ok(())
         };

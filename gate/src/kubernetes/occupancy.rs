@@ -4,13 +4,11 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::Config;
-use poolproof_engine::envelope::{Chain, Envelope, SigningKey, Subject};
-use poolproof_engine::evidence::{Body, Document, Header, NodeName, Occupancy, Scheduler};
+use poolproof_engine::evidence::{Body, NodeName, Occupancy, PoolName, Scheduler};
 use poolproof_engine::syntax::Digest;
 
 use super::Cluster;
 use super::view::{Change, Known, View};
-use crate::keeper::{Receipt, Unstored};
 use crate::service::Gate;
 use crate::snapshot::Snapshot;
 
@@ -22,7 +20,7 @@ pub(super) struct Witness {
     signed_at: HashMap<NodeName, Timestamp>,
     /// The configuration under which they were signed.
     config: Option<Digest>,
-    /// Documents that the disk had no room for.
+    /// Documents that the store did not take.
     unstored: Vec<String>,
 }
 
@@ -33,7 +31,7 @@ impl Witness {
         cluster: &Cluster,
         snapshot: &Snapshot,
     ) -> Result<(), String> {
-        let Some(signer) = &cluster.signer else {
+        let Some(notary) = &gate.notary else {
             cluster.view.write().changes.clear();
             return Ok(());
         };
@@ -41,28 +39,28 @@ impl Witness {
             self.signed_at.clear();
         }
         if self.unstored.is_empty() && cluster.view.read().is_current() {
-            for (header, occupancy) in self.due(cluster, snapshot.config()) {
-                self.unstored.push(signed(header, occupancy, snapshot.config(), signer)?);
+            for (pool, node, at, occupancy) in self.due(cluster, snapshot.config()) {
+                self.unstored.push(notary.sign(
+                    snapshot.config(),
+                    (pool, Some(&node)),
+                    at,
+                    occupancy,
+                )?);
             }
         }
         if self.unstored.is_empty() {
             return Ok(());
         }
-        let items: Vec<_> = self.unstored.iter().map(String::as_str).enumerate().collect();
-        let receipts = match gate.keeper.take(&items) {
-            Ok(receipts) => receipts,
-            Err(Unstored::NotLoaded) => return Ok(()),
-            Err(Unstored::Disk(problem)) => {
-                gate.metrics.store_failures.inc();
-                return Err(problem.to_string());
-            }
-        };
+        let accepted = gate.store_own(&self.unstored)?;
         self.unstored.clear();
-        let mut flawed = receipts.into_iter().filter(Receipt::is_flawed);
-        flawed.next().and_then(|it| it.reason).map_or(Ok(()), Err)
+        accepted
     }
 
-    fn due(&mut self, cluster: &Cluster, config: &Config) -> Vec<(Header, Occupancy)> {
+    fn due<'a>(
+        &mut self,
+        cluster: &Cluster,
+        config: &'a Config,
+    ) -> Vec<(&'a PoolName, NodeName, Timestamp, Occupancy)> {
         let mut view = cluster.view.write();
         let mut changes = std::mem::take(&mut view.changes);
         let view = parking_lot::RwLockWriteGuard::downgrade(view);
@@ -85,13 +83,8 @@ impl Witness {
             let last_look =
                 last_departure.filter(|at| *at < now).map(|at| (at, departed.as_slice()));
             for (observed_at, departed) in last_look.into_iter().chain([(now, &[][..])]) {
-                let header = Header {
-                    pool: pool.name.clone(),
-                    node: Some(node.clone()),
-                    observed_at,
-                    boot_id: None,
-                };
-                documents.push((header, occupancy(&view, config, node, departed)));
+                let occupancy = occupancy(&view, config, node, departed);
+                documents.push((&pool.name, node.clone(), observed_at, occupancy));
             }
             self.signed_at.insert(node.clone(), now);
         }
@@ -103,18 +96,4 @@ fn occupancy(view: &View, config: &Config, node: &NodeName, departed: &[Known]) 
     let occupants =
         view.pods_on(node).chain(departed).map(|pod| view.occupant(pod, config)).collect();
     Occupancy { scheduler: Scheduler::Kubernetes, partial: view.has_unread_pod(node), occupants }
-}
-
-fn signed(
-    header: Header,
-    occupancy: Occupancy,
-    config: &Config,
-    (key, chain): &(SigningKey, Chain),
-) -> Result<String, String> {
-    let text = |error: serde_json::Error| error.to_string();
-    let source = Subject::new("watch", Digest::of(&serde_json::to_vec(&occupancy).map_err(text)?));
-    let statement =
-        Document::new(header, occupancy.into(), config.kinds())?.to_statement(vec![source]);
-    let payload = serde_json::to_vec(&statement.map_err(text)?).map_err(text)?;
-    Envelope::sign(payload, key, chain)?.to_json().map_err(text)
 }

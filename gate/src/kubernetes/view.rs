@@ -40,7 +40,6 @@ pub(super) struct Known {
     pub(super) own: Occupant,
     pub(super) wishes: Wishes,
     pub(super) is_gated: bool,
-    has_claims: bool,
 }
 
 impl Known {
@@ -49,7 +48,6 @@ impl Known {
             own: pod.occupant(&mut Vec::new()).ok()?,
             wishes: Wishes::of(pod),
             is_gated: pod.is_gated(),
-            has_claims: !pod.claims().is_empty(),
         })
     }
 }
@@ -111,7 +109,7 @@ impl View {
         // Until its namespace is seen, a pod that states no class counts as the pool's highest.
         if let Some(namespace) = self.namespaces.get(&occupant.workload.owner) {
             namespace.classify(&mut occupant.workload, config);
-            if pod.has_claims && namespace.allows_admin_claims {
+            if pod.own.has_claims && namespace.allows_admin_claims {
                 occupant.workload.escapes.insert(Escape::UnseenDeviceClaim);
             }
         }

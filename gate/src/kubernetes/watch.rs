@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use poolproof_collect::{Metadata, Pod, is_gpu};
 use poolproof_engine::evidence::{NodeName, WorkloadId};
@@ -146,7 +146,7 @@ pub(super) fn start(gate: &Arc<Gate>) {
 
 async fn keep<T: Watched>(gate: Arc<Gate>) {
     let Some(cluster) = &gate.cluster else { return };
-    let (mut complaints, mut version) = (Complaints::default(), None);
+    let (mut complaints, mut version, mut failures) = (Complaints::default(), None, 0);
     loop {
         let start = Instant::now();
         let outcome = match &mut version {
@@ -165,7 +165,9 @@ async fn keep<T: Watched>(gate: Arc<Gate>) {
             view.tidy();
         }
         complaints.hear("cannot follow the cluster", outcome);
-        sleep(Duration::from_millis(if is_complete { 10 } else { 1000 })).await;
+        // An API server that is overloaded is asked less and less often.
+        failures = if is_complete { 0 } else { 4.min(failures + 1) };
+        sleep(Duration::from_millis(if is_complete { 10 } else { 500 << failures })).await;
     }
 }
 
@@ -205,7 +207,12 @@ async fn watch<T: Watched>(cluster: &Cluster, version: &mut Option<String>) -> R
         version.as_deref().unwrap_or_default()
     );
     let opened = cluster.api.open(Method::GET, &path, Vec::new()).await;
-    let mut body = opened.inspect_err(|_| *version = None)?;
+    let mut body = opened.inspect_err(|failed| {
+        // After a restore the version may be one that the server has not reached, which times out.
+        if failed.is(StatusCode::GONE) || failed.is(StatusCode::GATEWAY_TIMEOUT) {
+            *version = None;
+        }
+    })?;
     let mut pending = Vec::new();
     while let Some(frame) = body.frame().await {
         pending.extend_from_slice(

@@ -73,6 +73,7 @@ fn unseen(
             .any(|it| it.id == id && it.workload == workload)
         {
             unseen.push(Occupant {
+                has_claims: false,
                 id,
                 workload,
                 gpus,

@@ -58,6 +58,17 @@ pub(super) fn set_held(job: &Queued, is_held: bool) -> Result<(), String> {
     run("scontrol", &[if is_held { "hold" } else { "release" }, &job.address]).map(drop)
 }
 
+/// A job that Slurm cannot start again is cancelled.
+pub(super) fn requeue(job: &Queued) -> Result<(), String> {
+    const NEVER: [&str; 2] = ["Only batch jobs", "presently disabled"];
+    match run("scontrol", &["requeue", &job.address]) {
+        Err(why) if NEVER.iter().any(|words| why.contains(words)) => {
+            run("scancel", &[&job.address]).map(drop)
+        }
+        other => other.map(drop),
+    }
+}
+
 /// Only a waiting `srun` or `salloc` shows it.
 pub(super) fn notify(job: u32, message: &str) {
     run("scontrol", &["notify", &job.to_string(), &message.replace(char::is_control, " ")]).ok();

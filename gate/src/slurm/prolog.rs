@@ -45,13 +45,13 @@ impl Hooks {
     fn ask(&self, request: &Request) -> Answer {
         let why = match self.gate.post("/v1/slurm/admit", request, PATIENCE) {
             Ok(answer) => return answer,
-            Err(Unanswered::Refused(why)) => why,
             Err(Unanswered::Away(why)) => {
                 match self.last_table().and_then(|table| table.admits(&request.job)) {
                     Some(workload) => return Answer { admitted: true, workload, message: None },
                     None => why,
                 }
             }
+            Err(refused) => refused.into(),
         };
         let message = format!("poolproof refuses this job, since it has no verdict: {why}");
         Answer { admitted: false, workload: request.job.workload.clone(), message: Some(message) }

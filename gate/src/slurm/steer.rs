@@ -9,7 +9,7 @@ use poolproof_collect::Queued;
 use super::note::Note;
 use super::table::{Advice, Answer, Request, Table};
 use super::{Hooks, Job, controller};
-use crate::log::Complaints;
+use crate::log::{self, Complaints, Severity};
 
 const TABLE: &str = "steering.json";
 const TABLE_FOR_LUA: &str = "steering.tsv";
@@ -24,7 +24,8 @@ impl Hooks {
         }
     }
 
-    /// Writes the table for new jobs, and brings those that wait up to date.
+    /// Writes the table for new jobs, brings those that wait up to date, and ends those
+    /// that must leave their nodes.
     pub fn steer(&self) -> Result<(), String> {
         let (partitions, queue) = (controller::partitions()?, controller::queue()?);
         let mut sorts = BTreeMap::<String, (Job, Vec<&Queued>)>::new();
@@ -51,7 +52,17 @@ impl Hooks {
                 follow(job, advice).map_err(|why| format!("job {}: {why}", job.id))
             })
             .collect();
-        outcomes.into_iter().collect()
+        let mut evicted = BTreeMap::new();
+        for eviction in &answer.evictions {
+            // The gate's word may be of an earlier run of the job.
+            let is_there = |it: &&Queued| {
+                it.id == eviction.job && it.is_running && it.nodes.contains_key(&eviction.node)
+            };
+            if let Some(job) = queue.iter().find(is_there) {
+                evicted.entry(job.id).or_insert_with(|| evict(job, &eviction.message));
+            }
+        }
+        outcomes.into_iter().chain(evicted.into_values()).collect()
     }
 
     fn keep(&self, table: &Table) -> Result<(), String> {
@@ -68,6 +79,16 @@ impl Hooks {
     pub(super) fn last_table(&self) -> Option<Table> {
         serde_json::from_slice(&fs::read(self.state.join(TABLE)).ok()?).ok()
     }
+}
+
+fn evict(job: &Queued, message: &str) -> Result<(), String> {
+    let mut note = Note::read(&job.admin_comment);
+    note.explain(Some(message));
+    controller::notify(job.id, message);
+    let annotated = controller::annotate(job, &note, None);
+    controller::requeue(job).map_err(|why| format!("job {}: {why}", job.id))?;
+    log::event(Severity::Alert, &format!("job {}: {message}", job.id));
+    annotated
 }
 
 fn follow(job: &Queued, advice: &Advice) -> Result<(), String> {

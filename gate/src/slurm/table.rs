@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Job;
 use super::classifier::Classifier;
+use crate::incidents::{Action, Incident};
 use crate::outlook::Outlook;
 use crate::placement::Ground;
 use crate::snapshot::Snapshot;
@@ -30,6 +31,28 @@ pub(crate) struct Answer {
     pub(super) table: Table,
     /// In the order of the request.
     pub(super) jobs: Vec<Advice>,
+    #[serde(default)]
+    pub(super) evictions: Vec<Eviction>,
+}
+
+/// A job that must leave a node.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Eviction {
+    pub(super) job: u32,
+    pub(super) node: NodeName,
+    pub(super) message: String,
+}
+
+fn evictions(incidents: &[Incident]) -> Vec<Eviction> {
+    let mut evictions = Vec::new();
+    for incident in incidents.iter().filter(|incident| incident.action == Action::Evict) {
+        let jobs = incident.occupants.iter().filter(|it| it.workload.scheduler == Scheduler::Slurm);
+        let message = format!("poolproof has stopped this job. {}", incident.message());
+        let eviction =
+            |job| Eviction { job, node: incident.node.clone(), message: message.clone() };
+        evictions.extend(jobs.filter_map(|job| job.id.as_str().parse().ok()).map(eviction));
+    }
+    evictions
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +79,7 @@ pub(super) struct Advice {
     pub(super) message: Option<String>,
 }
 
-pub(crate) fn steering(snapshot: &Snapshot, request: &Request) -> Answer {
+pub(crate) fn steering(snapshot: &Snapshot, incidents: &[Incident], request: &Request) -> Answer {
     let classifier = Classifier::new(snapshot.config());
     let advise = |job: &Job| {
         let nodes = job.partitions.iter().filter_map(|name| request.partitions.get(name)).flatten();
@@ -80,7 +103,7 @@ pub(crate) fn steering(snapshot: &Snapshot, request: &Request) -> Answer {
         rows: rows(snapshot, request, &nodes),
         unconditional: unconditional.collect(),
     };
-    Answer { table, jobs }
+    Answer { table, jobs, evictions: evictions(incidents) }
 }
 
 fn rows(snapshot: &Snapshot, request: &Request, nodes: &BTreeSet<&NodeName>) -> Vec<Row> {

@@ -134,7 +134,7 @@ fn add_rules(own: &Sources, files: &mut Files) {
 
 fn narrow(config: &mut Table, parsed: &Config, pool: &Pool, disclosure: &mut Disclosure) {
     let name = pool.name.as_str();
-    config.retain(|key, _| !["gate", "callers", "slurm"].contains(&key));
+    config.retain(|key, _| !["gate", "callers", "slurm", "incidents", "prometheus"].contains(&key));
     if let Some(pools) = config::table(config, "pools") {
         pools.retain(|other, _| other == name);
         let unenforced = config::table(pools, name).filter(|_| pool.mode != Mode::Enforce);

@@ -1,6 +1,7 @@
 //! Checking one piece of proof, with no site.
 
 mod bundle;
+mod clearing;
 mod envelope;
 mod findings;
 mod gpu;
@@ -23,6 +24,8 @@ pub(crate) enum Verify {
     Image(image::VerifyImage),
     /// Check every file of a model against its OpenSSF model signature
     Model(model::VerifyModel),
+    /// Check that each entry of an agent's clearing log follows from the one before
+    Clearing(clearing::VerifyClearing),
     #[command(flatten)]
     Gpu(gpu::Verify),
     #[command(flatten)]
@@ -36,6 +39,7 @@ impl Verify {
             Self::Bundle(command) => command.run(),
             Self::Image(command) => command.run(),
             Self::Model(command) => command.run(),
+            Self::Clearing(command) => command.run(),
             Self::Gpu(command) => command.run(),
             Self::Tpm(command) => command.run(),
         }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::control_plane::ControlPlane;
-use super::daemon::eventually;
 use super::live::{self, APPROVED, devtools, pod, with};
+use crate::daemon::eventually;
 use crate::fleet::{OWN, SHARED};
 
 /// The rules that deny in a verdict.
@@ -34,8 +34,8 @@ fn every_way_of_asking_gets_the_same_answer() {
         &nodes.map(|node| (node, 8)),
         &[("radiology", ""), ("vision", ""), ("games", "")],
     );
-    plane.install();
-    let gate = plane.webhook();
+    plane.install("--set agent.enabled=false");
+    let gate = plane.webhook("");
     live::next_round(&fleet, &gate);
     plane
         .create(&with(

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::daemon::{Daemon, Gate, eventually, free_ports};
+use crate::daemon::{Daemon, Gate, eventually, free_ports};
 use crate::shell::{Ran, Shell};
 
-pub(super) struct ControlPlane<'a> {
+pub(crate) struct ControlPlane<'a> {
     shell: &'a Shell,
     webhook_port: u16,
     _daemon: Daemon,
@@ -13,7 +13,7 @@ pub(super) struct ControlPlane<'a> {
 
 impl<'a> ControlPlane<'a> {
     /// Each node comes with its count of cores. The scheduler prefers the one with more.
-    pub(super) fn start(
+    pub(crate) fn start(
         shell: &'a Shell,
         nodes: &[(&str, u32)],
         namespaces: &[(&str, &str)],
@@ -43,11 +43,11 @@ impl<'a> ControlPlane<'a> {
     }
 
     /// Installs the chart for a gate that runs outside the cluster, as the chart's service account.
-    pub(super) fn install(&self) {
+    pub(crate) fn install(&self, values: &str) {
         let script = format!(
             "helm install poolproof $CHECKOUT/deploy/helm/poolproof -n poolproof \
                --set webhook.url=https://127.0.0.1:{} --set 'tls.ipAddresses={{127.0.0.1}}' \
-               --set 'webhook.nodesWithoutGpus=cpu-.*'
+               --set 'webhook.nodesWithoutGpus=cpu-.*' {values}
              for file in ca.crt tls.crt tls.key; do
                kubectl -n poolproof get secret poolproof-tls -o \"jsonpath={{.data.${{file/./\\\\.}}}}\" | base64 -d >$file
              done
@@ -62,11 +62,11 @@ impl<'a> ControlPlane<'a> {
     }
 
     /// The replica that the API server calls, once it does.
-    pub(super) fn webhook(&self) -> Gate {
+    pub(crate) fn webhook(&self, options: &str) -> Gate {
         let gate = self.serve(
             "webhook",
             &format!(
-                "--listen 127.0.0.1:{} --tls-cert tls.crt --tls-key tls.key",
+                "--listen 127.0.0.1:{} --tls-cert tls.crt --tls-key tls.key {options}",
                 self.webhook_port
             ),
         );
@@ -79,7 +79,7 @@ impl<'a> ControlPlane<'a> {
     }
 
     /// A replica that the test calls.
-    pub(super) fn replica(&self, name: &str) -> Gate {
+    pub(crate) fn replica(&self, name: &str) -> Gate {
         let gate = self.serve(name, &format!("--listen 127.0.0.1:0 --store {name}"));
         eventually("it is ready", || {
             gate.get("/readyz").status == 200 && gate.allows("/v1/pools/serving")
@@ -94,28 +94,28 @@ impl<'a> ControlPlane<'a> {
         Gate::run(self.shell, name, &command)
     }
 
-    pub(super) fn kubectl(&self, arguments: &str) -> Ran {
+    pub(crate) fn kubectl(&self, arguments: &str) -> Ran {
         self.shell.run(&format!("kubectl --cache-dir kube-cache {arguments}"))
     }
 
     /// Runs kubectl with an object as its `-f`.
-    pub(super) fn give(&self, arguments: &str, object: &Value) -> Ran {
+    pub(crate) fn give(&self, arguments: &str, object: &Value) -> Ran {
         self.kubectl(&format!("{arguments} -f - <<'END'\n{object}\nEND"))
     }
 
-    pub(super) fn create(&self, object: &Value) -> Ran {
+    pub(crate) fn create(&self, object: &Value) -> Ran {
         self.give("create", object)
     }
 
     /// Empty while it waits.
-    pub(super) fn node_of(&self, namespace: &str, pod: &str) -> String {
+    pub(crate) fn node_of(&self, namespace: &str, pod: &str) -> String {
         self.kubectl(&format!("-n {namespace} get pod {pod} -o 'jsonpath={{.spec.nodeName}}'"))
             .exits(0)
             .out
     }
 
     #[track_caller]
-    pub(super) fn lands(&self, namespace: &str, pod: &str) -> String {
+    pub(crate) fn lands(&self, namespace: &str, pod: &str) -> String {
         let start = std::time::Instant::now();
         eventually(&format!("{pod} has a node"), || {
             let is_overdue = start.elapsed().as_secs() > 80;
@@ -130,7 +130,7 @@ impl<'a> ControlPlane<'a> {
     }
 
     #[track_caller]
-    pub(super) fn describes(&self, namespace: &str, pod: &str, saying: &str) {
+    pub(crate) fn describes(&self, namespace: &str, pod: &str, saying: &str) {
         let describe = format!("-n {namespace} describe pod {pod}");
         eventually(&format!("{pod} shows `{saying}`"), || {
             self.kubectl(&describe).out.contains(saying)
@@ -138,7 +138,7 @@ impl<'a> ControlPlane<'a> {
     }
 
     #[track_caller]
-    pub(super) fn labels(&self, node: &str, label: &str) {
+    pub(crate) fn labels(&self, node: &str, label: &str) {
         let select =
             format!("get nodes -o name -l poolproof.node-restriction.kubernetes.io/{label}");
         eventually(&format!("{node} has {label}"), || self.kubectl(&select).out.contains(node));

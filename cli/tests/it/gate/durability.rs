@@ -7,14 +7,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::daemon::{Gate, eventually};
 use super::live::{self, devtools, signed_at};
+use crate::daemon::{Gate, eventually};
 use crate::fleet::{Fleet, OWN};
 use crate::shell::Shell;
 
 const CLINICAL: &str = "/v1/pools/clinical";
 
-fn stored_lines(fleet: &Fleet) -> BTreeSet<String> {
+pub(super) fn stored_lines(fleet: &Fleet) -> BTreeSet<String> {
     fleet.shell.run("cat evidence/gate/*.jsonl").exits(0).out.lines().map(str::to_owned).collect()
 }
 
@@ -39,11 +39,16 @@ fn a_replay_changes_nothing_even_after_a_restart() {
 #[test]
 fn fifty_kills_under_load_lose_nothing() {
     let fleet = Fleet::in_folder(Shell::with_current_demo(&["clinical"]));
+    fifty_kills(&fleet, "", "true");
+}
+
+/// `gather` is the command that then puts all that is stored into the site's own store.
+pub(super) fn fifty_kills(fleet: &Fleet, options: &str, gather: &str) {
     let mut acknowledged = BTreeSet::new();
     // The ids of the documents that an acknowledged one has replaced.
     let (mut replaced, mut newest) = (Vec::<Value>::new(), BTreeMap::new());
     for round in 0..=50 {
-        let gate = Gate::start(&fleet.shell, "");
+        let gate = Gate::start(&fleet.shell, options);
         let verdict = gate.get(CLINICAL).is(200, "driver.debug-off").text;
         assert!(
             replaced.iter().all(|id| !verdict.contains(id.as_str().unwrap())),
@@ -56,7 +61,7 @@ fn fifty_kills_under_load_lose_nothing() {
         let mut received = Vec::new();
         std::thread::scope(|scope| {
             for kind in ["driver.devtools", "driver.parameters", "assignment.sharing"] {
-                let (fleet, caller, sender) = (&fleet, &caller, sender.clone());
+                let (caller, sender) = (&caller, sender.clone());
                 scope.spawn(move || {
                     loop {
                         let line = signed_at(fleet, fleet.doc(kind, OWN), Timestamp::now());
@@ -78,7 +83,8 @@ fn fifty_kills_under_load_lose_nothing() {
             acknowledged.insert(line);
         }
     }
-    assert!(acknowledged.len() >= 200 && stored_lines(&fleet).is_superset(&acknowledged));
+    fleet.shell.run(gather).exits(0);
+    assert!(acknowledged.len() >= 200 && stored_lines(fleet).is_superset(&acknowledged));
     let report = fleet.shell.run("poolproof check --format json").json();
     assert_eq!(report["rejected"], json!([]));
     assert!(
@@ -132,4 +138,21 @@ fn pruning_keeps_what_the_retained_verdicts_rested_on() {
     let gate = Gate::start(&fleet.shell, "");
     eventually("it has pruned", || gate.daemon.log().contains("pruned 1 documents"));
     assert_eq!(stored_lines(&fleet), kept.into());
+}
+
+#[test]
+fn a_store_that_cannot_be_read_again_holds_up_no_revocation_and_no_sender() {
+    let fleet = live::site();
+    let gate = Gate::start(&fleet.shell, "--store store");
+    assert_eq!(gate.send(&devtools(&fleet, OWN, false)), "stored");
+    fleet.shell.run("mkdir store/2020-01-01T00.0000.jsonl").exits(0);
+    live::edit(&fleet, |config| format!("{config}\n[revoked]\nkeys = ['keys/nodes/{OWN}.pem']"));
+    gate.daemon.logs("cannot verify the store");
+    assert!(!gate.allows(CLINICAL) && gate.allows("/v1/pools/serving"));
+    assert_eq!(gate.send(&devtools(&fleet, OWN, false)), "rejected");
+    assert_eq!(gate.send(&devtools(&fleet, "serving-1", true)), "stored");
+
+    fleet.shell.run("rmdir store/2020-01-01T00.0000.jsonl").exits(0);
+    eventually("it is done", || gate.daemon.log().matches("loaded the configuration").count() == 2);
+    assert!(!gate.allows(CLINICAL) && !gate.allows("/v1/pools/serving"));
 }

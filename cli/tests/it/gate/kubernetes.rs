@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::control_plane::ControlPlane;
-use super::daemon::{Gate, eventually};
 use super::live::{self, APPROVED, devtools, edit, pod, with};
+use crate::daemon::{Gate, eventually};
 use crate::fleet::{Fleet, OWN, SHARED};
 use crate::shell::{Ran, Shell, blocks, page};
 
@@ -60,8 +60,8 @@ fn is_denied(ran: Ran, saying: &str) {
 fn a_cluster_obeys() {
     let fleet = live::site_for_scheduler();
     let plane = ControlPlane::start(&fleet.shell, &NODES, &NAMESPACES);
-    plane.install();
-    let gate = plane.webhook();
+    plane.install("--set agent.enabled=false");
+    let gate = plane.webhook("");
     live::next_round(&fleet, &gate);
     plane.labels(OWN, "sensitive.clinical-ai=open");
     plane.labels(SHARED, "sensitive=closed");
@@ -333,7 +333,7 @@ fn without_the_gate_only_system_pods_start(plane: &ControlPlane<'_>) {
     plane.kubectl(r#"-n radiology patch pod scan --subresource status --type merge -p '{"status": {"phase": "Running"}}'"#).exits(0);
     plane.describes("radiology", "waits", "failed calling webhook");
     assert_eq!(plane.node_of("radiology", "waits"), "");
-    let _gate = plane.webhook();
+    let _gate = plane.webhook("");
     assert_eq!(plane.lands("radiology", "waits"), OWN);
 }
 
@@ -353,8 +353,8 @@ fn evidence_opens_and_closes_nodes_and_replicas_share_no_place() {
         .prints("[tenants.games]")
         .prints("mode = \"audit\"");
     fleet.shell.run("poolproof check --site draft").exits(1);
-    plane.install();
-    let gate = plane.webhook();
+    plane.install("--set agent.enabled=false");
+    let gate = plane.webhook("");
     live::next_round(&fleet, &gate);
     let send = |line: String| live::send(&fleet, &gate, &line);
 
@@ -431,7 +431,9 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
     let paths = plane.kubectl(
         "-n poolproof get statefulset poolproof -o 'jsonpath={.spec.replicas} {..items[*].path}'",
     );
-    paths.prints("2 keys/collector.pub keys/gate.pub keys/operator.pub poolproof.toml");
+    paths.prints(
+        "2 keys/collector.pub keys/gate.pub keys/nodes-ca.pem keys/operator.pub poolproof.toml",
+    );
     plane
         .kubectl("-n poolproof get poddisruptionbudget,service -o name")
         .prints("poddisruptionbudget")

@@ -11,13 +11,13 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::daemon::{Gate, eventually};
+use crate::daemon::{Gate, eventually};
 use crate::fleet::{Doc, Fleet};
 use crate::shell::Shell;
 
-pub(super) const APPROVED: &str = "registry.example.com/trainer@sha256:a87e41c42028edab84ab8ed7897e846c2ee35d270590494c7834e2182a1a78e5";
+pub(crate) const APPROVED: &str = "registry.example.com/trainer@sha256:a87e41c42028edab84ab8ed7897e846c2ee35d270590494c7834e2182a1a78e5";
 /// Longer than any test, so that only what a test dates back expires.
-pub(super) const LIFE: SignedDuration = SignedDuration::from_mins(15);
+pub(crate) const LIFE: SignedDuration = SignedDuration::from_mins(15);
 
 const SETTINGS: &str = r#"
 [gate]
@@ -34,7 +34,7 @@ presets = ["gpu-operator", "kube-system"]
 "artifacts" = "15m"
 "#;
 
-pub(super) fn site() -> Fleet {
+pub(crate) fn site() -> Fleet {
     let mut fleet =
         Fleet::in_folder(Shell::with_current_demo(&["clinical", "research", "serving"]));
     fleet.docs.iter_mut().for_each(make_idle);
@@ -45,7 +45,7 @@ pub(super) fn site() -> Fleet {
 }
 
 /// The same, with `keys/gate.key` to sign the occupancy, of which there is none yet.
-pub(super) fn site_for_scheduler() -> Fleet {
+pub(crate) fn site_for_scheduler() -> Fleet {
     let mut fleet = site();
     fleet.shell.run("poolproof key new keys/gate").exits(0);
     let signer = "\n[[signers]]\nname = 'gate'\nkeys = ['keys/gate.pub']\nkinds = ['occupancy']\npools = ['*']\n";
@@ -73,23 +73,23 @@ fn make_idle(doc: &mut Doc) {
 }
 
 /// Makes the fleet's documents all the evidence in its folder.
-pub(super) fn save(fleet: &Fleet) {
+pub(crate) fn save(fleet: &Fleet) {
     fleet.shell.run("rm -r evidence").exits(0);
     fleet.shell.write("evidence/all.jsonl", fleet.lines().join("\n") + "\n");
 }
 
-pub(super) fn edit(fleet: &Fleet, change: impl FnOnce(String) -> String) {
+pub(crate) fn edit(fleet: &Fleet, change: impl FnOnce(String) -> String) {
     fleet.shell.write("poolproof.next", change(fleet.shell.read("poolproof.toml")));
     std::fs::rename(fleet.shell.path("poolproof.next"), fleet.shell.path("poolproof.toml"))
         .unwrap();
 }
 
-pub(super) fn signed_at(fleet: &Fleet, doc: Doc, at: Timestamp) -> String {
+pub(crate) fn signed_at(fleet: &Fleet, doc: Doc, at: Timestamp) -> String {
     fleet.sign(&doc.with("/observed_at", json!(at)))
 }
 
 /// A new word on whether a node's debugging interfaces are open, which denies sensitive work.
-pub(super) fn devtools(fleet: &Fleet, node: &str, is_open: bool) -> String {
+pub(crate) fn devtools(fleet: &Fleet, node: &str, is_open: bool) -> String {
     signed_at(
         fleet,
         fleet.doc("driver.devtools", node).with("/enabled", json!(is_open)),
@@ -98,11 +98,11 @@ pub(super) fn devtools(fleet: &Fleet, node: &str, is_open: bool) -> String {
 }
 
 /// A document that a node cannot do without, with only some seconds to live.
-pub(super) fn dying(fleet: &Fleet, doc: Doc, seconds: i64) -> String {
+pub(crate) fn dying(fleet: &Fleet, doc: Doc, seconds: i64) -> String {
     signed_at(fleet, doc, Timestamp::now() - LIFE + SignedDuration::from_secs(seconds))
 }
 
-pub(super) fn pod(namespace: &str, name: &str, class: Option<&str>) -> Value {
+pub(crate) fn pod(namespace: &str, name: &str, class: Option<&str>) -> Value {
     let limits = json!({ "nvidia.com/gpu": "1" });
     json!({
         "apiVersion": "v1",
@@ -113,7 +113,7 @@ pub(super) fn pod(namespace: &str, name: &str, class: Option<&str>) -> Value {
 }
 
 /// A value with one thing in it set. Objects on the way are made.
-pub(super) fn with(mut value: Value, pointer: &str, new: Value) -> Value {
+pub(crate) fn with(mut value: Value, pointer: &str, new: Value) -> Value {
     let steps = pointer.split('/').skip(1);
     *steps.fold(&mut value, |value, step| match step.parse::<usize>() {
         Ok(index) => &mut value[index],
@@ -124,7 +124,7 @@ pub(super) fn with(mut value: Value, pointer: &str, new: Value) -> Value {
 
 /// Renews the nodes' grants once the gate has signed their occupancy, as their next round would.
 /// Only then is a new pod known to have come after them.
-pub(super) fn next_round(fleet: &Fleet, gate: &Gate) {
+pub(crate) fn next_round(fleet: &Fleet, gate: &Gate) {
     eventually("the occupancy is signed", || {
         fleet.shell.run("poolproof rollout --format json").json()["unseen_nodes"] == json!([])
     });
@@ -134,7 +134,7 @@ pub(super) fn next_round(fleet: &Fleet, gate: &Gate) {
 }
 
 /// For a gate with TLS.
-pub(super) fn send(fleet: &Fleet, gate: &Gate, lines: &str) {
+pub(crate) fn send(fleet: &Fleet, gate: &Gate, lines: &str) {
     fleet.shell.write("sent.jsonl", lines);
     fleet
         .shell

@@ -1,10 +1,12 @@
 //! The gate, as a process that is called, killed and obeyed.
 
 mod agreement;
-mod control_plane;
-mod daemon;
+pub(crate) mod control_plane;
+mod database;
 mod durability;
 mod kubernetes;
-mod live;
+pub(crate) mod live;
+mod series;
 mod service;
 mod slurm;
+pub(crate) mod slurm_cluster;

@@ -6,8 +6,8 @@ use std::net::TcpStream;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::daemon::{Caller, Gate, eventually};
 use super::live::{self, devtools, edit, pod};
+use crate::daemon::{Caller, Gate, eventually};
 use crate::fleet::{OWN, sign_with, stranger};
 
 const CLINICAL: &str = "/v1/pools/clinical";

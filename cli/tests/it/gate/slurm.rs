@@ -1,114 +1,11 @@
 //! Admission by a real Slurm, with the files of `deploy/slurm`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::daemon::{Daemon, Gate, eventually};
 use super::live::{self, APPROVED, devtools, edit};
+use super::slurm_cluster::Slurm;
+use crate::daemon::eventually;
 use crate::fleet::{Doc, Fleet, OWN, SHARED};
-use crate::shell::Ran;
-
-struct Slurm<'a> {
-    fleet: &'a Fleet,
-    /// Runs a command in the cluster's namespaces.
-    inside: String,
-    _daemon: Daemon,
-}
-
-impl<'a> Slurm<'a> {
-    fn start(fleet: &'a Fleet) -> Self {
-        let daemon = Daemon::start(
-            &fleet.shell,
-            "slurm",
-            "unshare --net --pid --fork --kill-child --mount-proc $CHECKOUT/scripts/slurm-cluster.sh slurm",
-        );
-        eventually("Slurm is up", || daemon.log().contains("Slurm is up"));
-        Self {
-            fleet,
-            inside: format!("nsenter --net=/proc/{}/ns/net", daemon.child.id()),
-            _daemon: daemon,
-        }
-    }
-
-    fn gate(&self) -> Gate {
-        Gate::run(&self.fleet.shell, "gate", &format!("{} poolproof serve", self.inside))
-    }
-
-    fn steer(&self) -> Daemon {
-        Daemon::start(
-            &self.fleet.shell,
-            "steer",
-            &format!("{} poolproof slurm steer --state slurm/state --every 1", self.inside),
-        )
-    }
-
-    fn as_root(&self, command: &str) -> Ran {
-        self.fleet.shell.run(&format!("{} {command}", self.inside))
-    }
-
-    fn as_user(&self, command: &str) -> Ran {
-        self.as_root(&format!("env -C slurm/work timeout 80 setpriv --reuid nobody --regid nogroup --clear-groups {command}"))
-    }
-
-    fn send(&self, line: String) {
-        self.fleet.shell.write("sent.jsonl", line);
-        self.as_root("curl -fsS --data-binary @sent.jsonl http://127.0.0.1:8470/v1/evidence")
-            .prints("stored");
-    }
-
-    /// The job's number, and what its owner was told.
-    fn submit(&self, options: &str) -> (u64, String) {
-        let ran = self
-            .as_user(&format!(
-                "sbatch --parsable --gres gpu:1 --wrap 'echo ran on $SLURMD_NODENAME' {options}"
-            ))
-            .exits(0);
-        (ran.out.trim().parse().unwrap(), ran.err)
-    }
-
-    fn job(&self, id: u64) -> Value {
-        let queue = self.as_root("squeue --all --json").json();
-        queue["jobs"].as_array().unwrap().iter().find(|job| job["job_id"] == id).unwrap().clone()
-    }
-
-    fn output(&self, id: u64) -> String {
-        std::fs::read_to_string(self.fleet.shell.path(&format!("slurm/work/slurm-{id}.out")))
-            .unwrap_or_default()
-    }
-
-    #[track_caller]
-    fn runs_on(&self, id: u64, node: &str) {
-        let start = std::time::Instant::now();
-        eventually(&format!("job {id} has run"), || {
-            assert!(
-                start.elapsed().as_secs() < 80,
-                "{}",
-                self.as_root(&format!("scontrol show job {id}")).out
-            );
-            self.output(id).contains("ran on")
-        });
-        assert!(self.output(id).contains(&format!("ran on {node}")), "{}", self.output(id));
-    }
-
-    /// The job does not run, and shows its owner why.
-    #[track_caller]
-    fn waits(&self, id: u64, saying: &str) {
-        let show = format!("scontrol show job {id}");
-        eventually(&format!("job {id} shows `{saying}`"), || {
-            let shown = self.as_user(&show).out;
-            shown.contains("JobState=PENDING") && shown.contains(saying)
-        });
-        assert!(!self.output(id).contains("ran on"));
-    }
-
-    #[track_caller]
-    fn srun_is_refused(&self, options: &str, saying: &str) {
-        let ran = self.as_user(&format!("srun {options} echo it ran"));
-        assert!(
-            ran.code != 0 && ran.out.is_empty() && ran.err.contains(saying),
-            "no `{saying}` in {ran:#?}"
-        );
-    }
-}
 
 /// The account `radiology` and the `secure` partitions are sensitive.
 fn site() -> Fleet {
@@ -144,13 +41,13 @@ fn site() -> Fleet {
 #[ignore = "needs Slurm, and root"]
 fn a_cluster_obeys() {
     let fleet = site();
-    let slurm = Slurm::start(&fleet);
+    let slurm = Slurm::start(&fleet.shell);
     slurm.srun_is_refused("", "poolproof slurm steer");
     let gate = slurm.gate();
     slurm.as_root("slurm/occupancy.sh").exits(0).prints("stored");
     slurm.as_root("poolproof slurm steer --state slurm/state").exits(0);
     jobs_are_classified_and_steered(&slurm);
-    the_prolog_decides_whatever_was_steered(&slurm);
+    the_prolog_decides_whatever_was_steered(&slurm, &fleet);
     a_broken_hook_refuses(&slurm);
     drop(gate);
 
@@ -198,10 +95,10 @@ fn jobs_are_classified_and_steered(slurm: &Slurm<'_>) {
     let hostile = r#"'$(touch pwned)`touch pwned`"; %s%n poolproof/tree=x'"#;
     let (id, _) = slurm.submit(&format!("-A radiology -J {hostile} --comment {hostile}"));
     slurm.runs_on(id, OWN);
-    assert_eq!(slurm.fleet.shell.run("find . -name pwned").out, "");
+    assert_eq!(slurm.shell.run("find . -name pwned").out, "");
 }
 
-fn the_prolog_decides_whatever_was_steered(slurm: &Slurm<'_>) {
+fn the_prolog_decides_whatever_was_steered(slurm: &Slurm<'_>, fleet: &Fleet) {
     let (id, _) = slurm.submit("-A radiology --hold");
     for change in ["ExcNodeList=gpu-001", "Account=games", "Comment=poolproof/class=general"] {
         slurm.as_user(&format!("scontrol update JobId={id} {change}")).exits(0);
@@ -219,17 +116,17 @@ fn the_prolog_decides_whatever_was_steered(slurm: &Slurm<'_>) {
     let (id, _) = slurm.submit("-A radiology");
     slurm.runs_on(id, OWN);
     eventually("it has ended", || slurm.job(id)["job_state"] == "COMPLETED");
-    slurm.send(devtools(slurm.fleet, OWN, true));
-    slurm.fleet.shell.run(&format!("rm slurm/work/slurm-{id}.out")).exits(0);
+    slurm.send(devtools(fleet, OWN, true));
+    slurm.shell.run(&format!("rm slurm/work/slurm-{id}.out")).exits(0);
     slurm.as_user(&format!("scontrol requeue {id}")).exits(0);
     slurm.srun_is_refused("-A radiology", "driver.debug-off");
     slurm.waits(id, "driver.debug-off");
     slurm.as_user(&format!("scancel {id}")).exits(0);
-    slurm.send(devtools(slurm.fleet, OWN, false));
+    slurm.send(devtools(fleet, OWN, false));
 }
 
 fn a_broken_hook_refuses(slurm: &Slurm<'_>) {
-    let shell = &slurm.fleet.shell;
+    let shell = slurm.shell;
     shell.run("mv slurm/bin/poolproof slurm/bin/real").exits(0);
     slurm.srun_is_refused("-A radiology", "its hook failed with status 127");
     for (script, status) in [("kill -KILL $$", 137), ("exec sleep 60", 137), ("exit 101", 101)] {
@@ -244,7 +141,7 @@ fn a_broken_hook_refuses(slurm: &Slurm<'_>) {
 fn waiting_jobs_follow_the_evidence() {
     let fleet = site();
     live::save(&fleet.without("assignment.processes", OWN));
-    let slurm = Slurm::start(&fleet);
+    let slurm = Slurm::start(&fleet.shell);
     let _gate = slurm.gate();
     slurm.as_root("slurm/occupancy.sh").exits(0);
     slurm.as_root("poolproof slurm steer --state slurm/state").exits(0);

@@ -59,7 +59,7 @@ impl Pod {
     }
 
     /// The node that it holds, if it is bound and has not ended.
-    pub(super) fn node(&self) -> Option<&str> {
+    pub fn node(&self) -> Option<&str> {
         self.bound_to().filter(|_| !matches!(self.status.phase.as_str(), "Succeeded" | "Failed"))
     }
 
@@ -130,6 +130,7 @@ impl Pod {
             id: first_set(&[&self.metadata.uid], id).parse()?,
             workload: self.workload(flaws),
             gpus: u32::try_from(self.gpus()).unwrap_or(u32::MAX),
+            has_claims: !self.claims().is_empty(),
             shares: shares
                 .and_then(at_most_a_nodes)
                 .map_err(|flaw| flaws.push(flaw))

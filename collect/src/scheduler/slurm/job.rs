@@ -46,6 +46,8 @@ pub(in crate::scheduler) struct Job {
     pub(super) workload: Workload,
     /// What it holds on each node. Empty when it waits or has ended.
     pub(super) nodes: Vec<(NodeName, Held)>,
+    /// Slurm may have forgotten its indices by then.
+    pub(super) is_ending: bool,
     pub(super) start: Option<Start>,
     pub(super) time_limit_seconds: Option<u64>,
 }
@@ -184,7 +186,8 @@ pub(super) fn readings(jobs: &[Job], context: &mut Context<'_>) -> Result<Vec<Re
         let mut known = true;
         for (job, held) in holders {
             let workload = job.workload_id()?;
-            if held.indices.is_none() {
+            // The rules notice such a job, whose end must not hide the grants of the others.
+            if held.indices.is_none() && !(job.is_ending && held.count > 0) {
                 known = false;
                 unindexed.insert(job.id);
             }
@@ -277,6 +280,7 @@ impl Job {
 
     fn occupant(&self, held: &Held, context: &mut Context<'_>) -> Result<Occupant, ReadError> {
         Ok(Occupant {
+            has_claims: false,
             id: self.workload_id()?,
             workload: self.workload.clone(),
             gpus: held.count,

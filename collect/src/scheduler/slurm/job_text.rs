@@ -71,6 +71,7 @@ fn parse_job(words: &[Word<'_>]) -> Result<Job, ReadError> {
     };
     let nodes = job::held_nodes(&[required(body, "JobState")?], required(body, "NodeList")?)?;
     Ok(Job {
+        is_ending: required(body, "JobState")? == "COMPLETING",
         id: job::parse_id(head.first().map_or("", |word| word.value))?,
         workload: identity.workload()?,
         nodes: holdings(nodes, body, tail)?,

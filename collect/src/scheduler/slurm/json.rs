@@ -64,6 +64,7 @@ pub struct Queued {
     pub admin_comment: String,
     pub is_pending: bool,
     pub is_held: bool,
+    pub is_running: bool,
     /// It has its nodes, and does not run yet.
     pub is_starting: bool,
 }
@@ -223,6 +224,7 @@ impl JobInfo {
             id: self.job_id,
             workload: identity.workload().map_err(named)?,
             nodes: self.holdings().map_err(named)?,
+            is_ending: self.states().contains(&"COMPLETING"),
             start: start.and_then(|second| Timestamp::from_second(second).ok()).map(Start::At),
             time_limit_seconds: minutes.map(|minutes| minutes.unsigned_abs() * 60),
         })
@@ -251,6 +253,7 @@ impl JobInfo {
             admin_comment: self.text.admin_comment.clone(),
             is_pending: self.states().contains(&"PENDING"),
             is_held: self.priority.as_ref().is_some_and(|it| it.positive().is_none()),
+            is_running: self.states() == ["RUNNING"] || self.states() == ["SUSPENDED"],
             is_starting: self.states().contains(&"CONFIGURING"),
         })
     }

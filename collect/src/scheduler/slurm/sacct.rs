@@ -128,6 +128,7 @@ impl<'a> Header<'a> {
         };
         let held = job::estimate("", &[get("AllocTRES")], nodes.len());
         let job = Job {
+            is_ending: false,
             id: job::parse_id(id)?,
             workload: identity.workload()?,
             nodes: nodes.into_iter().map(|node| (node, held.clone())).collect(),

@@ -84,3 +84,13 @@ request.kind.kind in ["Binding", "Pod"] &&
   # Labels can be changed through the status too.
   resources: [pods, pods/ephemeralcontainers, pods/status]
 {{- end }}
+
+{{- define "poolproof.image" -}}
+{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* The gate's Services must not select these. */}}
+{{- define "poolproof.agentSelector" -}}
+app.kubernetes.io/name: poolproof-agent
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}

@@ -1,4 +1,6 @@
 {{- if not .Values.webhook.url }}
+{{- if and .Values.database (not .Values.servicesSecret) }}{{ fail "database needs a servicesSecret with POOLPROOF_DATABASE" }}{{ end }}
+{{- if and .Values.agent.enabled (not .Values.signerSecret) }}{{ fail "agents need a signerSecret to enrol by" }}{{ end }}
 {{- if not .Values.site.volume }}
 apiVersion: v1
 kind: ConfigMap
@@ -49,18 +51,31 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: gate
-          image: {{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          image: {{ include "poolproof.image" . }}
           args:
             - serve
             - --kubernetes
             - --site=/site
+            {{- if not .Values.database }}
             - --store=/store/evidence
+            {{- end }}
             - --listen=0.0.0.0:8470
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
             {{- if .Values.signerSecret }}
             - --key=/signer/gate.key
             {{- end }}
+            {{- if .Values.agent.enabled }}
+            - --enrol-key=/signer/nodes-ca.key
+            - --enrol-account={{ .Release.Namespace }}/{{ .Release.Name }}-agent
+            {{- with .Values.tpmRoots }}
+            - --tpm-roots=/signer/{{ . }}
+            {{- end }}
+            {{- end }}
+          {{- with .Values.servicesSecret }}
+          envFrom:
+            - secretRef: {name: {{ . }}}
+          {{- end }}
           ports:
             - {name: https, containerPort: 8470}
           readinessProbe:
@@ -80,7 +95,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: site, mountPath: /site, readOnly: true}
+            {{- if not .Values.database }}
             - {name: store, mountPath: /store}
+            {{- end }}
             - {name: tls, mountPath: /tls, readOnly: true}
             {{- if .Values.signerSecret }}
             - {name: signer, mountPath: /signer, readOnly: true}
@@ -105,6 +122,7 @@ spec:
         - name: signer
           secret: {secretName: {{ . }}, defaultMode: 0440}
         {{- end }}
+  {{- if not .Values.database }}
   volumeClaimTemplates:
     - metadata: {name: store}
       spec:
@@ -114,6 +132,7 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ .Values.store.size }}}
+  {{- end }}
 {{- range $ending := list "" "-replicas" }}
 ---
 apiVersion: v1
@@ -142,6 +161,10 @@ spec:
       {{- include "poolproof.selector" $ | nindent 6 }}
   ingress:
     - from: {{ toJson . }}
+    - from:
+        - podSelector:
+            matchLabels:
+              {{- include "poolproof.agentSelector" $ | nindent 14 }}
 {{- end }}
 ---
 apiVersion: policy/v1

@@ -7,7 +7,8 @@ pub(super) mod tpm;
 use super::FactSpec;
 use super::inquiry::Inquiry;
 use crate::evidence::{
-    Baseline, Body, Challenge, Confidential, GpuAttestation, Inventory, Kind, TpmAttestation,
+    Baseline, Body, Challenge, Confidential, GpuAttestation, Identity, Inventory, Kind,
+    TpmAttestation,
 };
 use crate::hardware::{Check, Status};
 use crate::verify::Lapse;
@@ -22,7 +23,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
             "attestation.verified",
             "Every GPU is attested, or the TPM's quote matches the baseline, and nothing that the \
              node presents fails",
-            &reading(&[GpuAttestation::KIND, TpmAttestation::KIND]),
+            &reading(&[GpuAttestation::KIND, TpmAttestation::KIND, Identity::KIND]),
             verified,
         )
         .under_limit(GRACE),
@@ -36,7 +37,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         FactSpec::node(
             "attestation.host_verified",
             "The TPM's quote matches the baseline",
-            &reading(&[TpmAttestation::KIND]),
+            &reading(&[TpmAttestation::KIND, Identity::KIND]),
             |q| proved(q, tpm::judge(q).faults),
         ),
         FactSpec::node(

@@ -1,10 +1,11 @@
 //! A node's TPM quote, held against its enrolment and the baseline.
 
 use super::{binding, fault_in};
-use crate::evidence::{Baseline, Inventory, TpmAttestation};
+use crate::evidence::{Baseline, Identity, Inventory, TpmAttestation};
 use crate::facts::inquiry::Inquiry;
 use crate::hardware::Status;
 use crate::hardware::tpm::{Attested, PcrMatch};
+use crate::syntax::Digest;
 use crate::verify::{Answers, Prover};
 
 #[derive(Default)]
@@ -30,11 +31,7 @@ pub(in crate::facts) fn judge<'a>(q: &Inquiry<'a>) -> Judged<'a> {
             }
         }
         Some(quote) => {
-            let enrolled = enrolment.and_then(|node| {
-                q.stated::<Inventory, _>(node.tpm_key, || {
-                    "it has no `tpm_key` for the node; `poolproof verify tpm` prints it".to_owned()
-                })
-            });
+            let enrolled = enrolment.and_then(|node| node.tpm_key.or_else(|| proved_key(q)));
             if enrolled.is_some_and(|key| key != quote.key) {
                 faults.push(format!("its key, {}, is not enrolled for this node", quote.key));
             }
@@ -47,6 +44,18 @@ pub(in crate::facts) fn judge<'a>(q: &Inquiry<'a>) -> Judged<'a> {
         quote: appraisal.attested.as_ref().filter(|_| faults.is_empty()),
         faults: faults.into_iter().map(|fault| format!("the TPM's quote: {fault}")).collect(),
     }
+}
+
+/// The key that the gate saw to be in a certified TPM, for a node of which the inventory names none.
+fn proved_key(q: &Inquiry<'_>) -> Option<Digest> {
+    let tpm = q.if_given::<Identity>().and_then(|identity| identity.tpm.as_ref());
+    q.stated::<Inventory, _>(tpm.filter(|tpm| tpm.certified).map(|tpm| tpm.key), || {
+        let advice = match tpm {
+            Some(_) => "the gate knew no maker of its TPM, so `poolproof draft` offers it",
+            None => "`poolproof verify tpm` prints it",
+        };
+        format!("it has no `tpm_key` for the node; {advice}")
+    })
 }
 
 fn boot_fault(q: &Inquiry<'_>, quote: &Attested, baseline: &Baseline) -> Option<String> {

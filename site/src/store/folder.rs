@@ -1,5 +1,6 @@
-//! The gate's own evidence: append-only JSON Lines, in files named by the hour of arrival.
+//! One gate's own store: append-only JSON Lines, in files named by the hour of arrival.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -9,9 +10,9 @@ use poolproof_engine::bounds;
 use poolproof_engine::envelope::{self, Signed};
 use poolproof_engine::syntax::Problem;
 use poolproof_engine::verdict::Engine;
-use poolproof_engine::verify::{EvidenceSet, Intake, Verifier};
+use poolproof_engine::verify::{Intake, Verifier};
 
-use crate::Follower;
+use super::Part;
 use crate::evidence::EVIDENCE_FOLDER;
 use crate::files::{self, name_of};
 
@@ -19,7 +20,7 @@ const HOUR: SignedDuration = SignedDuration::from_hours(1);
 /// A file is closed at this size, well below what a reader of evidence accepts.
 const SEGMENT_BYTES: u64 = bounds::EVIDENCE_FILE_BYTES / 8;
 
-pub struct Store {
+pub struct FolderStore {
     folder: PathBuf,
     /// The folder itself, locked against a second writer.
     handle: File,
@@ -39,7 +40,7 @@ struct Segment {
     end: Timestamp,
 }
 
-impl Store {
+impl FolderStore {
     /// Where a site has its store, unless it is told otherwise.
     pub fn default_folder(site: &Path) -> PathBuf {
         site.join(EVIDENCE_FOLDER).join("gate")
@@ -73,12 +74,12 @@ impl Store {
         open().map_err(|error| files::problem(folder, &error).with_hint(hint))
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// Adds documents. They are on the disk when it returns, and after an error none of them is.
-    pub fn append(&mut self, documents: &[&str], at: Timestamp) -> Result<(), Problem> {
+    pub(super) fn append(&mut self, documents: &[&str], at: Timestamp) -> Result<(), Problem> {
         // JSON has no line end within a string, so this changes no value.
         let lines: String =
             documents.iter().map(|it| it.replace(['\n', '\r'], "") + "\n").collect();
@@ -106,27 +107,32 @@ impl Store {
         Ok(Tail { hour, file, length: 0 })
     }
 
-    /// Verifies each file in turn, oldest first, and gives it with the time by which it was written.
-    pub fn read(
-        &self,
+    /// Verifies the oldest file that `lengths` lacks, and adds it there.
+    pub(super) fn next_part(
+        folder: &Path,
+        lengths: &mut BTreeMap<PathBuf, u64>,
         verifier: &Verifier<'_>,
-        mut take: impl FnMut(Intake, Timestamp),
-    ) -> Result<(), Problem> {
-        for Segment { path, end } in listed(&self.folder)? {
-            // Going on without a file could bring back what it had replaced.
-            let bytes = files::read_limited(&path, bounds::EVIDENCE_FILE_BYTES)?;
-            if !bytes.is_empty() {
-                take(verifier.file(&name_of(&path), &bytes), end);
-            }
-        }
-        Ok(())
+    ) -> Result<Option<Part>, Problem> {
+        let Some(Segment { path, end }) =
+            listed(folder)?.into_iter().find(|it| !lengths.contains_key(&it.path))
+        else {
+            return Ok(None);
+        };
+        // Going on without a file could bring back what it had replaced.
+        let mut bytes = files::read_limited(&path, bounds::EVIDENCE_FILE_BYTES)?;
+        // The rest is being written.
+        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
+        let intake = if bytes.is_empty() {
+            Intake::default()
+        } else {
+            verifier.file(&name_of(&path), &bytes)
+        };
+        lengths.insert(path, bytes.len() as u64);
+        Ok(Some((intake, end)))
     }
 
-    /// Removes what no verdict from `since` on rests on, and counts it. A document that does
-    /// not verify is never removed.
-    ///
     /// It leaves the file that is being written alone, so it can run beside [`Self::append`].
-    pub fn prune(
+    pub(super) fn prune(
         folder: &Path,
         site: &Path,
         engine: &Engine,
@@ -136,9 +142,7 @@ impl Store {
         if old.is_empty() {
             return Ok(0);
         }
-        // What a stored document shows can depend on one that lies elsewhere in the site.
-        let mut beside = EvidenceSet::default();
-        Follower::new(site, folder).catch_up(engine.config(), &mut beside, since);
+        let mut beside = super::beside(site, Some(folder), engine, since);
         for Segment { path, end } in &old {
             let bytes = files::read_limited(path, bounds::EVIDENCE_FILE_BYTES)?;
             // Its certificates may have ended since.

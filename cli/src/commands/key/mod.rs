@@ -1,3 +1,5 @@
+mod nodes;
+
 use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
@@ -28,6 +30,8 @@ pub(crate) enum Key {
         #[command(flatten)]
         output: Output,
     },
+    #[command(flatten)]
+    Nodes(nodes::NodeKey),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -55,6 +59,7 @@ impl Key {
         match self {
             Self::New { name, algorithm, output } => key_pair(name, algorithm, &output),
             Self::Token { file, output } => token(file, &output),
+            Self::Nodes(command) => command.run(),
         }
     }
 }
@@ -83,14 +88,7 @@ fn key_pair(name: PathBuf, algorithm: AlgorithmName, output: &Output) -> Outcome
         AlgorithmName::P256 => Algorithm::P256,
         AlgorithmName::P384 => Algorithm::P384,
     };
-    let stem = if name.extension().is_some_and(|ending| ending == "key" || ending == "pub") {
-        name.with_extension("")
-    } else {
-        name
-    };
-    if stem.is_dir() || stem.as_os_str().as_encoded_bytes().ends_with(b"/") {
-        return Err(format!("{} is a folder: add a name for the key", stem.display()).into());
-    }
+    let stem = stem_of(name)?;
     let mut files = NewFiles::default();
     let pair = KeyPair::generate(&stem, algorithm, &mut files)?;
     files.create()?;
@@ -105,4 +103,15 @@ fn key_pair(name: PathBuf, algorithm: AlgorithmName, output: &Output) -> Outcome
             .line(&format!("fingerprint  {}", made.fingerprint));
     })?;
     Ok(Answer::Yes)
+}
+
+/// A key's name without the ending that one of its files has.
+fn stem_of(name: PathBuf) -> Result<PathBuf, String> {
+    let has_ending =
+        name.extension().is_some_and(|ending| ["key", "pub", "pem"].iter().any(|it| ending == *it));
+    let stem = if has_ending { name.with_extension("") } else { name };
+    if stem.is_dir() || stem.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(format!("{} is a folder: add a name for the key", stem.display()));
+    }
+    Ok(stem)
 }

@@ -13,8 +13,22 @@ use crate::shell::Shell;
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
+/// Waits until something that is looked at again and again has this text.
 #[track_caller]
-pub(super) fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+pub(crate) fn until_it_says(text: &str, mut look: impl FnMut() -> String) {
+    let start = Instant::now();
+    loop {
+        let seen = look();
+        if seen.contains(text) {
+            return;
+        }
+        assert!(start.elapsed() < PATIENCE, "waited in vain for `{text}` in:\n{seen:.6000}");
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
         assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
@@ -23,7 +37,7 @@ pub(super) fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
 }
 
 /// Ports that are all different, and free for now.
-pub(super) fn free_ports<const N: usize>() -> [u16; N] {
+pub(crate) fn free_ports<const N: usize>() -> [u16; N] {
     [(); N]
         .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
         .each_ref()
@@ -31,14 +45,14 @@ pub(super) fn free_ports<const N: usize>() -> [u16; N] {
 }
 
 /// It gets SIGKILL when it is dropped.
-pub(super) struct Daemon {
-    pub(super) child: Child,
+pub(crate) struct Daemon {
+    pub(crate) child: Child,
     log: PathBuf,
 }
 
 impl Daemon {
     /// Its output goes to `logs/NAME.log`.
-    pub(super) fn start(shell: &Shell, name: &str, command: &str) -> Self {
+    pub(crate) fn start(shell: &Shell, name: &str, command: &str) -> Self {
         shell.write(&format!("logs/{name}.log"), "");
         let log = shell.path(&format!("logs/{name}.log"));
         let file = || File::options().append(true).open(&log).unwrap();
@@ -51,7 +65,12 @@ impl Daemon {
         Self { child, log }
     }
 
-    pub(super) fn log(&self) -> String {
+    #[track_caller]
+    pub(crate) fn logs(&self, text: &str) {
+        until_it_says(text, || self.log());
+    }
+
+    pub(crate) fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }
 }
@@ -62,35 +81,36 @@ impl Drop for Daemon {
         self.child.wait().ok();
         if std::thread::panicking() {
             let log = self.log();
-            let last: Vec<_> = log.lines().rev().take(8).collect();
+            let last: Vec<_> =
+                log.lines().rev().filter(|line| !line.contains("\"decision\"")).take(6).collect();
             last.iter().rev().for_each(|line| eprintln!("{}: {line:.500}", self.log.display()));
         }
     }
 }
 
-pub(super) struct Gate {
-    pub(super) daemon: Daemon,
-    pub(super) caller: Caller,
+pub(crate) struct Gate {
+    pub(crate) daemon: Daemon,
+    pub(crate) caller: Caller,
 }
 
 #[derive(Clone)]
-pub(super) struct Caller {
-    pub(super) url: String,
-    pub(super) token: Option<String>,
+pub(crate) struct Caller {
+    pub(crate) url: String,
+    pub(crate) token: Option<String>,
 }
 
-pub(super) struct Reply {
-    pub(super) status: u16,
-    pub(super) text: String,
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) text: String,
 }
 
 impl Gate {
     /// A gate on the site in the shell's folder, once it is ready.
-    pub(super) fn start(shell: &Shell, options: &str) -> Self {
+    pub(crate) fn start(shell: &Shell, options: &str) -> Self {
         Self::run(shell, "gate", &format!("poolproof serve --listen 127.0.0.1:0 {options}"))
     }
 
-    pub(super) fn run(shell: &Shell, name: &str, command: &str) -> Self {
+    pub(crate) fn run(shell: &Shell, name: &str, command: &str) -> Self {
         let mut daemon = Daemon::start(shell, name, command);
         eventually("the gate has loaded", || {
             assert_eq!(daemon.child.try_wait().unwrap(), None, "{}", daemon.log());
@@ -102,7 +122,7 @@ impl Gate {
     }
 
     /// The entries of a decision log on standard output.
-    pub(super) fn decisions(&self) -> Vec<Value> {
+    pub(crate) fn decisions(&self) -> Vec<Value> {
         let log = self.daemon.log();
         let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         lines.filter(|line| line.get("decision").is_some()).collect()
@@ -119,7 +139,7 @@ impl std::ops::Deref for Gate {
 
 impl Caller {
     /// `None` if the gate has gone.
-    pub(super) fn call(&self, method: &str, path: &str, body: &str) -> Option<Reply> {
+    pub(crate) fn call(&self, method: &str, path: &str, body: &str) -> Option<Reply> {
         let mut request =
             ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         if let Some(token) = &self.token {
@@ -134,27 +154,27 @@ impl Caller {
         })
     }
 
-    pub(super) fn get(&self, path: &str) -> Reply {
+    pub(crate) fn get(&self, path: &str) -> Reply {
         self.call("GET", path, "").expect(path)
     }
 
-    pub(super) fn post(&self, path: &str, body: impl ToString) -> Reply {
+    pub(crate) fn post(&self, path: &str, body: impl ToString) -> Reply {
         self.call("POST", path, &body.to_string()).expect(path)
     }
 
     /// What became of one document.
-    pub(super) fn send(&self, line: &str) -> Value {
+    pub(crate) fn send(&self, line: &str) -> Value {
         self.post("/v1/evidence", line).json()["documents"][0]["status"].take()
     }
 
-    pub(super) fn allows(&self, path: &str) -> bool {
+    pub(crate) fn allows(&self, path: &str) -> bool {
         self.get(path).is(200, "decision").json()["decision"] == "allow"
     }
 }
 
 impl Reply {
     #[track_caller]
-    pub(super) fn is(self, status: u16, saying: &str) -> Self {
+    pub(crate) fn is(self, status: u16, saying: &str) -> Self {
         assert!(
             self.status == status && self.text.contains(saying),
             "{}: {:.3000}",
@@ -164,7 +184,7 @@ impl Reply {
         self
     }
 
-    pub(super) fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.text).expect(&self.text)
     }
 }

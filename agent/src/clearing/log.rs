@@ -1,0 +1,173 @@
+//! The clearing log: JSON Lines, of which each names the digest of the one before.
+
+use std::collections::BTreeMap;
+use std::fs::{File, OpenOptions};
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{
+    Clearing, ClearingMethod, ClearingRecord, EndedUse, GpuSlot, LogHead,
+};
+use poolproof_engine::syntax::{Digest, Problem};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    number: u64,
+    previous: Option<Digest>,
+    #[serde(flatten)]
+    event: Event,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Event {
+    Used(Box<EndedUse>),
+    Cleared(ClearingRecord),
+    /// A method was tried, or could not be.
+    Failed {
+        #[serde(flatten)]
+        slot: GpuSlot,
+        at: Timestamp,
+        method: ClearingMethod,
+        reason: String,
+    },
+}
+
+/// The namespace or account, and all else that can give its work another tenant or class.
+type User = Option<(String, Option<String>, Option<String>)>;
+
+pub(super) struct Log {
+    file: File,
+    length: u64,
+    head: Option<LogHead>,
+    uses: BTreeMap<(GpuSlot, User), EndedUse>,
+    /// The last of each device that is thorough, and the last that is not.
+    records: BTreeMap<(GpuSlot, bool), ClearingRecord>,
+}
+
+/// Checks a log's chain, and that it passes through the head that some evidence named. Gives its own.
+pub fn check_log(path: &Path, earlier: Option<Digest>) -> Result<Result<LogHead, String>, Problem> {
+    let (mut head, mut has_passed) = (None, earlier.is_none());
+    let walked = walk(BufReader::new(poolproof_site::open(path)?), |at, _| {
+        has_passed |= Some(at.digest) == earlier;
+        head = Some(at);
+    });
+    Ok(walked.and_then(|_| match head {
+        Some(head) if has_passed => Ok(head),
+        Some(_) => Err("no entry has that digest: the log was rewritten, or cut short".to_owned()),
+        None => Err("it has no entry".to_owned()),
+    }))
+}
+
+/// Gives each entry, and then the length of the whole lines. A last line with no end never counted.
+fn walk(mut reader: impl BufRead, mut take: impl FnMut(LogHead, Event)) -> Result<u64, String> {
+    let (mut line, mut length, mut last) = (Vec::new(), 0, None::<LogHead>);
+    loop {
+        line.clear();
+        reader.read_until(b'\n', &mut line).map_err(|error| error.to_string())?;
+        let Some(text) = line.strip_suffix(b"\n") else { return Ok(length) };
+        let entries = last.map_or(0, |last| last.entries) + 1;
+        let entry: Entry =
+            serde_json::from_slice(text).map_err(|_| format!("line {entries} is no entry"))?;
+        if (entry.number, entry.previous) != (entries, last.map(|last| last.digest)) {
+            return Err(format!("line {entries} does not follow from the one before"));
+        }
+        take(*last.insert(LogHead { entries, digest: Digest::of(text) }), entry.event);
+        length += line.len() as u64;
+    }
+}
+
+fn slot_of(record: &ClearingRecord) -> GpuSlot {
+    GpuSlot { gpu: record.gpu.clone(), gpu_instance: record.gpu_instance }
+}
+
+impl Log {
+    pub(super) fn open(path: &Path) -> Result<Self, String> {
+        let unusable = |error: std::io::Error| format!("{}: {error}", path.display());
+        let file =
+            OpenOptions::new().read(true).append(true).create(true).open(path).map_err(unusable)?;
+        let reader = BufReader::new(file.try_clone().map_err(unusable)?);
+        let mut log =
+            Self { file, length: 0, head: None, uses: BTreeMap::new(), records: BTreeMap::new() };
+        log.length = walk(reader, |head, event| log.note(head, event)).map_err(|why| {
+            format!("{}: {why}; move it aside, and every GPU is cleared anew", path.display())
+        })?;
+        log.file.set_len(log.length).map_err(unusable)?;
+        Ok(log)
+    }
+
+    /// It is on the disk when this returns.
+    pub(super) fn append(&mut self, event: Event) -> Result<(), String> {
+        let number = self.head.map_or(0, |head| head.entries) + 1;
+        let entry = Entry { number, previous: self.head.map(|head| head.digest), event };
+        let line = serde_json::to_string(&entry).map_err(|error| error.to_string())?;
+        let written = (self.file.set_len(self.length))
+            .and_then(|()| self.file.write_all(format!("{line}\n").as_bytes()))
+            .and_then(|()| self.file.sync_data());
+        written.map_err(|error| format!("cannot write the clearing log: {error}"))?;
+        self.length += line.len() as u64 + 1;
+        self.note(LogHead { entries: number, digest: Digest::of(line.as_bytes()) }, entry.event);
+        Ok(())
+    }
+
+    fn note(&mut self, head: LogHead, event: Event) {
+        self.head = Some(head);
+        match event {
+            Event::Used(used) => {
+                let slot = GpuSlot { gpu: used.gpu.clone(), gpu_instance: used.gpu_instance };
+                // Whatever its clock says, a clearing that the log has before a use did not follow it.
+                self.records.retain(|(other, _), record| {
+                    !other.overlaps(&slot) || record.at < used.ended_at
+                });
+                let user = used
+                    .workload
+                    .as_ref()
+                    .map(|it| (it.owner.clone(), it.service_account.clone(), it.class.clone()));
+                self.uses.insert((slot, user), *used);
+            }
+            Event::Cleared(record) => {
+                drop(self.records.insert((slot_of(&record), record.method.is_thorough()), record))
+            }
+            Event::Failed { .. } => {}
+        }
+    }
+
+    pub(super) fn last_use(&self, slot: &GpuSlot) -> Option<Timestamp> {
+        self.uses
+            .iter()
+            .filter(|((other, _), _)| other.overlaps(slot))
+            .map(|(_, used)| used.ended_at)
+            .max()
+    }
+
+    pub(super) fn last_record(
+        &self,
+        slot: &GpuSlot,
+        must_be_thorough: bool,
+    ) -> Option<&ClearingRecord> {
+        let records = self.records.iter();
+        let fitting = records.filter(|((other, is_thorough), _)| {
+            other.covers(slot) && *is_thorough >= must_be_thorough
+        });
+        fitting.map(|(_, record)| record).max_by_key(|record| record.at)
+    }
+
+    /// All that the rules need of it. The uses that a clearing has followed are told as one, by nobody
+    /// in particular, so that it does not grow with each tenant that the node ever had.
+    pub(super) fn summary(&self, is_dedicated: bool) -> Clearing {
+        let (mut uses, mut cleared) = (Vec::new(), BTreeMap::new());
+        for ((slot, _), used) in &self.uses {
+            if self.last_record(slot, is_dedicated).is_some_and(|record| record.at >= used.ended_at)
+            {
+                let last = cleared.entry(slot).or_insert(used.ended_at);
+                *last = used.ended_at.max(*last);
+            } else {
+                uses.push(used.clone());
+            }
+        }
+        uses.extend(cleared.into_iter().map(|(slot, at)| super::ended_use(slot, None, at)));
+        Clearing { uses, records: self.records.values().cloned().collect(), log: self.head }
+    }
+}

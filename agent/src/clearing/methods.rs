@@ -1,0 +1,190 @@
+//! The ways of clearing a device, and when each must not be used.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use poolproof_engine::evidence::{
+    Canary, ClearingMethod, Devices, Gpu, GpuId, GpuSlot, Listing, Parameters, Setting,
+    Virtualization,
+};
+
+use super::links;
+use crate::host::Host;
+use crate::probes::files;
+use crate::settings::Method;
+
+/// Looks wait meanwhile, and the gap in the samples must stay within two minutes.
+const PATIENCE: Duration = Duration::from_secs(75);
+/// The reset of one of these takes its NVLink peers with it.
+const RESET_TOGETHER: [&str; 5] = ["Kepler", "Maxwell", "Pascal", "Volta", "Turing"];
+
+/// What a method knows of the node.
+pub(super) struct Bench<'a> {
+    pub(super) host: &'a Host,
+    pub(super) devices: &'a Devices,
+    pub(super) listing: Option<&'a Listing>,
+    pub(super) parameters: Option<&'a Parameters>,
+    /// What is granted to somebody, or has a process on it.
+    pub(super) busy: &'a [GpuSlot],
+}
+
+#[derive(Clone)]
+pub(super) enum Attempt {
+    Done {
+        what: String,
+        canary: Option<Canary>,
+    },
+    /// It went wrong, or was not safe to try.
+    Failed(String),
+}
+
+impl Method {
+    pub(super) fn recorded_as(&self) -> ClearingMethod {
+        match self {
+            Self::Reset => ClearingMethod::Reset,
+            Self::Scrubber(_) => ClearingMethod::Overwrite,
+            Self::DriverScrub => ClearingMethod::DriverScrub,
+        }
+    }
+}
+
+impl Bench<'_> {
+    /// Tries a method on devices that are not busy.
+    pub(super) fn apply(&self, method: &Method, slots: &[GpuSlot]) -> Vec<Attempt> {
+        match method {
+            Method::Reset => self.reset(slots),
+            Method::DriverScrub => slots.iter().map(|slot| self.rely_on_driver(slot)).collect(),
+            Method::Scrubber(program) => std::thread::scope(|scope| {
+                let runs: Vec<_> = slots
+                    .iter()
+                    .map(|slot| scope.spawn(move || self.scrub(program, slot)))
+                    .collect();
+                let broken = |_| Attempt::Failed("the scrubber's thread broke".to_owned());
+                runs.into_iter().map(|run| run.join().unwrap_or_else(broken)).collect()
+            }),
+        }
+    }
+
+    fn gpu(&self, slot: &GpuSlot) -> Option<&Gpu> {
+        self.devices.gpus.iter().find(|gpu| gpu.uuid == slot.gpu)
+    }
+
+    /// One run for all, since a second `nvidia-smi` would count as a user of the GPUs. If the driver
+    /// refuses that, one GPU may be to blame, so each group is then tried alone.
+    fn reset(&self, slots: &[GpuSlot]) -> Vec<Attempt> {
+        let mut links = None;
+        let groups: Vec<_> = slots.iter().map(|slot| self.reset_with(slot, &mut links)).collect();
+        let all: BTreeSet<_> = groups.iter().flatten().flatten().cloned().collect();
+        let (start, mut runs) = (Instant::now(), BTreeMap::new());
+        let mut run = |gpus: &BTreeSet<GpuId>| {
+            runs.entry(gpus.clone()).or_insert_with(|| self.run_reset(gpus)).clone()
+        };
+        let mut attempt = |group| match run(&all) {
+            Attempt::Failed(_) if start.elapsed() < PATIENCE / 2 => run(group),
+            attempt => attempt,
+        };
+        groups
+            .iter()
+            .map(|group| {
+                group.as_ref().map_or_else(|why| Attempt::Failed(why.clone()), &mut attempt)
+            })
+            .collect()
+    }
+
+    fn run_reset(&self, gpus: &BTreeSet<GpuId>) -> Attempt {
+        let ids = Vec::from_iter(gpus.iter().map(GpuId::as_str)).join(",");
+        let command = ["nvidia-smi", "--gpu-reset", "-i", &ids];
+        match self.host.run_with(&command, &[], PATIENCE) {
+            Ok(_) => Attempt::Done { what: command.join(" "), canary: None },
+            Err(failure) => Attempt::Failed(failure.into()),
+        }
+    }
+
+    /// The GPUs that a reset of this one takes, if all of them may be reset.
+    fn reset_with(
+        &self,
+        slot: &GpuSlot,
+        links: &mut Option<Result<links::Links, String>>,
+    ) -> Result<BTreeSet<GpuId>, String> {
+        if self.busy.iter().any(|busy| busy.overlaps(slot)) {
+            return Err("a program of the site's own has it open".to_owned());
+        }
+        let architecture = self.gpu(slot).and_then(|gpu| gpu.architecture.as_deref());
+        let group = if architecture.is_none_or(|name| RESET_TOGETHER.contains(&name)) {
+            let links = links.get_or_insert_with(|| links::read(self.host, self.devices));
+            links::reach(links.as_ref().map_err(String::clone)?, &slot.gpu)
+        } else {
+            [slot.gpu.clone()].into()
+        };
+        for gpu in self.devices.gpus.iter().filter(|gpu| group.contains(&gpu.uuid)) {
+            if gpu.mig.is_none_or(|mig| mig.current == Setting::Enabled) {
+                return Err(format!("a reset would undo the MIG instances of {}", gpu.uuid));
+            } else if self.busy.iter().any(|busy| busy.gpu == gpu.uuid) {
+                return Err(format!(
+                    "a reset would take its NVLink peer {} along, which is in use",
+                    gpu.uuid
+                ));
+            }
+        }
+        Ok(group)
+    }
+
+    fn rely_on_driver(&self, slot: &GpuSlot) -> Attempt {
+        let is_whole_card = |gpu: &Gpu| {
+            matches!(gpu.virtualization, Some(Virtualization::None | Virtualization::PassThrough))
+        };
+        match self.parameters.and_then(Parameters::against_scrubbing).as_deref() {
+            None => Attempt::Failed("the driver's parameters are unseen".to_owned()),
+            Some([setting, ..]) => Attempt::Failed(format!("the driver has {setting}")),
+            Some([]) if !self.gpu(slot).is_some_and(is_whole_card) => {
+                Attempt::Failed("the driver may not scrub a vGPU".to_owned())
+            }
+            Some([]) => {
+                let what =
+                    "nothing: no process held it, and RMDisableScrubOnFree was not set".to_owned();
+                Attempt::Done { what, canary: None }
+            }
+        }
+    }
+
+    fn scrub(&self, program: &str, slot: &GpuSlot) -> Attempt {
+        let Some(device) = self.name_for_cuda(slot) else {
+            return Attempt::Failed("`nvidia-smi -L` does not name the instance".to_owned());
+        };
+        let run = || {
+            let digest = files::digest_of(&self.host.locate(program))
+                .map_err(|it| format!("{program}: {it}"))?;
+            let printed = self.host.run_with(
+                &[program, device],
+                &[("CUDA_VISIBLE_DEVICES", device)],
+                PATIENCE,
+            )?;
+            let printed = String::from_utf8_lossy(&printed);
+            // A result that cannot be read may have been one of matches.
+            let result = printed
+                .lines()
+                .rfind(|line| line.trim_start().starts_with('{'))
+                .map(serde_json::from_str);
+            let canary =
+                result.transpose().map_err(|error| format!("the result of {program}: {error}"))?;
+            Ok(Attempt::Done {
+                what: format!("{program} {device}, where the program is {digest}"),
+                canary,
+            })
+        };
+        run().unwrap_or_else(Attempt::Failed)
+    }
+
+    fn name_for_cuda<'s>(&'s self, slot: &'s GpuSlot) -> Option<&'s str> {
+        let Some(instance) = slot.gpu_instance else { return Some(slot.gpu.as_str()) };
+        let index = self
+            .gpu(slot)?
+            .mig_devices
+            .iter()
+            .flatten()
+            .find(|it| it.gpu_instance == instance)?
+            .index;
+        let listed = self.listing?.gpus.iter().find(|gpu| gpu.uuid == slot.gpu)?;
+        Some(listed.mig_devices.iter().find(|it| it.index == index)?.uuid.as_str())
+    }
+}

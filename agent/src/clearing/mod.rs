@@ -1,0 +1,289 @@
+//! Clearing each device between its tenants, and keeping the log of that.
+
+mod links;
+mod log;
+mod methods;
+mod tenure;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::evidence::{
+    Clearing, ClearingCheck, ClearingRecord, Devices, EndedUse, Gpu, GpuSlot, Occupancy,
+    Parameters, Processes, Workload,
+};
+use poolproof_engine::facts::Layout;
+use poolproof_gate::log::{Severity, event};
+use poolproof_gate::protocol::Briefing;
+
+pub use self::log::check_log;
+use self::log::{Event, Log};
+use self::methods::{Attempt, Bench};
+pub(crate) use self::tenure::Tenures;
+use crate::host::Host;
+use crate::memory::Kept;
+use crate::probes::gpus;
+use crate::settings::{Method, Settings};
+use crate::sighting::Round;
+
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
+
+pub(crate) struct Janitor {
+    path: PathBuf,
+    log: Result<Log, String>,
+    pub(crate) tenures: Kept<Tenures>,
+    setbacks: BTreeMap<GpuSlot, Setback>,
+}
+
+/// Why a device is not cleared yet.
+#[derive(Default)]
+struct Setback {
+    /// Each is logged once.
+    reasons: Vec<String>,
+    pause: SignedDuration,
+    until: Timestamp,
+}
+
+fn ended_use(slot: &GpuSlot, workload: Option<Workload>, ended_at: Timestamp) -> EndedUse {
+    let GpuSlot { gpu, gpu_instance } = slot.clone();
+    EndedUse { gpu, gpu_instance, tenant: None, workload, class: None, ended_at }
+}
+
+impl Janitor {
+    pub(crate) fn open(state: &Path) -> Self {
+        let path = state.join("clearing.jsonl");
+        Self {
+            log: Log::open(&path),
+            path,
+            tenures: Kept::open(state, "tenures.json"),
+            setbacks: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn summary(&mut self, briefing: &Briefing) -> Result<Clearing, String> {
+        if self.log.is_err() {
+            self.log = Log::open(&self.path);
+        }
+        Ok(self.log.as_ref().map_err(String::clone)?.summary(briefing.is_dedicated))
+    }
+
+    /// Logs the uses that have ended.
+    pub(crate) fn follow(
+        &mut self,
+        round: &Round,
+        layout: &Layout<'_>,
+        occupancy: &Occupancy,
+        briefing: &Briefing,
+    ) -> Result<(), String> {
+        // Nobody is forgotten before the log has them.
+        let mut tenures = self.tenures.value.clone();
+        // On a dedicated pool, a pod that left unseen was all but surely the owner's, and the gate knows.
+        let left = tenures.follow(layout, occupancy).into_iter();
+        let left = left.filter(|holder| holder.workload.is_some() || !briefing.is_dedicated);
+        for holder in left.chain(tenures.follow_strangers(round, occupancy, briefing)) {
+            for slot in &holder.slots {
+                // It may have been what kept its peers from a reset.
+                self.setbacks.values_mut().for_each(|setback| setback.until = Timestamp::MIN);
+                self.append(Event::Used(
+                    ended_use(slot, holder.workload.clone(), Timestamp::now()).into(),
+                ))?;
+            }
+        }
+        self.tenures.value = tenures;
+        self.tenures.save()
+    }
+
+    /// Whether some use is not logged yet, or not followed by a clearing.
+    pub(crate) fn owes(&self, settings: &Settings, devices: &Devices, briefing: &Briefing) -> bool {
+        self.tenures.value.has_unplaced()
+            || self.log.is_err()
+            || !self.uncleared(settings, devices, briefing).is_empty()
+    }
+
+    /// The devices that are granted to nobody and need clearing.
+    fn uncleared(
+        &self,
+        settings: &Settings,
+        devices: &Devices,
+        briefing: &Briefing,
+    ) -> Vec<GpuSlot> {
+        let Ok(log) = &self.log else { return Vec::new() };
+        let mut slots = tenure::slots(devices);
+        slots.retain(|slot| {
+            // On a dedicated pool, only the gate knows whose uses were not the owner's.
+            let told =
+                briefing.hand_overs.iter().filter(|(it, _)| it.overlaps(slot)).map(|(_, at)| *at);
+            let since = told.chain(log.last_use(slot).filter(|_| !briefing.is_dedicated)).max();
+            let record = log.last_record(slot, must_be_thorough(settings, briefing));
+            let is_cleared = record.is_some_and(|it| {
+                Some(it.at) >= since && it.fault(briefing.idle_memory_mib).is_none()
+            });
+            !is_cleared && !self.tenures.value.held().any(|held| held.overlaps(slot))
+        });
+        slots
+    }
+
+    /// Those of them that can be tried now.
+    pub(crate) fn due(
+        &self,
+        settings: &Settings,
+        round: &Round,
+        briefing: &Briefing,
+    ) -> Vec<GpuSlot> {
+        let (Some(devices), Some(processes)) = (round.get(), round.get()) else {
+            return Vec::new();
+        };
+        let mut in_use = unshown(devices, processes);
+        in_use.extend(gpus::users(round, briefing).into_iter().map(|(slot, _)| slot));
+        let mut slots = self.uncleared(settings, devices, briefing);
+        slots.retain(|slot| {
+            let is_resting = self.setbacks.get(slot).is_some_and(|it| it.until > round.at);
+            !settings.methods.is_empty()
+                && !is_resting
+                && !in_use.iter().any(|it| it.overlaps(slot))
+        });
+        slots
+    }
+
+    /// Tries a method on what is due. The round must be new, and show every grant.
+    pub(crate) fn clear(
+        &mut self,
+        host: &Host,
+        (settings, method): (&Settings, &Method),
+        round: &Round,
+        layout: &Layout<'_>,
+        briefing: &Briefing,
+    ) -> Result<(), String> {
+        let slots = self.due(settings, round, briefing);
+        let mut busy = in_use(layout.devices, round.need()?, &[]);
+        busy.extend(self.tenures.value.held().cloned());
+        let bench = Bench {
+            host,
+            devices: layout.devices,
+            listing: layout.listing,
+            parameters: round.get::<Parameters>(),
+            busy: &busy,
+        };
+        let attempts = bench.apply(method, &slots);
+        let mut after = Round::new(&briefing.pool, &settings.node);
+        if attempts.iter().any(|attempt| matches!(attempt, Attempt::Done { .. })) {
+            gpus::report(host, &mut after);
+        }
+        // Whatever was on a device that was due is the site's own.
+        let known = gpus::pids(round);
+        slots.iter().zip(attempts).try_for_each(|(slot, attempt)| {
+            self.conclude(slot, method, attempt, (&after, &known), briefing)
+        })
+    }
+
+    /// Lets the devices that no method has cleared rest.
+    pub(crate) fn postpone(&mut self, slots: &[GpuSlot]) {
+        for (_, setback) in self.setbacks.iter_mut().filter(|(slot, _)| slots.contains(slot)) {
+            setback.pause = (setback.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            setback.until = Timestamp::now().checked_add(setback.pause).unwrap_or_default();
+        }
+    }
+
+    /// Checks and logs an attempt.
+    fn conclude(
+        &mut self,
+        slot: &GpuSlot,
+        method: &Method,
+        attempt: Attempt,
+        (after, known): (&Round, &[u32]),
+        briefing: &Briefing,
+    ) -> Result<(), String> {
+        let (method, at) = (method.recorded_as(), after.at);
+        let reason = match attempt {
+            Attempt::Failed(why) => why,
+            Attempt::Done { what, canary } => match memory_in_use(after, slot, known) {
+                Err(why) => format!("after `{what}`, {why}"),
+                Ok(used_mib) => {
+                    let GpuSlot { gpu, gpu_instance } = slot.clone();
+                    let check = Some(ClearingCheck { used_mib: Some(used_mib), canary });
+                    let record =
+                        ClearingRecord { gpu, gpu_instance, at, method, done: Some(what), check };
+                    let fault = record.fault(briefing.idle_memory_mib);
+                    self.append(Event::Cleared(record))?;
+                    match &fault {
+                        Some(fault) => {
+                            event(Severity::Alert, &format!("the clearing of {slot} {fault}"));
+                            self.setbacks.entry(slot.clone()).or_default();
+                        }
+                        None => drop(self.setbacks.remove(slot)),
+                    }
+                    return Ok(());
+                }
+            },
+        };
+        if !self.setbacks.entry(slot.clone()).or_default().reasons.contains(&reason) {
+            event(Severity::Warning, &format!("cannot clear {slot}: {reason}"));
+            self.append(Event::Failed { slot: slot.clone(), at, method, reason: reason.clone() })?;
+            self.setbacks.entry(slot.clone()).or_default().reasons.push(reason);
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, event: Event) -> Result<(), String> {
+        self.log.as_mut().map_err(|why| why.clone())?.append(event)
+    }
+}
+
+/// A dedicated pool takes no driver's scrub, unless that is all that the node may do.
+fn must_be_thorough(settings: &Settings, briefing: &Briefing) -> bool {
+    briefing.is_dedicated
+        && settings.methods.iter().any(|method| method.recorded_as().is_thorough())
+}
+
+/// The methods that count on the pool, in their order.
+pub(crate) fn methods<'a>(
+    settings: &'a Settings,
+    briefing: &Briefing,
+) -> impl Iterator<Item = &'a Method> {
+    let must_be_thorough = must_be_thorough(settings, briefing);
+    settings
+        .methods
+        .iter()
+        .filter(move |method| method.recorded_as().is_thorough() >= must_be_thorough)
+}
+
+/// The GPUs whose processes are not known.
+fn unshown(devices: &Devices, seen: &Processes) -> Vec<GpuSlot> {
+    let is_shown =
+        |gpu: &Gpu| seen.gpus.iter().any(|it| it.uuid == gpu.uuid && it.processes.is_some());
+    devices
+        .gpus
+        .iter()
+        .filter(|gpu| !is_shown(gpu))
+        .map(|gpu| GpuSlot { gpu: gpu.uuid.clone(), gpu_instance: None })
+        .collect()
+}
+
+/// Those, and the devices that have a process other than the `known` ones.
+fn in_use(devices: &Devices, seen: &Processes, known: &[u32]) -> Vec<GpuSlot> {
+    let mut slots = unshown(devices, seen);
+    for gpu in &seen.gpus {
+        let others = gpu.processes.iter().flatten().filter(|process| !known.contains(&process.pid));
+        slots.extend(
+            others.map(|it| GpuSlot { gpu: gpu.uuid.clone(), gpu_instance: it.gpu_instance }),
+        );
+    }
+    slots
+}
+
+fn memory_in_use(round: &Round, slot: &GpuSlot, known: &[u32]) -> Result<u64, String> {
+    let (devices, seen): (_, &Processes) = (round.need()?, round.need()?);
+    if in_use(devices, seen, known).iter().any(|busy| busy.overlaps(slot)) {
+        return Err("a process was on it".to_owned());
+    }
+    let gpu = seen.gpus.iter().find(|gpu| gpu.uuid == slot.gpu).ok_or("it was gone")?;
+    let used = match slot.gpu_instance {
+        Some(id) => {
+            gpu.instances.iter().find(|it| it.gpu_instance == id).and_then(|it| it.used_mib)
+        }
+        None => gpu.used_mib,
+    };
+    used.ok_or("its memory in use was not shown".to_owned())
+}

@@ -1,0 +1,190 @@
+//! Who holds each device now, and who has left one since the last look.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{
+    Body, Device, Devices, Evidence, GpuSlot, Grant, Grants, Occupancy, Occupant, Owners,
+    Processes, Scheduler, Workload, WorkloadId,
+};
+use poolproof_engine::facts::Layout;
+use poolproof_gate::protocol::Briefing;
+use serde::{Deserialize, Serialize};
+
+use crate::epilog::Ended;
+use crate::probes::gpus;
+use crate::sighting::Round;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Holder {
+    /// `None` for one that came and went between two looks.
+    pub(super) workload: Option<Workload>,
+    pub(super) slots: Vec<GpuSlot>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Tenures {
+    holders: BTreeMap<WorkloadId, Holder>,
+    /// Pods that have ended, and that the kubelet's record still lists.
+    lingering: BTreeSet<WorkloadId>,
+    /// Jobs whose epilog has run, with when. Slurm lists them until that is over.
+    ending: BTreeMap<WorkloadId, Timestamp>,
+    /// Those of them whose GPUs have not been looked up yet.
+    unplaced: Vec<Ended>,
+    /// The devices that have a process which was not granted them, with its workload if it has one.
+    trespassed: Vec<(GpuSlot, Option<Workload>)>,
+}
+
+/// The parts of the node's GPUs that can be granted.
+pub(super) fn slots(devices: &Devices) -> Vec<GpuSlot> {
+    let of_gpu = devices.gpus.iter().flat_map(|gpu| {
+        let mut instances: BTreeSet<_> =
+            gpu.mig_devices.iter().flatten().map(|it| Some(it.gpu_instance)).collect();
+        instances.extend(instances.is_empty().then_some(None));
+        instances.into_iter().map(|gpu_instance| GpuSlot { gpu: gpu.uuid.clone(), gpu_instance })
+    });
+    of_gpu.collect()
+}
+
+impl Tenures {
+    pub(crate) fn end(&mut self, job: Ended) {
+        self.ending.insert(job.id.clone(), Timestamp::now());
+        self.unplaced.push(job);
+    }
+
+    pub(super) fn has_unplaced(&self) -> bool {
+        !self.unplaced.is_empty()
+    }
+
+    /// Takes the jobs that have ended here out of Slurm's listing. A clearing counts only after the
+    /// last listing that shows the GPU's user.
+    pub(crate) fn strike_ended(&mut self, round: &mut Round) {
+        let (Some(occupancy), Some(owners)) = (round.get::<Occupancy>(), round.get::<Owners>())
+        else {
+            return;
+        };
+        // A job keeps its number when it is requeued.
+        let is_listed = |id: &WorkloadId, end: Timestamp| {
+            occupancy
+                .occupants
+                .iter()
+                .any(|it| it.id == *id && it.started_at.is_none_or(|start| start <= end))
+        };
+        self.ending.retain(|id, end| is_listed(id, *end));
+        for job in &mut self.unplaced {
+            // The epilog is not told everything, and by some versions not even the account.
+            let listed = occupancy.occupants.iter().find(|it| it.id == job.id);
+            listed.into_iter().for_each(|it| job.workload.clone_from(&it.workload));
+        }
+        let runs =
+            |id: &WorkloadId| owners.processes.iter().any(|it| it.workload.as_ref() == Some(id));
+        let gone: BTreeSet<_> = self.ending.keys().filter(|id| !runs(id)).collect();
+        if let Some(Evidence::Occupancy(occupancy)) = round.evidence_mut(&Occupancy::KIND) {
+            occupancy.occupants.retain(|occupant| !gone.contains(&occupant.id));
+        }
+        if let Some(Evidence::Grants(grants)) = round.evidence_mut(&Grants::KIND) {
+            grants.grants.retain(|grant| !gone.contains(&grant.workload));
+        }
+    }
+
+    /// Gives those who have left. Where their devices are unclear, they had all that are free.
+    pub(super) fn follow(&mut self, layout: &Layout<'_>, occupancy: &Occupancy) -> Vec<Holder> {
+        let is_here = |id: &WorkloadId| occupancy.occupants.iter().any(|it| it.id == *id);
+        let mut left: BTreeMap<_, _> = self.holders.extract_if(.., |id, _| !is_here(id)).collect();
+        for occupant in &occupancy.occupants {
+            if let Some(slots) = layout.slots_of(occupant).filter(|slots| !slots.is_empty()) {
+                let holder = Holder { workload: Some(occupant.workload.clone()), slots };
+                self.holders.insert(occupant.id.clone(), holder);
+            }
+        }
+        let all = slots(layout.devices);
+        let free = |slots: Option<Vec<GpuSlot>>| {
+            let is_free = |slot: &GpuSlot| !self.held().any(|held| held.overlaps(slot));
+            slots.unwrap_or_else(|| all.clone()).into_iter().filter(is_free).collect::<Vec<_>>()
+        };
+
+        let unlisted =
+            layout.grants.grants.iter().map(|grant| &grant.workload).filter(|id| !is_here(id));
+        let unlisted: BTreeSet<_> = unlisted.cloned().collect();
+        for id in unlisted.difference(&self.lingering) {
+            left.entry(id.clone()).or_insert_with(|| Holder {
+                workload: None,
+                slots: free(layout.slots_of(&stand_in(id))),
+            });
+        }
+        for Ended { id, workload, gpus } in self.unplaced.iter().filter(|job| !is_here(&job.id)) {
+            let grant = |index: &u32| Grant {
+                workload: id.clone(),
+                device: Device::Index(*index),
+                memory_mib: None,
+            };
+            let grants =
+                Grants { scheduler: Scheduler::Slurm, grants: gpus.iter().map(grant).collect() };
+            // Unlike a guess, what the epilog says holds even if the GPU has its next job by now.
+            let slots = Layout { grants: &grants, ..*layout }
+                .slots_of(&stand_in(id))
+                .unwrap_or_else(|| free(None));
+            left.entry(id.clone()).or_insert(Holder { workload: Some(workload.clone()), slots });
+        }
+        self.unplaced.retain(|job| is_here(&job.id) && self.ending.contains_key(&job.id));
+        self.lingering = unlisted;
+        // After MIG is laid out anew, an instance's old memory can be anywhere on the GPU.
+        for slot in left
+            .values_mut()
+            .flat_map(|holder| &mut holder.slots)
+            .filter(|slot| !all.contains(slot))
+        {
+            slot.gpu_instance = None;
+        }
+        left.into_values().collect()
+    }
+
+    /// Gives the uses of devices by processes that were not granted them, and have left them.
+    pub(super) fn follow_strangers(
+        &mut self,
+        round: &Round,
+        occupancy: &Occupancy,
+        briefing: &Briefing,
+    ) -> Vec<Holder> {
+        if round.get::<Processes>().is_none() {
+            return Vec::new();
+        }
+        let mut now = Vec::new();
+        for (slot, owner) in gpus::users(round, briefing) {
+            let Some(owner) = owner
+                .filter(|it| it.workload.as_ref().is_none_or(|id| !self.is_granted(id, &slot)))
+            else {
+                continue;
+            };
+            let occupant =
+                occupancy.occupants.iter().find(|it| Some(&it.id) == owner.workload.as_ref());
+            let entry = (slot, occupant.map(|it| it.workload.clone()));
+            now.extend((!now.contains(&entry)).then_some(entry));
+        }
+        let earlier = std::mem::replace(&mut self.trespassed, now);
+        let left = earlier.into_iter().filter(|it| !self.trespassed.contains(it));
+        left.map(|(slot, workload)| Holder { workload, slots: vec![slot] }).collect()
+    }
+
+    pub(super) fn held(&self) -> impl Iterator<Item = &GpuSlot> {
+        self.holders.values().flat_map(|holder| &holder.slots)
+    }
+
+    pub(crate) fn is_granted(&self, id: &WorkloadId, slot: &GpuSlot) -> bool {
+        self.holders.get(id).is_some_and(|holder| holder.slots.iter().any(|held| held.covers(slot)))
+    }
+}
+
+/// Enough of an occupant to look its grants up by.
+fn stand_in(id: &WorkloadId) -> Occupant {
+    let workload = crate::epilog::job(id, String::new());
+    Occupant {
+        id: id.clone(),
+        workload,
+        gpus: 1,
+        has_claims: false,
+        shares: Vec::new(),
+        started_at: None,
+        time_limit_seconds: None,
+    }
+}

@@ -1,0 +1,256 @@
+//! One round: every probe, in an order in which their answers can be compared.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::evidence::{
+    Body, Devices, GpuAttestation, Grants, Kind, Listing, Occupancy, Owners, Processes, Samples,
+    Sharing, TpmAttestation, WorkloadId,
+};
+use poolproof_engine::facts::Layout;
+use poolproof_engine::hardware::Nonce;
+use poolproof_gate::log::Complaints;
+use poolproof_gate::protocol::Briefing;
+
+use crate::clearing::{self, Janitor};
+use crate::host::Host;
+use crate::memory::Kept;
+use crate::outbox::{ASSIGNMENT, Outbox};
+use crate::probes::{History, driver, files, gpus, tpm};
+use crate::scheduler::Records;
+use crate::settings::{Attest, Method, Settings};
+use crate::sighting::{Round, Sighting};
+
+/// A process that ends between two reads looks like a stranger, so the look is taken again.
+const MOST_LOOKS: usize = 3;
+
+pub(crate) struct Collector<'a> {
+    settings: &'a Settings,
+    host: &'a Host,
+    state: PathBuf,
+    records: Records,
+    history: Kept<History>,
+    hasher: files::Hasher,
+    pub(crate) janitor: Janitor,
+    pub(crate) outbox: Outbox,
+    /// These place grants, and are not read in every round.
+    listing: Option<Listing>,
+    sharing: Option<Sharing>,
+    answered: Option<Nonce>,
+    complaints: [Complaints; 2],
+}
+
+pub(crate) struct Harvest {
+    pub(crate) sightings: Vec<Sighting>,
+    /// Something has just changed that the next look should settle: a stranger, or a grant to come.
+    pub(crate) is_unsettled: bool,
+    pub(crate) has_changed: bool,
+    pub(crate) owes_clearing: bool,
+}
+
+impl<'a> Collector<'a> {
+    pub(crate) fn new(settings: &'a Settings, host: &'a Host, state: &Path) -> Self {
+        let (hasher, outbox, listing, sharing, answered, complaints) = Default::default();
+        let (records, history, janitor) = (
+            Records::find(host, settings),
+            Kept::open(state, "history.json"),
+            Janitor::open(state),
+        );
+        Self {
+            settings,
+            host,
+            state: state.to_owned(),
+            records,
+            history,
+            hasher,
+            janitor,
+            outbox,
+            listing,
+            sharing,
+            answered,
+            complaints,
+        }
+    }
+
+    /// With `must_list`, the scheduler is asked whatever that costs.
+    pub(crate) fn collect(&mut self, briefing: &Briefing, must_list: bool) -> Harvest {
+        let mut round = self.look(briefing, must_list);
+        self.probe(&mut round, briefing);
+        self.attest(&mut round, briefing);
+        let saved = self.history.save();
+        let handed_over = self.hand_over(&round, briefing);
+        let [of_history, of_clearing] = &mut self.complaints;
+        of_history.hear("cannot keep the telemetry", saved);
+        of_clearing.hear("cannot clear", handed_over.clone().map(drop));
+        let summary = handed_over.clone().and_then(|_| self.janitor.summary(briefing));
+        round.put(summary).at = Timestamp::now();
+
+        let has_suspect = self.has_suspect(&round, briefing);
+        round
+            .sightings
+            .get_mut(&Processes::KIND)
+            .into_iter()
+            .for_each(|it| it.is_news = has_suspect);
+        let has_changed =
+            ASSIGNMENT.iter().any(|kind| self.outbox.has_changed(&round, kind, briefing));
+        Harvest {
+            is_unsettled: has_changed && (has_suspect || handed_over == Ok(false)),
+            has_changed,
+            owes_clearing: round
+                .get()
+                .is_none_or(|devices| self.janitor.owes(self.settings, devices, briefing)),
+            sightings: self.outbox.choose(round, briefing),
+        }
+    }
+
+    /// The processes come first. Whatever granted them their GPUs did so before they started.
+    pub(crate) fn look(&mut self, briefing: &Briefing, must_list: bool) -> Round {
+        let mut looks = 1..MOST_LOOKS;
+        loop {
+            let mut round = Round::new(&briefing.pool, &self.settings.node);
+            gpus::report(self.host, &mut round);
+            gpus::owners(&mut round);
+            let is_stirred = |kind| {
+                self.outbox.wants(kind, briefing, round.at)
+                    || self.outbox.has_changed(&round, kind, briefing)
+            };
+            if must_list
+                || !self.records.is_costly()
+                || ASSIGNMENT.iter().any(is_stirred)
+                || self.has_suspect(&round, briefing)
+                || !self.janitor.due(self.settings, &round, briefing).is_empty()
+            {
+                self.records.list(self.host, self.settings, &mut round);
+                self.janitor.tenures.value.strike_ended(&mut round);
+            }
+            if !has_lost_a_process(&round) || looks.next().is_none() {
+                return round;
+            }
+        }
+    }
+
+    pub(crate) fn probe(&mut self, round: &mut Round, briefing: &Briefing) {
+        let Self { host, settings, outbox, .. } = self;
+        let (now, has_new_devices) =
+            (round.at, outbox.has_changed(round, &Devices::KIND, briefing));
+        let wants = |kind: &Kind| has_new_devices || outbox.wants(kind, briefing, now);
+        driver::read_files(host, round);
+        driver::run_tools(host, round, &wants);
+        self.records.read_settings(host, settings, round, &wants);
+        if round.sightings.contains_key(&Listing::KIND) {
+            self.listing = round.get().cloned();
+        }
+        self.sharing = round.get().cloned().or(self.sharing.take());
+
+        let (window, history) = (
+            SignedDuration::from_mins(briefing.window_minutes.clamp(1, 1440)),
+            &mut self.history.value,
+        );
+        history.samples.sample(host, settings.dcgm.as_ref(), round, window);
+        history.kernel.read(host, round, window);
+        history.traffic.read(host, round, window);
+        // The last sample before a grant ended would make its GPU look busy and nobody's.
+        let has_new_grants = outbox.has_changed(round, &Occupancy::KIND, briefing);
+        round
+            .sightings
+            .get_mut(&Samples::KIND)
+            .into_iter()
+            .for_each(|it| it.is_news |= has_new_grants);
+
+        let mut paths: BTreeSet<_> =
+            briefing.files.iter().chain(&settings.files).cloned().collect();
+        if briefing.files.is_empty() {
+            paths.extend(files::usual(host));
+        }
+        self.hasher.hash(host, round, &paths);
+    }
+
+    fn attest(&mut self, round: &mut Round, briefing: &Briefing) {
+        let Some(nonce) = briefing.nonce.filter(|nonce| Some(*nonce) != self.answered) else {
+            return;
+        };
+        if self.settings.uses_tpm() {
+            tpm::attest(
+                self.host,
+                &self.state,
+                round,
+                nonce,
+                self.settings.attest.contains(&Attest::Ima),
+            );
+        }
+        if self.settings.attest.contains(&Attest::Gpu) {
+            driver::attest(self.host, round, nonce);
+        }
+        let mut answers = [TpmAttestation::KIND, GpuAttestation::KIND]
+            .into_iter()
+            .filter_map(|it| round.sightings.get(&it));
+        self.answered = answers.all(|answer| answer.unseen().is_none()).then_some(nonce);
+    }
+
+    /// Logs who has left, and clears after them. `false` while some workload's GPUs are not known,
+    /// since any of them may be in use.
+    fn hand_over(&mut self, round: &Round, briefing: &Briefing) -> Result<bool, String> {
+        let Some(is_known) = self.follow(round, briefing, None)? else { return Ok(true) };
+        let (settings, due) = (self.settings, self.janitor.due(self.settings, round, briefing));
+        for method in clearing::methods(settings, briefing) {
+            if !is_known || self.janitor.due(settings, round, briefing).is_empty() {
+                break;
+            }
+            // Hashing, attesting and the last method have all taken time, in which a GPU may have been granted.
+            let mut new = self.look(briefing, true);
+            driver::read_files(self.host, &mut new);
+            self.follow(&new, briefing, Some(method))?;
+        }
+        self.janitor.postpone(&due);
+        Ok(is_known)
+    }
+
+    /// Logs who has left, and clears by `method` if that is safe. It says whether every workload's
+    /// GPUs are known, unless the round has no listing.
+    fn follow(
+        &mut self,
+        round: &Round,
+        briefing: &Briefing,
+        method: Option<&Method>,
+    ) -> Result<Option<bool>, String> {
+        let occupancy = round.get::<Occupancy>().filter(|occupancy| !occupancy.partial);
+        let (Some(devices), Some(grants), Some(occupancy)) =
+            (round.get::<Devices>(), round.get::<Grants>(), occupancy)
+        else {
+            return Ok(None);
+        };
+        let (listing, sharing) = (self.listing.as_ref(), self.sharing.as_ref());
+        let layout = Layout { devices, grants, listing, sharing, gpu_order: briefing.gpu_order };
+        self.janitor.follow(round, &layout, occupancy, briefing)?;
+        let is_known =
+            occupancy.occupants.iter().all(|occupant| layout.slots_of(occupant).is_some());
+        if let Some(method) = method.filter(|_| is_known && round.get::<Processes>().is_some()) {
+            self.janitor.clear(self.host, (self.settings, method), round, &layout, briefing)?;
+        }
+        Ok(Some(is_known))
+    }
+
+    /// Whether some process is on a device that its pod or job was not granted. The rules decide
+    /// whether that is a breach, and need two looks in a row for it.
+    fn has_suspect(&self, round: &Round, briefing: &Briefing) -> bool {
+        gpus::users(round, briefing).iter().any(|(slot, owner)| {
+            !owner
+                .and_then(|it| it.workload.as_ref())
+                .is_some_and(|id| self.janitor.tenures.value.is_granted(id, slot))
+        })
+    }
+}
+
+/// Whether a process ended before its owner or its workload could be read.
+fn has_lost_a_process(round: &Round) -> bool {
+    let owners = round.get::<Owners>().map_or(&[][..], |owners| &owners.processes);
+    let is_listed = |id: &WorkloadId| {
+        round.get::<Occupancy>().is_none_or(|all| all.occupants.iter().any(|it| it.id == *id))
+    };
+    gpus::pids(round).into_iter().any(|pid| {
+        let owner = owners.iter().find(|owner| owner.pid == pid);
+        !owner.is_some_and(|it| it.workload.as_ref().is_none_or(is_listed))
+            && gpus::start_of(pid).is_none()
+    })
+}

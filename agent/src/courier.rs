@@ -1,0 +1,101 @@
+//! Taking the spool to one gate. Each gate has its own, so that one that is away holds up no other.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use poolproof_engine::syntax::Digest;
+use poolproof_gate::log::{self, Complaints, Severity};
+use poolproof_gate::protocol::Status;
+use poolproof_gate::{Client, Unanswered};
+
+use crate::spool::Spool;
+
+const PATIENCE: Duration = Duration::from_mins(1);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub(crate) struct Courier(Arc<Shared>, Complaints);
+
+struct Shared {
+    spool: Mutex<Spool>,
+    change: Condvar,
+    /// Whether something that was sent last does not count. It changes only under the lock of the spool.
+    is_refused: AtomicBool,
+}
+
+impl Courier {
+    pub(crate) fn start(gate: &Client, state: &Path) -> Result<Self, String> {
+        let folder = state.join(format!("spool/{:.16}", Digest::of(gate.url().as_bytes()).hex()));
+        let spool = Spool::open(folder.clone())
+            .map_err(|error| format!("{}: {error}", folder.display()))?;
+        let shared = Arc::new(Shared {
+            spool: spool.into(),
+            change: Condvar::new(),
+            is_refused: false.into(),
+        });
+        let (gate, own) = (gate.clone(), Arc::clone(&shared));
+        std::thread::spawn(move || own.deliver(&gate));
+        Ok(Self(shared, Complaints::default()))
+    }
+
+    pub(crate) fn post(&mut self, lines: &str) -> Result<(), String> {
+        let dropped =
+            self.0.spool.lock().push(lines.as_bytes()).map_err(|error| error.to_string())?;
+        self.0.change.notify_all();
+        if dropped > 0 {
+            self.1.hear("the spool is full", Err("dropping its oldest evidence".to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Whether the gate has acknowledged everything by then, and the last of it counts.
+    pub(crate) fn is_done_by(&self, deadline: Instant) -> bool {
+        let mut spool = self.0.spool.lock();
+        self.0.change.wait_while_until(&mut spool, |spool| !spool.is_empty(), deadline);
+        spool.is_empty() && !self.0.is_refused.load(Ordering::Relaxed)
+    }
+}
+
+impl Shared {
+    fn deliver(&self, gate: &Client) -> ! {
+        let (mut pause, mut outages, mut flaws) =
+            (FIRST_PAUSE, Complaints::default(), Complaints::default());
+        loop {
+            let mut spool = self.spool.lock();
+            self.change.wait_while(&mut spool, |spool| spool.is_empty());
+            let Some((lines, last)) = spool.oldest() else { continue };
+            drop(spool);
+            let is_refused =
+                match if lines.is_empty() { Ok(Vec::new()) } else { gate.send(lines, PATIENCE) } {
+                    Ok(receipts) => {
+                        let flaw = receipts.iter().find_map(|receipt| receipt.flaw());
+                        flaws.hear(
+                            &format!("{} rejects evidence", gate.name()),
+                            flaw.map_or(Ok(()), |it| Err(it.to_owned())),
+                        );
+                        flaw.is_some()
+                            || receipts.iter().any(|receipt| receipt.status == Status::Outdated)
+                    }
+                    Err(Unanswered::TooLarge(why)) => {
+                        log::event(Severity::Alert, &format!("dropping evidence: {why}"));
+                        true
+                    }
+                    Err(unanswered) => {
+                        outages.hear("keeping evidence for later", Err(unanswered.into()));
+                        // A whole fleet lost the gate at one moment, and must not return at one.
+                        std::thread::sleep(pause.mul_f64(fastrand::f64()));
+                        pause = (pause * 2).min(LONGEST_PAUSE);
+                        continue;
+                    }
+                };
+            pause = FIRST_PAUSE;
+            let mut spool = self.spool.lock();
+            self.is_refused.store(is_refused, Ordering::Relaxed);
+            spool.forget(last);
+            self.change.notify_all();
+        }
+    }
+}

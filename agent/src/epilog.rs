@@ -1,0 +1,113 @@
+//! Slurm's epilog. It hands a job that has ended to the running agent, which alone writes the log,
+//! and Slurm keeps the node from the next job until that has answered.
+
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use poolproof_engine::config::Mode;
+use poolproof_engine::evidence::{Scheduler, Workload, WorkloadId};
+use poolproof_gate::protocol::Briefing;
+use serde::{Deserialize, Serialize};
+
+use crate::memory::BRIEFING;
+
+const SOCKET: &str = "epilog.sock";
+/// Long enough for the agent to be restarted.
+const WAIT_FOR_AGENT: Duration = Duration::from_secs(20);
+/// A round that is under way, and then the job's own, may each be clearing.
+const WAIT_FOR_ANSWER: Duration = Duration::from_mins(5);
+const MESSAGE_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Ended {
+    pub(crate) id: WorkloadId,
+    pub(crate) workload: Workload,
+    /// Slurm's indices.
+    pub(crate) gpus: Vec<u32>,
+}
+
+/// An epilog that waits.
+pub(crate) struct Caller(UnixStream);
+
+pub(crate) fn job(id: &WorkloadId, owner: String) -> Workload {
+    Workload {
+        name: id.to_string(),
+        scheduler: Scheduler::Slurm,
+        owner,
+        service_account: None,
+        class: None,
+        artifacts: Vec::new(),
+        escapes: [].into(),
+        gpu_memory_mib: None,
+        mig_profile: None,
+    }
+}
+
+/// Returns once no other tenant can get the job's GPUs uncleared. An error must drain the node.
+pub fn hand_over(
+    state: &Path,
+    id: WorkloadId,
+    owner: String,
+    gpus: Vec<u32>,
+) -> Result<(), String> {
+    let (path, start) = (state.join(SOCKET), Instant::now());
+    let ended = Ended { workload: job(&id, owner), id, gpus };
+    let ask = || -> io::Result<Result<(), String>> {
+        let mut stream = UnixStream::connect(&path)?;
+        stream.set_read_timeout(Some(WAIT_FOR_ANSWER))?;
+        stream.write_all(&serde_json::to_vec(&ended)?)?;
+        stream.shutdown(std::net::Shutdown::Write)?;
+        Ok(serde_json::from_reader(stream.take(MESSAGE_BYTES))?)
+    };
+    // A node that has never been briefed has no evidence, and clears all its GPUs once it is.
+    let briefing =
+        std::fs::read(state.join(BRIEFING)).map(|bytes| serde_json::from_slice::<Briefing>(&bytes));
+    let is_lenient = match briefing {
+        Ok(briefing) => briefing.is_ok_and(|it| it.mode != Mode::Enforce),
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
+    };
+    if is_lenient {
+        drop(ask());
+        return Ok(());
+    }
+    loop {
+        match ask() {
+            Ok(answer) => return answer,
+            Err(_) if start.elapsed() < WAIT_FOR_AGENT => {
+                std::thread::sleep(Duration::from_millis(250))
+            }
+            Err(error) => {
+                return Err(format!("the agent does not answer at {}: {error}", path.display()));
+            }
+        }
+    }
+}
+
+/// The caller holds the lock on the folder, so a socket that is there is an earlier agent's.
+pub(crate) fn listen(state: &Path) -> io::Result<Receiver<(Ended, Caller)>> {
+    let path = state.join(SOCKET);
+    std::fs::remove_file(&path).ok();
+    let listener = UnixListener::bind(&path)?;
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let hear = |stream: io::Result<UnixStream>| -> io::Result<_> {
+            let stream = stream?;
+            stream.set_read_timeout(Some(Duration::from_secs(1)))?;
+            Ok((serde_json::from_reader((&stream).take(MESSAGE_BYTES))?, Caller(stream)))
+        };
+        listener.incoming().flat_map(hear).try_for_each(|call| sender.send(call)).ok();
+    });
+    Ok(receiver)
+}
+
+impl Caller {
+    /// One that has given up has failed already.
+    pub(crate) fn answer(self, outcome: &Result<(), String>) {
+        serde_json::to_writer(self.0, outcome).ok();
+    }
+}

@@ -1,0 +1,135 @@
+//! The node's files and programs, which an agent in a container finds under a folder.
+
+mod program;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use poolproof_engine::bounds::ENVELOPE_BYTES;
+
+pub(crate) use self::program::Failure;
+use self::program::Runner;
+
+/// Where the GPU Operator keeps its driver, with the tools that fit it.
+const DRIVER_CONTAINER: &str = "/run/nvidia/driver";
+const MOST_LINKS: usize = 40;
+
+pub(crate) struct Host {
+    root: PathBuf,
+    patience: Duration,
+    runner: Runner,
+}
+
+impl Host {
+    pub(crate) fn new(root: &Path, patience: Duration) -> Result<Self, String> {
+        let root = root.canonicalize().map_err(|error| format!("{}: {error}", root.display()))?;
+        Ok(Self { root, patience, runner: Runner::default() })
+    }
+
+    /// Where the agent finds a path of the host. A link to `/x` leads to the host's `/x`.
+    pub(crate) fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
+        fn steps(path: &Path) -> impl Iterator<Item = OsString> {
+            let steps = path.components().rev().filter(|it| *it != Component::CurDir);
+            steps.map(|it| it.as_os_str().to_owned())
+        }
+        let (mut ahead, mut at, mut links) =
+            (Vec::from_iter(steps(path.as_ref())), self.root.clone(), 0);
+        while let Some(step) = ahead.pop() {
+            if step == "/" || (step == ".." && at == self.root) {
+                at.clone_from(&self.root);
+            } else if step == ".." {
+                at.pop();
+            } else if let Some(target) =
+                fs::read_link(at.join(&step)).ok().filter(|_| links < MOST_LINKS)
+            {
+                links += 1;
+                ahead.extend(steps(&target));
+            } else {
+                at.push(step);
+            }
+        }
+        at
+    }
+
+    /// What the host's programs call a path of the agent's, from their working folder.
+    pub(crate) fn within(&self, path: &Path) -> Option<PathBuf> {
+        Some(path.canonicalize().ok()?.strip_prefix(&self.root).ok()?.to_owned())
+    }
+
+    pub(crate) fn has(&self, path: impl AsRef<Path>) -> bool {
+        self.locate(path).exists()
+    }
+
+    pub(crate) fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>, String> {
+        let read = poolproof_site::read_limited(&self.locate(&path), ENVELOPE_BYTES);
+        read.map_err(|problem| format!("{}: {}", path.as_ref().display(), problem.message))
+    }
+
+    pub(crate) fn read_text(&self, path: &str) -> Result<String, String> {
+        Ok(String::from_utf8_lossy(&self.read(path)?).into_owned())
+    }
+
+    pub(crate) fn boot_id(&self) -> Option<String> {
+        Some(self.read_text("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+    }
+
+    /// Time asleep included.
+    pub(crate) fn uptime(&self) -> Result<Duration, String> {
+        seconds_in(&self.read_text("/proc/uptime")?).ok_or("/proc/uptime holds no time".to_owned())
+    }
+
+    /// The folder that the driver's own `/usr` is in.
+    pub(crate) fn driver_root(&self) -> &'static str {
+        if self.has(format!("{DRIVER_CONTAINER}/usr/bin/nvidia-smi")) {
+            DRIVER_CONTAINER
+        } else {
+            ""
+        }
+    }
+
+    /// Runs a program of the host, and gives what it prints.
+    pub(crate) fn run(&self, command: &[&str]) -> Result<Vec<u8>, Failure> {
+        self.run_with(command, &[], self.patience)
+    }
+
+    pub(crate) fn run_with(
+        &self,
+        command: &[&str],
+        variables: &[(&str, &str)],
+        patience: Duration,
+    ) -> Result<Vec<u8>, Failure> {
+        let is_drivers = command.first() == Some(&"nvidia-smi");
+        let root = self.locate(if is_drivers { self.driver_root() } else { "" });
+        self.runner.run(&root, command, variables, patience)
+    }
+}
+
+/// The first number of `/proc/uptime`.
+pub(crate) fn seconds_in(uptime: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(uptime.split_whitespace().next()?.parse().ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn no_link_leads_out_of_the_host() {
+        let folder = tempfile::tempdir().unwrap();
+        let host = Host::new(folder.path(), Duration::ZERO).unwrap();
+        fs::create_dir(host.root.join("etc")).unwrap();
+        fs::write(host.root.join("etc/passwd"), "the host's").unwrap();
+        for (name, target) in [("a", "/etc/passwd"), ("b", "../../../etc/./passwd"), ("c", "c")] {
+            symlink(target, host.root.join(name)).unwrap();
+        }
+        assert_eq!(
+            [host.read_text("/a").unwrap(), host.read_text("b").unwrap()],
+            ["the host's"; 2]
+        );
+        assert!(host.read("/c").is_err());
+    }
+}

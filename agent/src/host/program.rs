@@ -1,0 +1,138 @@
+//! Running a tool that may hang, as `nvidia-smi` does over a sick GPU.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use poolproof_engine::bounds::ENVELOPE_BYTES;
+use poolproof_engine::syntax::wording::quoted;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+/// How `chroot` says that it found no such program.
+const NOT_FOUND: i32 = 127;
+/// These narrow what a tool shows.
+const FILTERS: [&str; 4] = ["CUDA_VISIBLE_DEVICES", "SQUEUE_", "SCONTROL_", "SLURM_TIME_FORMAT"];
+
+pub(crate) enum Failure {
+    Absent(String),
+    Failed(String),
+}
+
+impl From<Failure> for String {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Absent(program) => format!("{program} is not installed, or not on the path"),
+            Failure::Failed(why) => why,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Runner {
+    /// Programs that were killed and have not ended. One that is stuck in the driver never does, and
+    /// more of them would only pile up.
+    killed: Mutex<Vec<(String, Child)>>,
+}
+
+impl Runner {
+    pub(super) fn run(
+        &self,
+        root: &Path,
+        words: &[&str],
+        variables: &[(&str, &str)],
+        patience: Duration,
+    ) -> Result<Vec<u8>, Failure> {
+        let (program, arguments) = words.split_first().unwrap_or((&"", &[]));
+        let failed = |why: String| Failure::Failed(format!("`{}` {why}", words.join(" ")));
+        let killed = || self.killed.lock();
+        killed().retain_mut(|(_, child)| matches!(child.try_wait(), Ok(None)));
+        if killed().iter().any(|(name, _)| name == program) {
+            return Err(Failure::Failed(format!(
+                "an earlier {program} hangs, and cannot be killed"
+            )));
+        }
+
+        let is_enclosed = root != Path::new("/");
+        let mut command = Command::new(if is_enclosed { "chroot" } else { program });
+        if is_enclosed {
+            command.arg(root).arg(program);
+        }
+        for (name, _) in std::env::vars_os() {
+            if FILTERS.iter().any(|filter| name.to_string_lossy().starts_with(filter)) {
+                command.env_remove(name);
+            }
+        }
+        command.args(arguments).env("LC_ALL", "C").envs(variables.iter().copied());
+        // Files, since a pipe stays open for as long as any stuck process has it.
+        let files = tempfile::tempfile().and_then(|out| {
+            let err = tempfile::tempfile()?;
+            command.stdout(out.try_clone()?).stderr(err.try_clone()?);
+            Ok((out, err))
+        });
+        let (out, err) =
+            files.map_err(|error| failed(format!("has no file to write to: {error}")))?;
+        let mut child = match command.current_dir("/").stdin(Stdio::null()).process_group(0).spawn()
+        {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !is_enclosed => {
+                return Err(Failure::Absent((*program).to_owned()));
+            }
+            spawned => spawned.map_err(|error| failed(format!("cannot start: {error}")))?,
+        };
+
+        let is_flooding = || {
+            [&out, &err].iter().any(|it| it.metadata().is_ok_and(|it| it.len() > ENVELOPE_BYTES))
+        };
+        let Some(status) = wait(&mut child, patience, is_flooding) else {
+            kill_process_group(Pid::from_child(&child), Signal::KILL).ok();
+            wait(&mut child, Duration::from_millis(200), || false);
+            killed().push(((*program).to_owned(), child));
+            return Err(failed(if is_flooding() {
+                "prints without end".to_owned()
+            } else {
+                format!("gave no answer in {patience:?}")
+            }));
+        };
+        let printed = contents(&out).map_err(|error| failed(format!("cannot be read: {error}")))?;
+        let complaint = contents(&err).unwrap_or_default();
+        match status.code() {
+            Some(0) if !is_flooding() => Ok(printed),
+            Some(NOT_FOUND) if is_enclosed && complaint.starts_with(b"chroot") => {
+                Err(Failure::Absent((*program).to_owned()))
+            }
+            _ => {
+                let said = String::from_utf8_lossy(if complaint.is_empty() {
+                    &printed
+                } else {
+                    &complaint
+                });
+                let said = said.lines().map(str::trim).find(|line| !line.is_empty());
+                let said = said.map(|line| format!(": {}", quoted(line))).unwrap_or_default();
+                Err(failed(format!("ended with {status}{said}")))
+            }
+        }
+    }
+}
+
+fn wait(child: &mut Child, patience: Duration, gives_up: impl Fn() -> bool) -> Option<ExitStatus> {
+    let start = Instant::now();
+    loop {
+        match child.try_wait() {
+            Ok(None) if start.elapsed() < patience && !gives_up() => {}
+            ended => return ended.ok().flatten(),
+        }
+        std::thread::sleep(
+            (start.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+        );
+    }
+}
+
+fn contents(mut file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(ENVELOPE_BYTES) as usize + 1);
+    file.rewind()?;
+    file.take(ENVELOPE_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

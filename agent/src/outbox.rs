@@ -1,0 +1,101 @@
+//! Choosing what is worth sending. A gate keeps a day of some kinds in memory, so a document that
+//! only repeats the last goes out when that has lived a third of its life.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{Body, Evidence, Grants, Kind, Occupancy, Owners, Processes};
+use poolproof_engine::syntax::Digest;
+use poolproof_gate::protocol::Briefing;
+use serde_json::json;
+
+use crate::sighting::{Round, Sighting};
+
+/// The rules compare these, so they go together or not at all.
+pub(crate) const ASSIGNMENT: [Kind; 4] =
+    [Processes::KIND, Owners::KIND, Grants::KIND, Occupancy::KIND];
+
+#[derive(Default)]
+pub(crate) struct Outbox(BTreeMap<Kind, Sent>);
+
+struct Sent {
+    at: Timestamp,
+    gist: Digest,
+    was_seen: bool,
+}
+
+impl Outbox {
+    /// Whether a kind should be looked at even if that takes running a program.
+    pub(crate) fn wants(&self, kind: &Kind, briefing: &Briefing, now: Timestamp) -> bool {
+        let is_lacking = briefing.kinds.contains_key(kind.as_str())
+            && self.0.get(kind).is_some_and(|it| !it.was_seen);
+        is_lacking || self.is_due(kind, briefing, now)
+    }
+
+    fn is_due(&self, kind: &Kind, briefing: &Briefing, now: Timestamp) -> bool {
+        briefing.kinds.get(kind.as_str()).is_some_and(|life| {
+            self.0
+                .get(kind)
+                .is_none_or(|sent| now.duration_since(sent.at).abs().as_secs() >= life / 3)
+        })
+    }
+
+    pub(crate) fn has_changed(&self, round: &Round, kind: &Kind, briefing: &Briefing) -> bool {
+        let gist = round.sightings.get(kind).map(|it| gist(&it.evidence, briefing));
+        gist.is_some_and(|gist| self.0.get(kind).is_none_or(|sent| sent.gist != gist))
+    }
+
+    /// Takes what the node may sign and the gate should have.
+    pub(crate) fn choose(&mut self, mut round: Round, briefing: &Briefing) -> Vec<Sighting> {
+        let is_worth = |kind: &Kind| {
+            round
+                .sightings
+                .get(kind)
+                .is_some_and(|it| it.is_news || self.is_due(kind, briefing, it.at))
+                || self.has_changed(&round, kind, briefing)
+        };
+        let mut kinds: Vec<_> =
+            round.sightings.keys().filter(|kind| is_worth(kind)).cloned().collect();
+        kinds.retain(|kind| !ASSIGNMENT.contains(kind));
+        if round.sightings.contains_key(&Grants::KIND) && ASSIGNMENT.iter().any(is_worth) {
+            kinds.extend(ASSIGNMENT);
+        }
+        let mut chosen = Vec::new();
+        for (kind, sighting) in kinds.iter().filter_map(|kind| round.sightings.remove_entry(kind)) {
+            let sent = Sent {
+                at: sighting.at,
+                gist: gist(&sighting.evidence, briefing),
+                was_seen: sighting.unseen().is_none(),
+            };
+            chosen.extend(briefing.kinds.contains_key(kind.as_str()).then_some(sighting));
+            self.0.insert(kind, sent);
+        }
+        chosen
+    }
+}
+
+/// A document without what changes from one moment to the next.
+fn gist(evidence: &Evidence, briefing: &Briefing) -> Digest {
+    let is_idle = |used: Option<u64>| used.map(|mib| mib <= briefing.idle_memory_mib);
+    let gist = match evidence {
+        Evidence::Processes(seen) => Vec::from_iter(seen.gpus.iter().map(|gpu| {
+            let pids = gpu
+                .processes
+                .as_ref()
+                .map(|all| Vec::from_iter(all.iter().map(|it| (it.pid, it.gpu_instance))));
+            let instances = Vec::from_iter(gpu.instances.iter().map(|it| is_idle(it.used_mib)));
+            json!([gpu.uuid, pids, is_idle(gpu.used_mib), instances])
+        }))
+        .into(),
+        Evidence::Owners(seen) => json!(Vec::from_iter(seen.processes.iter().map(|it| (
+            it.pid,
+            &it.workload,
+            &it.executable
+        )))),
+        Evidence::Samples(seen) => json!(Vec::from_iter(seen.gpus.iter().map(|gpu| &gpu.uuid))),
+        Evidence::Artifacts(seen) => json!(seen.files),
+        Evidence::Traffic(_) => json!(null),
+        other => json!(other),
+    };
+    Digest::of(gist.to_string().as_bytes())
+}

@@ -1,0 +1,184 @@
+//! The digests of the host's files, both as they are on the disk and as they are running.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::artifact::PieceHasher;
+use poolproof_engine::evidence::{Artifacts, FileDigest, Owners, Phase, ProcessOwner, WorkloadId};
+use poolproof_engine::syntax::Digest;
+
+use super::driver;
+use crate::host::Host;
+use crate::sighting::Round;
+
+const LIBRARY_FOLDERS: [&str; 3] =
+    ["/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"];
+/// A file whose inode shows no change is read again after this all the same.
+const TRUST: SignedDuration = SignedDuration::from_hours(1);
+/// The same when work starts. Short jobs must not keep the agent hashing.
+const TRUST_AT_START: SignedDuration = SignedDuration::from_mins(1);
+/// The host has slept if its uptime gains this much on a clock that stops meanwhile.
+const SLEEP: Duration = Duration::from_secs(5);
+
+/// The device, inode, size and time of the last change. Nobody can set that time.
+type Stamp = (u64, u64, u64, (i64, i64));
+
+#[derive(Default)]
+pub(crate) struct Hasher {
+    known: BTreeMap<Stamp, (Digest, Timestamp)>,
+    /// The inodes that each path has had while some process may have mapped them.
+    inodes: BTreeMap<String, BTreeSet<u64>>,
+    running: BTreeMap<WorkloadId, BTreeSet<u32>>,
+    clocks: Option<(Instant, Duration)>,
+}
+
+/// A file that a process has in its memory.
+struct Mapping {
+    inode: u64,
+    path: PathBuf,
+    is_hosts: bool,
+    /// It opens the file even after that was replaced.
+    handle: String,
+}
+
+/// What is hashed until a baseline says otherwise.
+pub(crate) fn usual(host: &Host) -> Vec<String> {
+    let libraries = ["libcuda.so.1", "libnvidia-ml.so.1"].into_iter();
+    let libraries =
+        libraries.flat_map(|name| LIBRARY_FOLDERS.map(|folder| format!("{folder}/{name}")));
+    let drivers = libraries.chain(["/usr/bin/nvidia-smi".to_owned()]);
+    let toolkits = [
+        "/usr/bin/nvidia-container-runtime",
+        "/usr/local/nvidia/toolkit/nvidia-container-runtime.real",
+        driver::toolkit_config(host),
+    ];
+    let all = drivers
+        .map(|path| host.driver_root().to_owned() + &path)
+        .chain(toolkits.map(str::to_owned));
+    all.filter(|path| host.has(path)).collect()
+}
+
+impl Hasher {
+    /// A file that cannot be read is left out, which the rules notice.
+    pub(crate) fn hash(&mut self, host: &Host, round: &mut Round, paths: &BTreeSet<String>) {
+        let owners = round.get::<Owners>().map_or(&[][..], |owners| &owners.processes);
+        let (phase, now) = (self.phase(host, owners), round.at);
+        let trust = if phase == Phase::Periodic { TRUST } else { TRUST_AT_START };
+        self.known.retain(|_, (_, at)| now.duration_since(*at).abs() < trust);
+        let names = paths.iter().map(|path| (path, host.locate(path)));
+        let (mapped, mut earlier) = (mappings(owners), std::mem::take(&mut self.inodes));
+        let mut files = BTreeSet::new();
+        for (path, real) in names {
+            let Ok((digest, inode)) = self.digest(&real, now) else { continue };
+            files.insert((path, digest));
+            let (had, mut has) =
+                (earlier.remove(path).unwrap_or_default(), BTreeSet::from([inode]));
+            // A tenant can give its own file any name, and must not close the node by that.
+            let is_old_copy = |it: &&Mapping| {
+                let is_hosts = it.is_hosts && host.locate(&it.path) == real;
+                let was_hosts =
+                    had.contains(&it.inode) && it.path.file_prefix() == real.file_prefix();
+                it.inode != inode && (is_hosts || was_hosts)
+            };
+            for copy in mapped.iter().filter(is_old_copy) {
+                has.insert(copy.inode);
+                files.extend(
+                    self.digest(Path::new(&copy.handle), now).map(|(digest, _)| (path, digest)),
+                );
+            }
+            self.inodes.insert(path.clone(), has);
+        }
+        let files =
+            files.into_iter().map(|(path, digest)| FileDigest { path: path.clone(), digest });
+        let artifacts = Artifacts { phase, files: files.collect(), containers: Vec::new() };
+        round.put(Ok(artifacts)).is_news = phase != Phase::Periodic;
+    }
+
+    fn phase(&mut self, host: &Host, owners: &[ProcessOwner]) -> Phase {
+        let mut running = BTreeMap::<_, BTreeSet<_>>::new();
+        for owner in owners {
+            owner
+                .workload
+                .iter()
+                .for_each(|id| _ = running.entry(id.clone()).or_default().insert(owner.pid));
+        }
+        let earlier = std::mem::replace(&mut self.running, running);
+        let uptime = host.uptime().unwrap_or_default();
+        let Some((then, was_up)) = self.clocks.replace((Instant::now(), uptime)) else {
+            return Phase::Start;
+        };
+        if uptime.saturating_sub(was_up) > then.elapsed() + SLEEP {
+            self.known.clear();
+            return Phase::Resume;
+        }
+        let phases = self.running.iter().map(|(id, pids)| match earlier.get(id) {
+            None => Phase::Start,
+            Some(before) if before.is_disjoint(pids) => Phase::Resume,
+            Some(before) if !before.is_superset(pids) => Phase::ScaleOut,
+            Some(_) => Phase::Periodic,
+        });
+        phases.min().unwrap_or(Phase::Periodic)
+    }
+
+    fn digest(&mut self, path: &Path, now: Timestamp) -> io::Result<(Digest, u64)> {
+        let stamp = stamp(&regular(path)?);
+        let digest = match self.known.get(&stamp) {
+            Some((digest, _)) => *digest,
+            None => self.known.entry(stamp).or_insert((digest_of(path)?, now)).0,
+        };
+        Ok((digest, stamp.1))
+    }
+}
+
+fn regular(path: &Path) -> io::Result<Metadata> {
+    Some(fs::metadata(path)?).filter(Metadata::is_file).ok_or(io::Error::other("it is no file"))
+}
+
+fn stamp(file: &Metadata) -> Stamp {
+    (file.dev(), file.ino(), file.len(), (file.ctime(), file.ctime_nsec()))
+}
+
+pub(crate) fn digest_of(path: &Path) -> io::Result<Digest> {
+    let (mut file, mut hasher, mut block) =
+        (File::open(path)?, PieceHasher::sha256(), vec![0; 64 << 10]);
+    while let length @ 1.. = file.read(&mut block)? {
+        hasher.update(block.get(..length).unwrap_or_default());
+    }
+    Digest::from_bytes(&hasher.finish()).ok_or(io::Error::other("the hash has another length"))
+}
+
+/// The code that the GPUs' processes have mapped.
+fn mappings(owners: &[ProcessOwner]) -> Vec<Mapping> {
+    let mut found = BTreeMap::new();
+    for owner in owners {
+        let maps = fs::read(format!("/proc/{}/maps", owner.pid)).unwrap_or_default();
+        for line in String::from_utf8_lossy(&maps).lines() {
+            let mut fields = line.splitn(6, ' ');
+            let (Some(range), Some(rights), Some(inode), Some(path)) =
+                (fields.next(), fields.next(), fields.nth(2), fields.next())
+            else {
+                continue;
+            };
+            let (Ok(inode @ 1..), true) = (inode.parse::<u64>(), rights.contains('x')) else {
+                continue;
+            };
+            let is_hosts = owner.executable.is_some();
+            found.entry((inode, is_hosts)).or_insert_with(|| {
+                let range: Vec<_> = range.split('-').map(|it| it.trim_start_matches('0')).collect();
+                let handle = format!("/proc/{}/map_files/{}", owner.pid, range.join("-"));
+                Mapping {
+                    inode,
+                    path: path.trim().trim_end_matches(" (deleted)").into(),
+                    is_hosts,
+                    handle,
+                }
+            });
+        }
+    }
+    found.into_values().collect()
+}

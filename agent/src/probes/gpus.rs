@@ -1,0 +1,111 @@
+//! The GPUs, the processes on them, and whose those are.
+
+use std::fs;
+use std::time::Duration;
+
+use poolproof_collect::Owner;
+use poolproof_engine::evidence::{Body, Devices, GpuSlot, Owners, ProcessOwner, Processes};
+
+use poolproof_gate::protocol::Briefing;
+
+use crate::host::{self, Host};
+use crate::sighting::{Round, output};
+
+/// The kernel gives its first PID namespace this number.
+const HOST_NAMESPACE: &str = "pid:[4026531836]";
+/// The unit of `/proc/PID/stat`.
+const TICK: Duration = Duration::from_millis(10);
+
+/// `driver.devices` and `assignment.processes`.
+pub(crate) fn report(host: &Host, round: &mut Round) {
+    let report = output("nvidia-smi", host.run(&["nvidia-smi", "-q", "-x"]));
+    round.read(&[Devices::KIND, Processes::KIND], "nvidia-smi", report);
+    let namespace = fs::read_link(host.locate("/proc").join("self/ns/pid"));
+    if round.get::<Processes>().is_some()
+        && !namespace.is_ok_and(|it| it.as_os_str() == HOST_NAMESPACE)
+    {
+        let why = "outside the host's PID namespace the driver hides other processes: run it on the host, or with hostPID";
+        round.miss(&[Processes::KIND], why);
+    }
+}
+
+pub(crate) fn pids(round: &Round) -> Vec<u32> {
+    let gpus = round.get::<Processes>().into_iter().flat_map(|seen| &seen.gpus);
+    let mut pids: Vec<_> =
+        gpus.flat_map(|gpu| gpu.processes.iter().flatten()).map(|it| it.pid).collect();
+    pids.sort_unstable();
+    pids.dedup();
+    pids
+}
+
+/// Each process's device and owner, leaving out the site's own machinery.
+pub(crate) fn users<'a>(
+    round: &'a Round,
+    briefing: &Briefing,
+) -> Vec<(GpuSlot, Option<&'a ProcessOwner>)> {
+    let is_system = |owner: &ProcessOwner| match &owner.workload {
+        Some(id) => briefing.system_workloads.contains(id),
+        None => {
+            owner.executable.as_ref().is_some_and(|path| briefing.system_binaries.contains(path))
+        }
+    };
+    let mut users = Vec::new();
+    for gpu in round.get::<Processes>().into_iter().flat_map(|seen| &seen.gpus) {
+        for process in gpu.processes.iter().flatten() {
+            let owner = round
+                .get::<Owners>()
+                .and_then(|all| all.processes.iter().find(|it| it.pid == process.pid));
+            let slot = GpuSlot { gpu: gpu.uuid.clone(), gpu_instance: process.gpu_instance };
+            users.extend((!owner.is_some_and(is_system)).then_some((slot, owner)));
+        }
+    }
+    users
+}
+
+/// `assignment.owners`. A process that cannot be read is left out, and so counts as unknown.
+pub(crate) fn owners(round: &mut Round) {
+    let pids = round.need::<Processes>().map(|_| pids(round));
+    round.put(pids.and_then(|pids| {
+        if pids.iter().filter_map(|pid| read(*pid, "cgroup")).any(|it| is_unnumbered_job(&it)) {
+            return Err("this Slurm's cgroups do not name their jobs: set CgroupJobIdPaths=yes in cgroup.conf".to_owned());
+        }
+        Ok(Owners { processes: pids.into_iter().filter_map(owner).collect() })
+    }));
+}
+
+/// From 26.05 on, a job's folder is by default named by an id that starts with `s`.
+fn is_unnumbered_job(cgroups: &str) -> bool {
+    cgroups.lines().filter_map(|line| line.strip_prefix("0::/system.slice/")).any(|path| {
+        matches!(*Vec::from_iter(path.split('/')), [scope, job, _, ..] if scope.ends_with("slurmstepd.scope") && job.starts_with('s') && job != "system")
+    })
+}
+
+fn owner(pid: u32) -> Option<ProcessOwner> {
+    let started = start_of(pid)?;
+    let (workload, executable) = match Owner::from_proc(&read(pid, "cgroup")?)? {
+        Owner::Workload(id) => (Some(id), None),
+        Owner::Host => {
+            (None, Some(fs::read_link(format!("/proc/{pid}/exe")).ok()?.display().to_string()))
+        }
+        Owner::Unknown => (None, None),
+    };
+    let uptime = host::seconds_in(&fs::read_to_string("/proc/uptime").ok()?)?;
+    let age_seconds = Some(uptime.saturating_sub(started).as_secs());
+    // A process that is ending has left its cgroup, and its number may be another's by now.
+    (start_of(pid)? == started).then_some(ProcessOwner { pid, workload, executable, age_seconds })
+}
+
+/// The time from the boot to the start of a process that is still alive.
+pub(crate) fn start_of(pid: u32) -> Option<Duration> {
+    let stat = read(pid, "stat")?;
+    // Its name comes before these, and can hold anything.
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    // A process's first thread can end while the others go on.
+    let is_over = matches!(fields.first(), Some(&("Z" | "X"))) && fields.get(17) == Some(&"1");
+    let ticks: u64 = fields.get(19).filter(|_| !is_over)?.parse().ok()?;
+    Some(Duration::from_millis(ticks.saturating_mul(TICK.as_millis() as u64)))
+}
+
+fn read(pid: u32, name: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).ok()?).into_owned())
+}

@@ -1,0 +1,111 @@
+//! The driver's messages in the kernel's log.
+
+use std::fs::{File, OpenOptions};
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::evidence::{Body, Faults, MemoryPressure, Xid};
+use serde::{Deserialize, Serialize};
+
+use crate::host::Host;
+use crate::sighting::{Round, output};
+
+const PATH: &str = "/dev/kmsg";
+/// Each read must have room for a whole record.
+const RECORD_BYTES: usize = 16 << 10;
+const XID_LIFE: SignedDuration = SignedDuration::from_hours(24);
+/// A storm of one error must not push the others out.
+const MOST_OF_A_SORT: usize = 100;
+/// One refusal of memory prints many lines.
+const BURST: SignedDuration = SignedDuration::from_secs(1);
+
+/// The log is a ring, so what it has shown is remembered here until the next boot.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct KernelLog {
+    boot_id: Option<String>,
+    /// The number of the next record.
+    next: u64,
+    xids: Vec<Xid>,
+    shortages: Vec<Timestamp>,
+    #[serde(skip)]
+    reader: Option<BufReader<File>>,
+}
+
+impl KernelLog {
+    pub(crate) fn read(&mut self, host: &Host, round: &mut Round, window: SignedDuration) {
+        let boot_id = host.boot_id();
+        if self.boot_id != boot_id {
+            *self = Self { boot_id, ..Self::default() };
+        }
+        if let Err(why) = self.catch_up(host, round) {
+            return round.miss(&[Faults::KIND, MemoryPressure::KIND], &why);
+        }
+        self.xids.retain(|xid| xid.at.is_some_and(|at| round.at.duration_since(at) < XID_LIFE));
+        self.shortages.retain(|at| round.at.duration_since(*at) < window);
+        round.put(Ok(Faults { xids: self.xids.clone() }));
+        round
+            .put(Ok(MemoryPressure { oom_errors: self.shortages.len() as u32, spilled_mib: None }));
+    }
+
+    fn catch_up(&mut self, host: &Host, round: &Round) -> Result<(), String> {
+        let unread = |error: std::io::Error| format!("{PATH}: {error}");
+        let open = || {
+            let waits_not = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+            let file =
+                OpenOptions::new().read(true).custom_flags(waits_not).open(host.locate(PATH));
+            file.map(|file| BufReader::with_capacity(RECORD_BYTES, file))
+        };
+        let mut reader = self.reader.take().map_or_else(open, Ok).map_err(unread)?;
+        let (uptime, mut line) = (host.uptime()?, Vec::new());
+        loop {
+            line.clear();
+            match reader.read_until(b'\n', &mut line) {
+                Ok(1..) => self.note(&String::from_utf8_lossy(&line), uptime, round),
+                // The ring has overtaken the reader, which goes on with the oldest record.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(unread(error)),
+                _ => break,
+            }
+        }
+        self.reader = Some(reader);
+        Ok(())
+    }
+
+    /// Takes `PRIORITY,NUMBER,MICROSECONDS,FLAGS;MESSAGE`.
+    fn note(&mut self, record: &str, uptime: Duration, round: &Round) {
+        let Some((head, message)) = record.split_once(';') else { return };
+        let mut fields = head.split(',').map_while(|field| field.parse::<u64>().ok());
+        // Priorities from 8 on are of programs, which can write anything.
+        let (Some(..8), Some(number), Some(microseconds)) =
+            (fields.next(), fields.next(), fields.next())
+        else {
+            return;
+        };
+        if number < self.next || !message.starts_with("NVRM: ") {
+            return;
+        }
+        self.next = number.saturating_add(1);
+        let at = round
+            .at
+            .checked_sub(uptime.saturating_sub(Duration::from_micros(microseconds)))
+            .unwrap_or(round.at);
+        if message.contains("[NV_ERR_NO_MEMORY]")
+            && self.shortages.last().is_none_or(|last| at.duration_since(*last) > BURST)
+        {
+            self.shortages.push(at);
+        }
+        if message.starts_with("NVRM: Xid") {
+            let found = round.extract("xid", output(PATH, Ok::<_, String>(message.into())));
+            for xid in found.into_iter().flat_map(|Faults { xids }| xids) {
+                let is_alike =
+                    |other: &Xid| (other.code, &other.pci_address) == (xid.code, &xid.pci_address);
+                let oldest = self.xids.iter().position(is_alike);
+                let is_full = self.xids.iter().filter(|it| is_alike(it)).count() >= MOST_OF_A_SORT;
+                oldest.filter(|_| is_full).map(|oldest| self.xids.remove(oldest));
+                self.xids.push(Xid { at: Some(at), ..xid });
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What the scheduler has put on the node, and which GPUs it gave to each.
+
+mod kubernetes;
+mod slurm;
+
+use poolproof_engine::evidence::{Body, Grant, Grants, Kind, Occupancy, Scheduler, Sharing};
+
+use self::kubernetes::Kubernetes;
+use crate::host::{Failure, Host};
+use crate::settings::Settings;
+use crate::sighting::Round;
+
+pub(crate) enum Records {
+    Kubernetes(Box<Kubernetes>),
+    Slurm(Vec<Grant>),
+    /// Neither has shown itself yet.
+    Unknown,
+}
+
+impl Records {
+    pub(crate) fn find(host: &Host, settings: &Settings) -> Self {
+        let found = || {
+            let has_slurm =
+                || !matches!(host.run(&["scontrol", "--version"]), Err(Failure::Absent(_)));
+            let has_kubelet = host.has(settings.kubelet_folder.join("device-plugins"));
+            has_kubelet
+                .then_some(Scheduler::Kubernetes)
+                .or_else(|| has_slurm().then_some(Scheduler::Slurm))
+        };
+        match settings.scheduler.or_else(found) {
+            Some(Scheduler::Kubernetes) => Self::Kubernetes(Box::default()),
+            Some(Scheduler::Slurm) => Self::Slurm(Vec::new()),
+            None => Self::Unknown,
+        }
+    }
+
+    /// Slurm can only list its whole queue, so it is asked no more often than it must be.
+    pub(crate) fn is_costly(&self) -> bool {
+        matches!(self, Self::Slurm(_))
+    }
+
+    /// `occupancy` and `assignment.grants`.
+    pub(crate) fn list(&mut self, host: &Host, settings: &Settings, round: &mut Round) {
+        if matches!(self, Self::Unknown) {
+            *self = Self::find(host, settings);
+        }
+        match self {
+            Self::Kubernetes(cluster) => cluster.list(host, settings, round),
+            Self::Slurm(earlier) => slurm::list(host, settings, round, earlier),
+            Self::Unknown => {
+                let why = "the host has neither a kubelet nor Slurm";
+                round.miss(&[Occupancy::KIND, Grants::KIND, Sharing::KIND], why);
+            }
+        }
+    }
+
+    /// How it shares and fences GPUs.
+    pub(crate) fn read_settings(
+        &mut self,
+        host: &Host,
+        settings: &Settings,
+        round: &mut Round,
+        wants: &dyn Fn(&Kind) -> bool,
+    ) {
+        match self {
+            Self::Kubernetes(cluster) => cluster.read_settings(settings, round, wants),
+            Self::Slurm(_) => slurm::read_settings(host, settings, round, wants),
+            Self::Unknown => {}
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What the operator chooses.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use poolproof_engine::config::Mode;
+use poolproof_engine::evidence::{Body, Identity, Kinds, NodeName, PoolName, Scheduler, Scope};
+use poolproof_engine::hardware::Nonce;
+use poolproof_engine::policy::Sources;
+use poolproof_gate::Client;
+use poolproof_gate::protocol::Briefing;
+
+pub struct Settings {
+    pub node: NodeName,
+    /// Where the host's files and programs are.
+    pub root: PathBuf,
+    /// Left out, it is told by what the host has.
+    pub scheduler: Option<Scheduler>,
+    pub kubelet_folder: PathBuf,
+    /// That of the device plugin's ConfigMaps.
+    pub plugin_namespace: String,
+    /// dcgm-exporter, without which a GPU under MIG shows no utilisation.
+    pub dcgm: Option<Client>,
+    /// Files to hash besides the baseline's.
+    pub files: Vec<String>,
+    /// For each tool.
+    pub patience: Duration,
+    pub attest: BTreeSet<Attest>,
+    /// In the order in which they are tried.
+    pub methods: Vec<Method>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Attest {
+    Tpm,
+    /// The TPM's quote comes with the IMA log.
+    Ima,
+    Gpu,
+}
+
+impl Attest {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tpm => "tpm",
+            Self::Ima => "ima",
+            Self::Gpu => "gpu",
+        }
+    }
+}
+
+/// A way to clear a GPU.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Method {
+    Reset,
+    /// The site's program, by its path on the host.
+    Scrubber(String),
+    DriverScrub,
+}
+
+pub struct Schedule {
+    /// The agent's own folder.
+    pub state: PathBuf,
+    /// `None` for a single round.
+    pub period: Option<Duration>,
+    /// A key and its certificate. Left out, the agent makes a key and enrols.
+    pub signer: Option<(PathBuf, Option<PathBuf>)>,
+    pub delivery: Delivery,
+}
+
+pub enum Delivery {
+    Gates(Gates),
+    /// A file for each round, for somebody to carry to the site.
+    Folder {
+        folder: PathBuf,
+        pool: PoolName,
+        nonce: Option<Nonce>,
+    },
+}
+
+pub struct Gates {
+    /// Each gets everything.
+    pub replicas: Vec<Client>,
+    /// A file with a one-time token.
+    pub invitation: Option<PathBuf>,
+    /// A file with the pod's token.
+    pub pod_token: Option<PathBuf>,
+}
+
+impl Settings {
+    pub(crate) fn uses_tpm(&self) -> bool {
+        self.attest.contains(&Attest::Tpm) || self.attest.contains(&Attest::Ima)
+    }
+}
+
+/// What stands in where there is no gate to ask: every kind, under the built-in limits.
+pub(crate) fn default_briefing(pool: PoolName, nonce: Option<Nonce>) -> Result<Briefing, String> {
+    let declared =
+        Sources::default().declarations().map_err(|_| "the built-in limits do not load")?;
+    let limits = declared.limits.defaults();
+    let limit = |name| limits.number(name).unwrap_or_default();
+    let kinds = Kinds::built_in();
+    let own = kinds.iter().filter(|spec| spec.scope == Scope::Node && spec.kind != Identity::KIND);
+    Ok(Briefing {
+        pool,
+        is_dedicated: false,
+        gpu_order: None,
+        kinds: own.map(|spec| (spec.kind.to_string(), spec.life.as_secs())).collect(),
+        files: Vec::new(),
+        nonce,
+        window_minutes: limit("telemetry_window_minutes"),
+        idle_memory_mib: limit("idle_memory_mib").unsigned_abs(),
+        hand_overs: Vec::new(),
+        mode: Mode::Enforce,
+        system_binaries: BTreeSet::new(),
+        system_workloads: BTreeSet::new(),
+        lacks_identity: false,
+        renewal: None,
+    })
+}

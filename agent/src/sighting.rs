@@ -1,0 +1,137 @@
+//! What one round saw of each kind, or why it did not.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use poolproof_collect::{Import, Input};
+use poolproof_engine::envelope::Subject;
+use poolproof_engine::evidence::{
+    Body, Evidence, Kind, NodeName, PoolName, Registered, Unseen, Written,
+};
+
+pub struct Sighting {
+    pub at: Timestamp,
+    pub evidence: Evidence,
+    /// The output that it was read from.
+    pub sources: Vec<Subject>,
+    /// It must be sent even if it repeats the last.
+    pub(crate) is_news: bool,
+}
+
+impl Sighting {
+    /// Why nothing was seen, if so.
+    pub fn unseen(&self) -> Option<&str> {
+        if let Evidence::Unseen(unseen) = &self.evidence { Some(&unseen.reason) } else { None }
+    }
+}
+
+pub(crate) struct Round {
+    /// Before the first look, so that nothing seems fresher than it is.
+    pub(crate) at: Timestamp,
+    place: (PoolName, NodeName),
+    pub(crate) sightings: BTreeMap<Kind, Sighting>,
+}
+
+impl Round {
+    pub(crate) fn new(pool: &PoolName, node: &NodeName) -> Self {
+        Self {
+            at: Timestamp::now(),
+            place: (pool.clone(), node.clone()),
+            sightings: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn get<T: Registered>(&self) -> Option<&T> {
+        T::within(&self.sightings.get(&T::KIND)?.evidence)
+    }
+
+    /// Like [`Self::get`], with the reason for a lack.
+    pub(crate) fn need<T: Registered>(&self) -> Result<&T, String> {
+        let why =
+            || self.sightings.get(&T::KIND).and_then(Sighting::unseen).unwrap_or("it was not read");
+        self.get().ok_or_else(|| why().to_owned())
+    }
+
+    pub(crate) fn evidence_mut(&mut self, kind: &Kind) -> Option<&mut Evidence> {
+        Some(&mut self.sightings.get_mut(kind)?.evidence)
+    }
+
+    pub(crate) fn put<T: Body + Into<Evidence>>(
+        &mut self,
+        seen: Result<T, String>,
+    ) -> &mut Sighting {
+        self.insert(T::KIND, seen.map(Into::into), Vec::new())
+    }
+
+    pub(crate) fn miss(&mut self, kinds: &[Kind], why: &str) {
+        for kind in kinds {
+            self.insert(kind.clone(), Err(why.to_owned()), Vec::new());
+        }
+    }
+
+    /// Reads some tools' output as `poolproof import` would. Each of `kinds` that it does not give is
+    /// unseen, and any other kind that it gives is kept too.
+    pub(crate) fn read(
+        &mut self,
+        kinds: &[Kind],
+        format: &str,
+        inputs: Result<Vec<Input>, String>,
+    ) {
+        match inputs.and_then(|inputs| self.parse(format, &inputs)) {
+            Err(why) => self.miss(kinds, &why),
+            Ok(documents) => {
+                self.miss(kinds, &format!("the output of `{format}` does not show it"));
+                for Written { document, sources } in documents {
+                    let evidence = document.into_evidence();
+                    self.insert(evidence.kind(), Ok(evidence), sources);
+                }
+            }
+        }
+    }
+
+    /// What some output gives of one kind, without keeping it.
+    pub(crate) fn extract<T: Registered + Clone>(
+        &self,
+        format: &str,
+        inputs: Result<Vec<Input>, String>,
+    ) -> Result<T, String> {
+        let documents = self.parse(format, &inputs?)?;
+        let found = documents.iter().find_map(|it| T::within(it.document.evidence())).cloned();
+        found.ok_or_else(|| format!("the output of `{format}` gives no `{}`", T::KIND))
+    }
+
+    fn parse(&self, format: &str, inputs: &[Input]) -> Result<Vec<Written>, String> {
+        let import = Import {
+            format: format.parse()?,
+            pool: self.place.0.clone(),
+            nodes: vec![self.place.1.clone()],
+            observed_at: Some(self.at),
+            timezone: TimeZone::system(),
+            boot_id: None,
+        };
+        let imported =
+            import.read(inputs).map_err(|it| format!("{}: {}", it.place(), it.message))?;
+        Ok(imported.documents)
+    }
+
+    fn insert(
+        &mut self,
+        kind: Kind,
+        seen: Result<Evidence, String>,
+        sources: Vec<Subject>,
+    ) -> &mut Sighting {
+        let evidence =
+            seen.unwrap_or_else(|reason| Evidence::Unseen(Unseen { kind: kind.clone(), reason }));
+        let sighting = Sighting { at: self.at, evidence, sources, is_news: false };
+        self.sightings.entry(kind).insert_entry(sighting).into_mut()
+    }
+}
+
+/// One tool's output, or the reason that there is none.
+pub(crate) fn output(
+    name: &str,
+    bytes: Result<Vec<u8>, impl Into<String>>,
+) -> Result<Vec<Input>, String> {
+    Ok(vec![Input { name: name.to_owned(), bytes: bytes.map_err(Into::into)? }])
+}

@@ -1,0 +1,50 @@
+//! One look at a host, which clears nothing and leaves nothing behind.
+
+use poolproof_engine::evidence::Confidential;
+
+use crate::collector::Collector;
+use crate::host::Host;
+use crate::probes::tpm::IMA_LOG;
+use crate::settings::{self, Attest, Settings};
+use crate::sighting::{Round, Sighting};
+
+pub struct Survey {
+    pub sightings: Vec<Sighting>,
+    /// Each way of attesting, with what stands in its way.
+    pub attestation: Vec<(Attest, Option<String>)>,
+}
+
+pub fn survey(settings: &Settings) -> Result<Survey, String> {
+    let host = Host::new(&settings.root, settings.patience)?;
+    let state =
+        tempfile::tempdir().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
+    let briefing = settings::default_briefing("any".parse()?, None)?;
+    let mut collector = Collector::new(settings, &host, state.path());
+    let mut round = collector.look(&briefing, true);
+    collector.probe(&mut round, &briefing);
+
+    let tpm = host.run(&["tpm2_pcrread", "sha256:0"]).map(drop).map_err(|failure| {
+        if host.has("/dev/tpmrm0") {
+            failure.into()
+        } else {
+            "the host has no /dev/tpmrm0".to_owned()
+        }
+    });
+    let ima = tpm.clone().and_then(|()| {
+        if host.has(IMA_LOG) { Ok(()) } else { Err("the kernel keeps no IMA log".to_owned()) }
+    });
+    let ways =
+        [(Attest::Tpm, tpm), (Attest::Ima, ima), (Attest::Gpu, gpus_can_attest(&host, &round))];
+    Ok(Survey {
+        attestation: ways.map(|(way, can)| (way, can.err())).into(),
+        sightings: round.sightings.into_values().collect(),
+    })
+}
+
+fn gpus_can_attest(host: &Host, round: &Round) -> Result<(), String> {
+    let mode = round.need::<Confidential>()?;
+    if ![mode.enabled, mode.protected_pcie].contains(&Some(true)) {
+        return Err("the GPUs are not in a confidential mode".to_owned());
+    }
+    Ok(host.run(&["nvattest", "version"]).map(drop)?)
+}

@@ -1,0 +1,50 @@
+//! Makes fleets and loads for the benchmarks in `scripts/bench`. It needs `poolproof` on the path.
+
+mod fleet;
+mod floor;
+mod load;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+use serde_json::json;
+
+use crate::fleet::Fleet;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Parser)]
+enum Command {
+    /// Write a site whose nodes have eight GPUs each
+    Fleet { site: PathBuf, nodes: u32 },
+    /// Only read, hash and verify the documents of that site's nodes
+    Floor { site: PathBuf },
+    /// Send new documents as fast as a gate takes them
+    Ingest { site: PathBuf, gate: String },
+    /// Time how long a document that one replica has acknowledged takes to count at another
+    Agree { site: PathBuf, gate: String, other: String },
+    /// Time one node's document, and one decision
+    Costs { site: PathBuf, gate: String },
+    /// Print a queue for the stand-in for Slurm, with eight jobs that no other turn has
+    Jobs { node: String, turn: u32 },
+}
+
+fn main() -> Outcome {
+    match Command::parse() {
+        Command::Fleet { site, nodes } => fleet::write(&site, nodes),
+        Command::Floor { site } => floor::verify(&site),
+        Command::Ingest { site, gate } => load::ingest(&Fleet::open(&site)?, &gate),
+        Command::Agree { site, gate, other } => load::agree(&Fleet::open(&site)?, &gate, &other),
+        Command::Costs { site, gate } => load::costs(&Fleet::open(&site)?, &gate),
+        Command::Jobs { node, turn } => {
+            let job = |gpu: u32| {
+                json!({
+                    "job_id": 1 + 8 * turn + gpu, "name": "job", "job_state": "RUNNING", "account": format!("team-{turn}"),
+                    "user_id": 1000, "user_name": "user", "nodes": node, "gres_detail": [format!("gpu:1(IDX:{gpu})")],
+                })
+            };
+            println!("{}", json!({ "jobs": Vec::from_iter((0..8).map(job)) }));
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,159 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, ValueEnum};
+use poolproof_agent::{Attest, Delivery, Gates, Method, Schedule, Settings};
+use poolproof_engine::evidence::PoolName;
+use poolproof_engine::hardware::Nonce;
+use poolproof_gate::Client;
+
+use super::Outcome;
+use crate::arguments::{self, AgentState};
+use crate::host::HostOptions;
+use crate::output;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("delivery").required(true).args(["gate", "out"]))]
+pub(crate) struct Agent {
+    /// A gate. Name each replica, unless they share a database
+    #[arg(long, value_name = "URL", value_delimiter = ',')]
+    gate: Vec<String>,
+    /// The authority that the gate's certificate comes from [default: the system's]
+    #[arg(long, value_name = "PEM", conflicts_with = "out")]
+    ca: Option<PathBuf>,
+    /// A file with the one-time token of `poolproof key invite`, to enrol by
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "key"])]
+    invitation: Option<PathBuf>,
+    /// A file with the pod's token for the audience `poolproof`, to enrol by
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "key"])]
+    pod_token: Option<PathBuf>,
+    /// Write each round to a file in this folder, in place of sending it
+    #[arg(long, value_name = "DIR", requires = "pool")]
+    out: Option<PathBuf>,
+    /// The node's pool, for --out
+    #[arg(long, requires = "out")]
+    pool: Option<PoolName>,
+    /// The node's nonce of `poolproof challenge`, for --out with --attest
+    #[arg(long, value_name = "HEX", requires_all = ["out", "attest"])]
+    nonce: Option<Nonce>,
+    /// Collect once. Exit 1 if something was unseen
+    #[arg(long)]
+    once: bool,
+    /// The time between two looks
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = period, conflicts_with = "once")]
+    period: Duration,
+    /// The private key to sign with [default: one that the agent makes, and enrols]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// That key's certificate, followed by any intermediates, for a signer with a `ca`
+    #[arg(long, value_name = "PEM", requires = "key")]
+    cert: Option<PathBuf>,
+    /// How to clear a GPU between tenants. Of several ways, the first that works is used
+    #[arg(
+        long,
+        value_enum,
+        value_name = "WAY",
+        value_delimiter = ',',
+        default_value = "driver-scrub"
+    )]
+    clear: Vec<Way>,
+    /// The host's program for `--clear scrubber`
+    #[arg(long, value_name = "PATH")]
+    scrubber: Option<String>,
+    /// What answers the gate's challenges
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
+    attest: Vec<Witness>,
+    #[command(flatten)]
+    state: AgentState,
+    #[command(flatten)]
+    host: HostOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Way {
+    /// nvidia-smi --gpu-reset
+    Reset,
+    /// Run --scrubber
+    Scrubber,
+    /// Only check that the driver scrubs freed memory, and that all of it is free
+    DriverScrub,
+    /// Log each use, and clear nothing
+    None,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Witness {
+    /// The TPM, through tpm2-tools
+    Tpm,
+    /// The same, with the IMA log
+    Ima,
+    /// The GPUs, through nvattest
+    Gpu,
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    let fits =
+        |period: &Duration| (Duration::from_millis(100)..=Duration::from_secs(90)).contains(period);
+    Some(arguments::duration(text)?)
+        .filter(fits)
+        .ok_or("write from `100ms` to `90s`: the rules allow no gap of two minutes".to_owned())
+}
+
+impl Agent {
+    pub(super) fn run(self) -> Outcome {
+        let methods = self.methods()?;
+        let attest = self.attest.iter().map(|witness| match witness {
+            Witness::Tpm => Attest::Tpm,
+            Witness::Ima => Attest::Ima,
+            Witness::Gpu => Attest::Gpu,
+        });
+        let settings = Settings { methods, attest: attest.collect(), ..self.host.settings()? };
+        let delivery = match self.out.zip(self.pool) {
+            Some(_) if !self.attest.is_empty() && self.nonce.is_none() => {
+                return Err("with no gate to issue one, --attest needs --nonce".to_owned().into());
+            }
+            Some((folder, pool)) => Delivery::Folder { folder, pool, nonce: self.nonce },
+            None => {
+                let replicas =
+                    self.gate.iter().map(|url| Client::new(url, self.ca.as_deref(), None));
+                let replicas = replicas.collect::<Result<_, _>>()?;
+                Delivery::Gates(Gates {
+                    replicas,
+                    invitation: self.invitation,
+                    pod_token: self.pod_token,
+                })
+            }
+        };
+        let (period, signer) =
+            ((!self.once).then_some(self.period), self.key.map(|key| (key, self.cert)));
+        let unseen = poolproof_agent::run(
+            &settings,
+            &Schedule { state: self.state.folder, period, signer, delivery },
+        )?;
+        if !unseen.is_empty() {
+            output::note(
+                "some evidence says that it is unseen; `poolproof doctor` tells which rules need it",
+            );
+        }
+        Ok(unseen.is_empty().into())
+    }
+
+    fn methods(&self) -> Result<Vec<Method>, String> {
+        match (self.clear.contains(&Way::Scrubber), &self.scrubber) {
+            _ if self.clear.contains(&Way::None) && self.clear.len() > 1 => {
+                Err("`--clear none` goes with no other way")
+            }
+            (true, None) => Err("`--clear scrubber` needs --scrubber"),
+            (false, Some(_)) => Err("--scrubber runs only with `--clear scrubber`"),
+            (_, Some(path)) if !path.starts_with('/') => Err("--scrubber takes a whole path"),
+            _ => Ok(()),
+        }?;
+        let methods = self.clear.iter().filter_map(|way| match way {
+            Way::Reset => Some(Method::Reset),
+            Way::Scrubber => self.scrubber.clone().map(Method::Scrubber),
+            Way::DriverScrub => Some(Method::DriverScrub),
+            Way::None => None,
+        });
+        Ok(methods.collect())
+    }
+}

@@ -1,0 +1,72 @@
+//! The real rules, tried on one look at this host in a site that is made up for it.
+
+use jiff::Timestamp;
+use poolproof_agent::Sighting;
+use poolproof_collect::Draft;
+use poolproof_engine::envelope::Chain;
+use poolproof_engine::evidence::{Document, Header, NodeName, PoolName, Written};
+use poolproof_engine::syntax::{Digest, SourceFile};
+use poolproof_engine::verdict::{Finding, Question};
+use poolproof_site::{CONFIG_FILE, Collection, PoolDraft, Scaffold, Site};
+
+use crate::output::Failure;
+
+/// One look cannot fill a longer window.
+const LIMITS: &str = "\n[limits]\ntelemetry_window_minutes = 1\n";
+
+/// The findings for sensitive work on a dedicated pool whose inventory and baseline are the node as it is.
+pub(super) fn findings(node: &NodeName, sightings: &[Sighting]) -> Result<Vec<Finding>, Failure> {
+    let scratch =
+        tempfile::tempdir().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
+    let (folder, pool) = (scratch.path(), "gpus".parse::<PoolName>()?);
+    let only = PoolDraft {
+        name: pool.clone(),
+        nodes: node.to_string(),
+        dedicated_to: Some("owner".parse()?),
+    };
+    Scaffold { pools: vec![only], collection: Collection::ByHand }.files(folder)?.create()?;
+    let config = poolproof_site::read_source(&folder.join(CONFIG_FILE), u64::from(u32::MAX))?;
+    poolproof_site::write_whole(&folder.join(CONFIG_FILE), (config.text + LIMITS).as_bytes())?;
+    let site = Site::open(folder)?;
+    let kinds = site.engine().config().kinds();
+
+    let mut seen = Vec::new();
+    for Sighting { at, evidence, .. } in sightings {
+        let header = Header {
+            pool: pool.clone(),
+            node: Some(node.clone()),
+            observed_at: *at,
+            boot_id: None,
+        };
+        seen.push(Document::new(header, evidence.clone(), kinds)?);
+    }
+    let mut stated = Vec::new();
+    // With no GPU in sight there is nothing to draft, and the findings say so.
+    if let Ok(draft) =
+        Draft::from_documents(&pool, seen.iter().map(|it| (it.header(), it.evidence())))
+    {
+        for text in [draft.inventory, draft.baseline] {
+            let written = Written::read_all(
+                &SourceFile::new("draft", &text),
+                Digest::of(text.as_bytes()),
+                None,
+                kinds,
+            )?;
+            stated.extend(written.into_iter().map(|it| it.document));
+        }
+    }
+    for (signer, documents) in [("collector", seen), ("operator", stated)] {
+        let key = poolproof_site::read_signing_key(&folder.join(format!("keys/{signer}.key")))?;
+        let lines =
+            documents.iter().map(|it| Ok(it.sign(Vec::new(), &key, &Chain::default())? + "\n"));
+        let lines = lines.collect::<Result<String, String>>()?;
+        poolproof_site::write_whole(
+            &folder.join(format!("evidence/{signer}.jsonl")),
+            lines.as_bytes(),
+        )?;
+    }
+
+    let now = Timestamp::now();
+    let report = site.engine().decide(&site.evidence(now), &Question::default(), now)?;
+    Ok(report.verdicts.into_iter().flat_map(|verdict| verdict.findings).collect())
+}

@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use poolproof_engine::syntax::wording::counted;
+use poolproof_site::{Database, FolderStore};
+use serde::Serialize;
+
+use super::Outcome;
+use crate::Answer;
+use crate::arguments::SiteFolder;
+use crate::output::Output;
+
+#[derive(Args)]
+pub(crate) struct Export {
+    /// The gates' database, as postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, value_name = "URL", env = "POOLPROOF_DATABASE", hide_env_values = true)]
+    database: String,
+    /// A new folder [default: evidence/gate in the site]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    site: SiteFolder,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Exported {
+    folder: PathBuf,
+    documents: usize,
+}
+
+impl Export {
+    pub(super) fn run(self) -> Outcome {
+        let folder = self.out.unwrap_or_else(|| FolderStore::default_folder(&self.site.path));
+        let exported =
+            Exported { documents: Database::export(&self.database.parse()?, &folder)?, folder };
+        self.output.show(&exported, |page| {
+            page.line(&format!(
+                "Wrote {} to {}.",
+                counted(exported.documents, "document"),
+                exported.folder.display()
+            ));
+        })?;
+        Ok(Answer::Yes)
+    }
+}

@@ -1,0 +1,122 @@
+//! The nodes' authority, and what it gives them.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::bounds::{CLOCK_SKEW, POLICY_FILE_BYTES};
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::syntax::wording::first_of;
+use poolproof_engine::syntax::{Problem, time};
+use poolproof_site::{NewFiles, NodeAuthority};
+use serde::Serialize;
+
+use crate::Answer;
+use crate::arguments::Nodes;
+use crate::commands::Outcome;
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub(crate) enum NodeKey {
+    /// Make an authority for nodes' certificates: NAME.key, which only you can read, and NAME.pem
+    Ca {
+        /// Where the two files go, such as keys/nodes-ca
+        name: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Make a one-time token for each of some nodes to enrol by, as NODE.token
+    Invite {
+        /// A host list
+        nodes: Nodes,
+        /// The folder for the tokens
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        out: PathBuf,
+        /// How long a token waits to be used
+        #[arg(long = "for", value_name = "TIME", default_value = "24h", value_parser = time::length)]
+        life: SignedDuration,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Certify the key of a node that reaches no gate, in a file beside it that ends in .pem
+    Certify {
+        node: NodeName,
+        /// The agent's node.pub
+        public_key: PathBuf,
+        /// The certificate's life
+        #[arg(long = "for", value_name = "TIME", default_value = "365d", value_parser = time::length)]
+        life: SignedDuration,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// The authority's private key
+    #[arg(long, value_name = "FILE", default_value = "keys/nodes-ca.key")]
+    authority: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Made {
+    created: Vec<String>,
+}
+
+impl NodeKey {
+    pub(super) fn run(self) -> Outcome {
+        let mut files = NewFiles::default();
+        let (output, next) = match self {
+            Self::Ca { name, output } => {
+                NodeAuthority::generate(&super::stem_of(name)?, &mut files)?;
+                (
+                    output,
+                    "Name the .pem as the `ca` of the nodes' signer, and give the .key to the gate as --enrol-key.",
+                )
+            }
+            Self::Invite { nodes, out, life, options } => {
+                let (authority, life) = (
+                    NodeAuthority::read(&options.authority)?,
+                    from_now(SignedDuration::ZERO, life)?,
+                );
+                for node in &nodes.0 {
+                    files.add_secret(
+                        out.join(format!("{node}.token")),
+                        authority.invite(node, life.clone()) + "\n",
+                    );
+                }
+                (options.output, "Give each to its node's agent as --invitation.")
+            }
+            Self::Certify { node, public_key, life, options } => {
+                poolproof_site::read_public_key(&public_key)?;
+                let (authority, key) = (
+                    NodeAuthority::read(&options.authority)?,
+                    poolproof_site::read_source(&public_key, POLICY_FILE_BYTES)?,
+                );
+                let certificate =
+                    authority.issue(&node, &key.text, Some(from_now(CLOCK_SKEW, life)?));
+                files.add(
+                    public_key.with_extension("pem"),
+                    certificate.map_err(|why| Problem::new(&key.name, why))?,
+                );
+                (options.output, "Put it into the agent's folder as node.pem.")
+            }
+        };
+        let made = Made {
+            created: files.create()?.iter().map(|path| path.display().to_string()).collect(),
+        };
+        output.show(&made, |page| {
+            _ = page.line(&format!("Created {}.", first_of(&made.created, 4))).line(next)
+        })?;
+        Ok(Answer::Yes)
+    }
+}
+
+fn from_now(before: SignedDuration, after: SignedDuration) -> Result<Range<Timestamp>, String> {
+    let now = Timestamp::now();
+    let span = now.checked_sub(before).and_then(|start| Ok(start..now.checked_add(after)?));
+    span.map_err(|_| "--for is too long".to_owned())
+}

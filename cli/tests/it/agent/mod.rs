@@ -1,0 +1,10 @@
+//! Agents on stand-in hosts, and what the gate does with them.
+
+mod clearing;
+mod collecting;
+mod enrolment;
+mod incidents;
+mod pool;
+mod schedulers;
+mod standalone;
+mod tpm;

@@ -1,0 +1,175 @@
+//! Replicas that share a real PostgreSQL.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::durability::{fifty_kills, stored_lines};
+use super::live::{self, devtools, signed_at};
+use crate::daemon::{Daemon, Gate, eventually, free_ports, until_it_says};
+use crate::fleet::{Fleet, OWN};
+use crate::shell::{Ran, Shell};
+
+const CLINICAL: &str = "/v1/pools/clinical";
+
+struct Postgres<'a> {
+    shell: &'a Shell,
+    port: u16,
+    server: Option<Daemon>,
+}
+
+impl<'a> Postgres<'a> {
+    fn new(shell: &'a Shell) -> Self {
+        let mut postgres = Self { shell, port: free_ports::<1>()[0], server: None };
+        postgres.start();
+        postgres
+    }
+
+    fn start(&mut self) {
+        let command = format!("$CHECKOUT/scripts/postgresql.sh postgres {}", self.port);
+        self.server
+            .insert(Daemon::start(self.shell, "postgres", &command))
+            .logs("ready to accept connections");
+    }
+
+    /// As in a crash: it writes nothing more, and must recover.
+    fn stop(&mut self) {
+        let Some(mut server) = self.server.take() else { return };
+        self.shell.run(&format!("kill -QUIT {}", server.child.id()));
+        server.child.wait().unwrap();
+    }
+
+    fn url(&self) -> String {
+        format!("postgres://poolproof@127.0.0.1:{}/postgres", self.port)
+    }
+
+    fn sql(&self, statement: &str) -> Ran {
+        self.shell.run(&format!("psql -XAt {} -c \"{statement}\"", self.url())).exits(0)
+    }
+
+    fn replica(&self, name: &str) -> Gate {
+        Gate::run(
+            self.shell,
+            name,
+            &format!("poolproof serve --listen 127.0.0.1:0 --database {}", self.url()),
+        )
+    }
+}
+
+impl Drop for Postgres<'_> {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn fifty_kills_under_load_lose_nothing() {
+    let fleet = Fleet::in_folder(Shell::with_current_demo(&["clinical"]));
+    let postgres = Postgres::new(&fleet.shell);
+    let database = format!("--database {}", postgres.url());
+    fifty_kills(&fleet, &database, &format!("poolproof export {database}"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replicas_agree_and_recover_from_its_crash() {
+    let fleet = live::site();
+    let mut postgres = Postgres::new(&fleet.shell);
+    let [one, other] = std::thread::scope(|scope| {
+        ["one", "other"]
+            .map(|name| {
+                scope.spawn({
+                    let postgres = &postgres;
+                    move || postgres.replica(name)
+                })
+            })
+            .map(|it| it.join().unwrap())
+    });
+    let (older, newer) = (devtools(&fleet, OWN, false), devtools(&fleet, OWN, true));
+    assert_eq!(one.send(&newer), "stored");
+    eventually("the other denies", || !other.allows(CLINICAL));
+    assert_eq!([other.send(&older), other.send(&newer)], ["outdated", "known"]);
+
+    postgres.stop();
+    let mended = devtools(&fleet, OWN, false);
+    other.post("/v1/evidence", &mended).is(507, "send it again");
+    assert!(!one.allows(CLINICAL) && !other.allows(CLINICAL));
+    until_it_says("poolproof_database_current 0", || one.get("/metrics").text);
+    fleet
+        .shell
+        .run(&format!("poolproof serve --listen 127.0.0.1:0 --database {}", postgres.url()))
+        .refuses("PostgreSQL");
+
+    postgres.start();
+    eventually("it stores again", || other.post("/v1/evidence", &mended).status == 200);
+    eventually("the one allows", || one.allows(CLINICAL));
+    one.get("/metrics").is(200, "poolproof_database_current 1");
+
+    // As after a restore: no verdict goes back, and what comes later is still shared.
+    assert_eq!(one.send(&devtools(&fleet, OWN, true)), "stored");
+    eventually("the other denies", || !other.allows(CLINICAL));
+    postgres.sql(
+        "DELETE FROM poolproof_evidence WHERE position > 2; UPDATE poolproof_log SET length = 2",
+    );
+    eventually("it has read anew", || {
+        other.daemon.log().matches("loaded the configuration").count() > 1
+    });
+    assert!(!other.allows(CLINICAL));
+    assert_eq!(one.send(&devtools(&fleet, OWN, false)), "stored");
+    eventually("the other allows", || other.allows(CLINICAL));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_store_is_pruned_exported_and_left_alone_by_an_older_poolproof() {
+    let fleet = live::site();
+    let postgres = Postgres::new(&fleet.shell);
+    let export = |options: &str| {
+        fleet.shell.run(&format!("poolproof export --database {} {options}", postgres.url()))
+    };
+    export("").refuses("no gate has used this database");
+    drop(postgres.replica("first"));
+    postgres.sql("SELECT version FROM poolproof_schema").prints("1");
+
+    let lines = [40, 20, 2].map(|days| {
+        let at = Timestamp::now() - SignedDuration::from_hours(24 * days);
+        let line = signed_at(&fleet, fleet.doc("driver.devtools", OWN), at);
+        let row = format!(
+            "SELECT length, '{at}', 1, decode('{}', 'hex') FROM poolproof_log",
+            hex::encode(&line)
+        );
+        postgres.sql(&format!(
+            "UPDATE poolproof_log SET length = length + 1; INSERT INTO poolproof_evidence {row}"
+        ));
+        line
+    });
+    postgres.replica("second").daemon.logs("pruned 1 documents");
+    export("").exits(0).prints("2 documents");
+    assert_eq!(stored_lines(&fleet), lines[1..].iter().cloned().collect());
+    export("").refuses("it is not empty");
+
+    postgres.sql("INSERT INTO poolproof_schema VALUES (1000)");
+    export("--out newer").refuses("upgrade poolproof");
+    fleet
+        .shell
+        .run(&format!("poolproof serve --listen 127.0.0.1:0 --database {}", postgres.url()))
+        .refuses("version 1000");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn tls_is_verified() {
+    let shell = Shell::new();
+    let script =
+        "mkdir postgres; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+        for name in ca other; do $new -keyout $name.key -out $name.crt -subj /CN=$name; done
+        $new -keyout postgres/tls.key -out postgres/tls.crt -subj /CN=db -CA ca.crt -CAkey ca.key \
+          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    shell.run(script).exits(0);
+    let postgres = Postgres::new(&shell);
+    let export = |query: &str| {
+        shell.run(&format!("poolproof export --database '{}?{query}'", postgres.url()))
+    };
+    export("sslrootcert=ca.crt").refuses("no gate has used this database");
+    export("sslrootcert=other.crt").refuses("sslrootcert=FILE");
+    export("sslmode=require").refuses("sslrootcert=FILE");
+}

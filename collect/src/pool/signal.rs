@@ -1,0 +1,92 @@
+//! The production signals, and how to ask Prometheus for what the runbook's scripts publish.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use poolproof_engine::evidence::{Kind, PoolName, Written};
+
+use super::meaning::Measure;
+use super::{Meaning, Selection};
+use crate::{Import, Stream};
+
+#[derive(Clone, Copy)]
+pub struct Signal {
+    measure: Measure,
+    /// The script that publishes it.
+    part: &'static str,
+    /// `POOL` stands for the pool's label matchers. A series is named by its labels' values, in the
+    /// order of their keys, and `work` comes after `instance`.
+    query: &'static str,
+}
+
+const fn signal(measure: Measure, part: &'static str, query: &'static str) -> Signal {
+    Signal { measure, part, query }
+}
+
+const SIGNALS: [Signal; 6] = [
+    signal(Measure::Probe, "probe", "min by (instance) (poolproof_probe_bytes_per_second{POOL})"),
+    signal(
+        Measure::Retransmits,
+        "node",
+        "max by (instance) (increase(poolproof_retransmits_total{POOL}[3m]) \
+         / clamp_min(increase(poolproof_packets_total{POOL}[3m]), 20000))",
+    ),
+    signal(
+        Measure::Congestion,
+        "node",
+        "max by (instance) (rate(poolproof_congestion_total{POOL}[3m]))",
+    ),
+    signal(
+        Measure::StorageLatency,
+        "storage",
+        "label_replace(max by (instance) (poolproof_read_p99_seconds{POOL}), \
+         'work', 'rand-read', '', '')",
+    ),
+    signal(
+        Measure::ForeignPath,
+        "node",
+        "sum by (instance) (rate(poolproof_traffic_bytes_total{flow='foreign',POOL}[3m]))",
+    ),
+    signal(
+        Measure::Management,
+        "node",
+        "sum by (instance, work) (label_replace(\
+         rate(poolproof_traffic_bytes_total{flow!='foreign',POOL}[3m]), 'work', '$1', 'flow', '(.*)'))",
+    ),
+];
+
+impl Signal {
+    pub fn all() -> impl Iterator<Item = Self> {
+        SIGNALS.into_iter()
+    }
+
+    pub fn kind(self) -> Kind {
+        self.measure.kind()
+    }
+
+    /// node_exporter goes on serving the last file of a script that has died, so each value counts
+    /// only while its script says that it is running.
+    pub fn query(self, selector: &str) -> String {
+        let Self { part, query, .. } = self;
+        let alive = format!("time() - poolproof_watched_at_seconds{{part='{part}',POOL}} < 180");
+        format!("{query} and on (instance) ({alive})").replace("POOL", selector)
+    }
+
+    /// Reads the answer to a range query, whose values are in seconds, bytes a second or shares of 1.
+    pub fn read(self, answer: &[u8], pool: &PoolName, at: Timestamp) -> Result<Written, String> {
+        let import = Import {
+            format: "prometheus".parse()?,
+            pool: pool.clone(),
+            nodes: Vec::new(),
+            observed_at: Some(at),
+            timezone: TimeZone::UTC,
+            boot_id: None,
+        };
+        let meaning = Meaning {
+            selections: vec![Selection { measure: self.measure, of: None }],
+            units: ["s", "B/s", "ratio"].into_iter().map(str::parse).collect::<Result<_, _>>()?,
+        };
+        let stream = Stream::open("query_range".to_owned(), None, Box::new(answer));
+        let mut imported = import.read_streams([stream], &meaning).map_err(|it| it.message)?;
+        imported.documents.pop().ok_or_else(|| "the answer holds no sample".to_owned())
+    }
+}

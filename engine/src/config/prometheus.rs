@@ -1,0 +1,65 @@
+//! `[[prometheus]]`: the pools whose production series the gate pulls.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::reading::{Reading, Text, TextMap};
+use super::{Pool, signers};
+use crate::evidence::{Kind, Kinds, PoolName};
+use crate::syntax::wording;
+
+const FAMILY: &str = "monitoring.";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenPull {
+    pool: Text,
+    #[serde(default)]
+    selector: String,
+    #[serde(default)]
+    queries: TextMap<String>,
+}
+
+#[derive(Debug)]
+pub struct Pull {
+    pub pool: PoolName,
+    /// The label matchers that tell the pool's series from others, for the default queries.
+    pub selector: String,
+    /// PromQL in place of a kind's default.
+    pub queries: BTreeMap<Kind, String>,
+}
+
+pub(super) fn read(
+    written: &[WrittenPull],
+    (pools, kinds): (&BTreeMap<PoolName, Pool>, &Kinds),
+    reading: &mut Reading<'_>,
+) -> Vec<Pull> {
+    let signals: BTreeMap<&str, &Kind> = kinds
+        .iter()
+        .filter(|spec| spec.fields.is_empty())
+        .filter_map(|spec| Some((spec.kind.as_str().strip_prefix(FAMILY)?, &spec.kind)))
+        .collect();
+    let mut pulls = Vec::<Pull>::new();
+    for WrittenPull { pool: name, selector, queries: own } in written {
+        let mut queries = BTreeMap::new();
+        for (signal, query) in own {
+            let typed = signal.get_ref();
+            match signals.get(typed.as_str()) {
+                Some(kind) => drop(queries.insert((*kind).clone(), query.clone())),
+                None => reading.report(
+                    signal,
+                    format!("unknown signal {}", wording::quoted(typed)),
+                    wording::suggest(typed, signals.keys().copied()),
+                ),
+            }
+        }
+        for pool in signers::read_pools(name, pools, reading) {
+            if pulls.iter().any(|other| other.pool == pool) {
+                reading.report(name, format!("two entries pull for `{pool}`"), "join them");
+            }
+            pulls.push(Pull { pool, selector: selector.clone(), queries: queries.clone() });
+        }
+    }
+    pulls
+}

@@ -1,0 +1,72 @@
+//! Telling a node what is wanted of it.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::evidence::{Baseline, Body, Challenge, Identity, NodeName, PoolName, Scope};
+use poolproof_engine::hardware::Nonce;
+use poolproof_engine::verify::{EvidenceSet, Verifier};
+
+use super::{Heard, Unserved};
+use crate::protocol::Briefing;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+/// By then every replica has a challenge, and none takes its answer for a forgery.
+const SETTLED: SignedDuration = SignedDuration::from_secs(60);
+
+pub(crate) fn brief(gate: &Gate, snapshot: &Snapshot, heard: &Heard) -> Result<Briefing, Unserved> {
+    let (config, evidence) = (snapshot.config(), &snapshot.decider.evidence);
+    let (node, at) = (&heard.petition.node, heard.at);
+    let speaker =
+        Verifier::new(config, at).speaker(&heard.envelope, node).map_err(Unserved::Refused)?;
+    let pool = config.pool_of(node).filter(|_| speaker.key == heard.key);
+    let pool =
+        pool.ok_or_else(|| Unserved::Refused("it names a key that is not the node's".into()))?;
+
+    let identity = evidence.history(&pool.name, Some(node), &Identity::KIND).next();
+    let identity = identity.and_then(|it| it.body::<Identity>());
+    // A key that the node has replaced by enrolling again lives out its certificate, and no longer.
+    let is_enrolled = identity.is_some_and(|identity| identity.key == heard.key);
+    let registrar =
+        gate.registrar.as_ref().filter(|it| is_enrolled && it.is_due(speaker.until, at));
+    let renewal = registrar.map(|registrar| registrar.certify(config, pool, heard)).transpose()?;
+
+    let kinds = config.kinds().iter().filter(|it| it.scope == Scope::Node).map(|it| &it.kind);
+    let kinds = kinds.filter(|kind| speaker.signer.kinds.contains(kind));
+    let files =
+        evidence.last_seen::<Baseline>(&pool.name, None).into_iter().flat_map(|it| &it.files);
+    let occupants =
+        evidence.occupancy(&pool.name, node, at).into_iter().flat_map(|it| &it.occupants);
+    let limit = |name| pool.limits.number(name).unwrap_or_default();
+    Ok(Briefing {
+        pool: pool.name.clone(),
+        is_dedicated: pool.dedicated_to.is_some(),
+        gpu_order: pool.gpu_order,
+        kinds: kinds
+            .filter_map(|it| Some((it.to_string(), config.max_age(it)?.as_secs())))
+            .collect(),
+        files: BTreeSet::from_iter(files.map(|file| file.path.clone())).into_iter().collect(),
+        nonce: nonce(evidence, &pool.name, node, at),
+        window_minutes: limit("telemetry_window_minutes"),
+        idle_memory_mib: limit("idle_memory_mib").unsigned_abs(),
+        hand_overs: snapshot.decider.engine().hand_overs(evidence, (pool, node), at),
+        mode: pool.mode,
+        system_binaries: config.system_binaries().clone(),
+        system_workloads: occupants
+            .filter(|it| config.is_system(&it.workload))
+            .map(|it| it.id.clone())
+            .collect(),
+        lacks_identity: !is_enrolled,
+        renewal,
+    })
+}
+
+fn nonce(evidence: &EvidenceSet, pool: &PoolName, node: &NodeName, at: Timestamp) -> Option<Nonce> {
+    let current =
+        evidence.history(pool, None, &Challenge::KIND).take_while(|it| it.expires_at() > at);
+    let mut issued = current
+        .filter_map(|it| Some((it.observed_at(), *it.body::<Challenge>()?.nonces.get(node)?)));
+    let settled = issued.clone().find(|(time, _)| at.duration_since(*time) >= SETTLED);
+    settled.or_else(|| issued.next()).map(|(_, nonce)| nonce)
+}

@@ -1,0 +1,53 @@
+//! What the gate does for nodes' agents: it enrols them, briefs them, and renews their challenges.
+
+mod briefing;
+mod challenges;
+mod credential;
+mod enrolment;
+
+use jiff::Timestamp;
+use poolproof_engine::bounds::CLOCK_SKEW;
+use poolproof_engine::envelope::{Envelope, PublicKey, Signed};
+use poolproof_engine::syntax::Digest;
+
+pub(crate) use self::briefing::brief;
+pub(crate) use self::challenges::Challenger;
+pub use self::enrolment::Registrar;
+pub(crate) use self::enrolment::enrol;
+use crate::protocol::Petition;
+
+/// Why a node does not get what it asks for.
+pub(crate) enum Unserved {
+    Malformed(String),
+    Refused(String),
+    /// The fault is the gate's, or the site's.
+    Unable(String),
+}
+
+/// A petition of this moment, signed by the key that it names. Whose key that is, is still open.
+pub(crate) struct Heard {
+    petition: Petition,
+    envelope: Envelope,
+    key: Digest,
+    at: Timestamp,
+}
+
+impl Heard {
+    pub(crate) fn read(body: &[u8]) -> Result<Self, Unserved> {
+        let read = || {
+            let envelope = Signed::parse(&String::from_utf8_lossy(body))?.into_envelope()?;
+            let petition: Petition = serde_json::from_slice(envelope.payload())
+                .map_err(|error| format!("it is no petition: {error}"))?;
+            let (key, at) = (PublicKey::from_pem(&petition.key)?, Timestamp::now());
+            envelope.verify(&key).map_err(|refusal| refusal.to_string())?;
+            if petition.at.duration_since(at).abs() > CLOCK_SKEW {
+                return Err(format!(
+                    "the node's clock says {:.0}, and the gate's {at:.0}",
+                    petition.at
+                ));
+            }
+            Ok(Self { petition, envelope, key: key.fingerprint(), at })
+        };
+        read().map_err(Unserved::Malformed)
+    }
+}

@@ -1,0 +1,52 @@
+//! How much one node may add, so that it cannot fill the store or the memory that all nodes share.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use poolproof_engine::evidence::{Body, Kind, NodeName, TpmAttestation};
+
+const KIB: i64 = 1 << 10;
+/// Enough for an agent to empty its spool.
+const MOST_SAVED: i64 = 16 << 20;
+/// A small document takes about this much memory.
+const LEAST_COST: usize = 4 << 10;
+
+/// Each kind has its own, so that a node cannot use up that of another signer who reports on it.
+pub(crate) type Account = (NodeName, Kind);
+
+/// The bytes that each account has left, and as of when. One that is not listed has the most.
+#[derive(Default)]
+pub(crate) struct Allowances(HashMap<Account, (i64, Timestamp)>);
+
+fn bytes_a_second(kind: &Kind) -> i64 {
+    // A quote comes with its logs.
+    if *kind == TpmAttestation::KIND { 64 * KIB } else { 4 * KIB }
+}
+
+fn cost(bytes: usize) -> i64 {
+    i64::try_from(bytes.max(LEAST_COST)).unwrap_or(i64::MAX)
+}
+
+fn grown(kind: &Kind, (left, then): (i64, Timestamp), at: Timestamp) -> i64 {
+    let seconds = (at.as_second() - then.as_second()).max(0);
+    left.saturating_add(seconds.saturating_mul(bytes_a_second(kind))).min(MOST_SAVED)
+}
+
+impl Allowances {
+    /// Whether there is any left. The last document may overdraw it, so that any size can get in.
+    pub(crate) fn spend(&mut self, account: &Account, bytes: usize, at: Timestamp) -> bool {
+        let left = self.0.get(account).map_or(MOST_SAVED, |it| grown(&account.1, *it, at));
+        if left > 0 {
+            self.0.insert(account.clone(), (left - cost(bytes), at));
+        }
+        left > 0
+    }
+
+    pub(crate) fn refund(&mut self, account: &Account, bytes: usize) {
+        self.0.get_mut(account).into_iter().for_each(|(left, _)| *left += cost(bytes));
+    }
+
+    pub(crate) fn tidy(&mut self, at: Timestamp) {
+        self.0.retain(|(_, kind), it| grown(kind, *it, at) < MOST_SAVED);
+    }
+}

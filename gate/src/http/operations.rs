@@ -1,0 +1,60 @@
+//! What a site's operator asks. Each answer covers all tenants, so a limited caller gets none.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use poolproof_collect::Draft;
+use poolproof_engine::evidence::PoolName;
+use serde_json::json;
+
+use super::access::forbidden;
+use super::verdicts::{Asking, answer};
+use super::{Answer, Refusal, Shared, reply};
+use crate::Rollout;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+async fn for_operator(
+    gate: Arc<Gate>,
+    headers: HeaderMap,
+    work: impl FnOnce(&Gate, &Snapshot) -> Answer + Send + 'static,
+) -> Answer {
+    answer(gate, headers, |Asking { gate, snapshot, access, .. }| {
+        if access.is_limited() {
+            return Err(forbidden("the report covers the whole site".to_owned()));
+        }
+        work(gate, snapshot)
+    })
+    .await
+}
+
+pub(super) async fn rollout(State(gate): Shared, headers: HeaderMap) -> Answer {
+    for_operator(gate, headers, |gate, snapshot| {
+        let running = gate.cluster.as_ref().map(|cluster| cluster.running(snapshot.config()));
+        reply(&Rollout::new(snapshot, running.unwrap_or_default()))
+    })
+    .await
+}
+
+pub(super) async fn incidents(State(gate): Shared, headers: HeaderMap) -> Answer {
+    for_operator(gate, headers, |gate, _| reply(&json!({ "incidents": gate.incidents.current() })))
+        .await
+}
+
+pub(super) async fn draft(
+    State(gate): Shared,
+    headers: HeaderMap,
+    pool: Result<Path<PoolName>, PathRejection>,
+) -> Answer {
+    for_operator(gate, headers, |_, snapshot| {
+        let Path(pool) = pool.map_err(|rejection| Refusal::bad(rejection.body_text()))?;
+        let draft = snapshot
+            .config()
+            .pool(&pool)
+            .and_then(|_| Draft::from_evidence(&snapshot.decider.evidence, &pool));
+        reply(&draft.map_err(|why| Refusal(StatusCode::NOT_FOUND, why))?)
+    })
+    .await
+}

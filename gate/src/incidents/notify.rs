@@ -1,0 +1,113 @@
+//! Telling Alertmanager, or a webhook, of each incident and of its end.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::Incident;
+use crate::Client;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(5);
+/// Alertmanager keeps nothing over its restart, and expects to be told again and again.
+const REMINDER: Duration = Duration::from_mins(1);
+/// If the gate dies, its alerts end after this.
+const ALERT_LIFE: SignedDuration = SignedDuration::from_mins(4);
+
+pub(crate) enum Receiver {
+    Alertmanager(Client),
+    Webhook(Client),
+}
+
+pub(crate) struct Notifier {
+    receiver: Receiver,
+    /// Each stays until the receiver has been told of its end, so that an outage loses none.
+    cases: BTreeMap<String, Case>,
+    rests_until: Instant,
+}
+
+struct Case {
+    incident: Incident,
+    told_at: Option<Instant>,
+}
+
+impl Notifier {
+    pub(crate) fn new(receiver: Receiver) -> Self {
+        Self { receiver, cases: BTreeMap::new(), rests_until: Instant::now() }
+    }
+
+    pub(crate) fn tell(&mut self, open: &[Incident]) -> Result<(), String> {
+        for incident in open {
+            let same =
+                self.cases.get(&incident.id).filter(|it| it.incident.action == incident.action);
+            let told_at = same.and_then(|case| case.told_at);
+            self.cases.insert(incident.id.clone(), Case { incident: incident.clone(), told_at });
+        }
+        if Instant::now() < self.rests_until {
+            return Ok(());
+        }
+        let open: std::collections::HashSet<_> = open.iter().map(|it| &it.id).collect();
+        let repeats = matches!(self.receiver, Receiver::Alertmanager(_));
+        let is_due = |case: &Case| case.told_at.is_none_or(|at| repeats && at.elapsed() > REMINDER);
+        let firing = self.cases.values().filter(|case| is_due(case));
+        let ended =
+            self.cases.values().filter(|case| !open.contains(&case.incident.id) && !is_due(case));
+        let news: Vec<_> = (firing.map(|case| (&case.incident, true)))
+            .chain(ended.map(|case| (&case.incident, false)))
+            .collect();
+        if !news.is_empty() {
+            self.receiver.send(&news).inspect_err(|_| self.rests_until = Instant::now() + RETRY)?;
+        }
+        self.cases.retain(|id, case| {
+            let was_told = is_due(case);
+            case.told_at = was_told.then(Instant::now).or(case.told_at);
+            was_told || open.contains(id)
+        });
+        Ok(())
+    }
+}
+
+impl Receiver {
+    /// Each incident comes with whether it is open.
+    fn send(&self, news: &[(&Incident, bool)]) -> Result<(), String> {
+        let (client, path, body) = match self {
+            Self::Alertmanager(client) => (
+                client,
+                "/api/v2/alerts",
+                news.iter().map(|(it, is_open)| alert(it, *is_open)).collect(),
+            ),
+            Self::Webhook(client) => {
+                let with =
+                    |open| Vec::from_iter(news.iter().filter(|it| it.1 == open).map(|it| it.0));
+                (client, "", json!({ "open": with(true), "over": with(false) }))
+            }
+        };
+        Ok(client.post_bytes(path, body.to_string().into_bytes(), PATIENCE).map(drop)?)
+    }
+}
+
+fn alert(incident: &Incident, is_open: bool) -> Value {
+    let (now, is_breach) =
+        (Timestamp::now(), incident.cause == poolproof_engine::config::Loss::Breach);
+    let workloads =
+        incident.occupants.iter().map(|it| format!("{}/{}", it.workload.owner, it.workload.name));
+    json!({
+        "labels": {
+            "alertname": if is_breach { "PoolproofBreach" } else { "PoolproofEvidenceLate" },
+            "severity": if is_breach { "critical" } else { "warning" },
+            "pool": incident.pool,
+            "node": incident.node,
+            "mode": incident.mode,
+        },
+        "annotations": {
+            "summary": incident.message(),
+            "description": incident.details.join("\n"),
+            "workloads": Vec::from_iter(workloads).join(", "),
+            "action": incident.action,
+        },
+        "startsAt": incident.since,
+        "endsAt": if is_open { now.checked_add(ALERT_LIFE).unwrap_or(now) } else { now },
+    })
+}

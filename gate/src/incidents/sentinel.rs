@@ -1,0 +1,169 @@
+//! Judging each node again for the sensitive work that it runs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use poolproof_engine::config::{Class, Loss, Mode, Pool};
+use poolproof_engine::evidence::{NodeName, NodeStatus, Occupancy, Occupant};
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::verdict::{Finding, Ruling};
+
+use super::breaker::Breaker;
+use super::{Action, Incident};
+use crate::log::{self, Severity};
+use crate::reasons;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+/// These fail on a healthy node while a record is on its way: after a neighbour has left, or after
+/// its agent was away.
+const RECORD_IS_OWED: [&str; 3] = ["memory.cleared", "memory.no-residue", "telemetry.continuous"];
+/// The rounds of a large fleet are spaced out, so that they take at most this share of a core.
+const IDLE_FOR_EACH_BUSY: u32 = 10;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MOST_DETAILS: usize = 10;
+
+#[derive(Default)]
+pub(crate) struct Sentinel {
+    troubles: HashMap<String, Trouble>,
+    rests_until: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+struct Trouble {
+    since: Timestamp,
+    /// When the wait for an eviction began. `None` until it is an incident.
+    counting_from: Option<Timestamp>,
+}
+
+pub(super) fn loss_in(finding: &Finding) -> Loss {
+    let is_shown =
+        finding.outcome == Outcome::Fail && !RECORD_IS_OWED.contains(&finding.rule.as_str());
+    if is_shown { Loss::Breach } else { Loss::Late }
+}
+
+impl Sentinel {
+    pub(crate) fn look(&mut self, gate: &Gate, snapshot: &Snapshot) {
+        let (start, now) = (Instant::now(), Timestamp::now());
+        if self.rests_until.is_some_and(|end| start < end) {
+            return;
+        }
+        let (settings, mut earlier) =
+            (snapshot.config().incidents(), std::mem::take(&mut self.troubles));
+        let mut watched =
+            gate.cluster.as_ref().map(|it| it.running(snapshot.config())).unwrap_or_default();
+        let mut open = Vec::new();
+        for pool in snapshot.config().pools() {
+            let mut breaker = None;
+            for mut incident in suspected(snapshot, pool, &mut watched, now) {
+                let trouble = earlier
+                    .remove(&incident.id)
+                    .unwrap_or(Trouble { since: now, counting_from: None });
+                let trouble = self.troubles.entry(incident.id.clone()).or_insert(trouble);
+                if incident.cause == Loss::Late
+                    && now.duration_since(trouble.since) < settings.patience
+                {
+                    continue;
+                }
+                let counting_from = trouble.counting_from.get_or_insert_with(|| {
+                    log::event(
+                        Severity::Alert,
+                        &format!("incident {}: {}", incident.id, incident.message()),
+                    );
+                    now
+                });
+                incident.since = trouble.since;
+                // A site that does not load may have withdrawn its consent.
+                let is_wanted =
+                    settings.evict.contains(&incident.cause) && snapshot.broken_since.is_none();
+                incident.action = if !is_wanted || pool.mode != Mode::Enforce {
+                    Action::None
+                } else if breaker
+                    .get_or_insert_with(|| Breaker::new(snapshot, pool, now))
+                    .holds(&incident)
+                {
+                    // Nodes come back one by one, and the last must get their full time too.
+                    *counting_from = now;
+                    Action::Withheld
+                } else if now.duration_since(*counting_from) < settings.evict_after {
+                    Action::Pending
+                } else {
+                    Action::Evict
+                };
+                open.push(incident);
+            }
+        }
+        for (id, _) in earlier.iter().filter(|(_, trouble)| trouble.counting_from.is_some()) {
+            log::event(Severity::Info, &format!("incident {id} is over"));
+        }
+        *gate.incidents.0.write() = Arc::new(open);
+        self.rests_until = Some(start + (start.elapsed() * IDLE_FOR_EACH_BUSY).min(LONGEST_PAUSE));
+    }
+}
+
+/// One for each node and cause, however new. `watched` is what the scheduler itself shows.
+fn suspected(
+    snapshot: &Snapshot,
+    pool: &Pool,
+    watched: &mut BTreeMap<NodeName, Vec<Occupant>>,
+    now: Timestamp,
+) -> Vec<Incident> {
+    let (config, evidence) = (snapshot.config(), &snapshot.decider.evidence);
+    let enrolled = evidence.enrolled(&pool.name, now);
+    let mut found = BTreeMap::<_, Incident>::new();
+    for node in evidence.nodes_of(pool, now) {
+        // When a node falls silent its occupancy expires too, and the work may well run on.
+        let last_known = || {
+            let is_out =
+                || enrolled.iter().any(|it| it.name == *node && it.status == NodeStatus::Out);
+            let last = || {
+                evidence
+                    .last_seen::<Occupancy>(&pool.name, Some(node))
+                    .filter(|it| !it.occupants.is_empty() && !is_out())
+            };
+            evidence.occupancy(&pool.name, node, now).or_else(last).map(|it| it.occupants.clone())
+        };
+        for occupant in watched.remove(node).or_else(last_known).unwrap_or_default() {
+            let class = config.class_of(&occupant.workload).ok().flatten();
+            let Some(class) = class.filter(|class| *class >= Class::Sensitive) else { continue };
+            let tenant = config.tenants().of(&occupant.workload);
+            let ruling = snapshot.decider.rule_on_class((pool, node), class, &tenant, None, now);
+            if !ruling.allows() {
+                let cause = ruling.denials().into_iter().map(loss_in).max().unwrap_or(Loss::Late);
+                let new = || incident(snapshot, (pool, node), cause, &ruling, now);
+                found.entry((node, cause)).or_insert_with(new).occupants.push(occupant);
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+fn incident(
+    snapshot: &Snapshot,
+    (pool, node): (&Pool, &NodeName),
+    cause: Loss,
+    ruling: &Ruling,
+    since: Timestamp,
+) -> Incident {
+    let mut findings = ruling.denials();
+    findings.retain(|finding| loss_in(finding) == cause);
+    let seen = findings.iter().flat_map(|it| &it.details).map(|detail| detail.text.clone());
+    let gaps = findings.iter().flat_map(|it| &it.needs).map(|need| &need.gap);
+    let unseen = gaps.filter_map(|gap| Some(format!("{}: {}", gap.kind, gap.detail.as_ref()?)));
+    let details: std::collections::BTreeSet<_> = seen.chain(unseen).collect();
+    Incident {
+        id: format!("{node}/{}", cause.name()),
+        pool: pool.name.clone(),
+        node: node.clone(),
+        cause,
+        since,
+        mode: pool.mode,
+        rules: findings.iter().map(|finding| finding.rule.clone()).collect(),
+        reason: reasons::of(snapshot, None, Some(ruling)),
+        details: details.into_iter().take(MOST_DETAILS).collect(),
+        occupants: Vec::new(),
+        action: Action::None,
+    }
+}

@@ -1,0 +1,163 @@
+//! Taking documents in: they are verified, then stored, and only then count.
+
+use std::sync::{Arc, mpsc};
+
+use jiff::Timestamp;
+use poolproof_engine::syntax::Problem;
+use poolproof_engine::verdict::Engine;
+use poolproof_engine::verify::{EvidenceSet, Novelty, Verified, Verifier};
+use rayon::prelude::*;
+
+use super::{Desk, Keeper, SMALL_BATCH};
+use crate::allowance::{Account, Allowances};
+use crate::protocol::{Receipt, Status};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sender {
+    Gate,
+    Other,
+}
+
+/// Why nothing was taken in.
+#[derive(Clone)]
+pub(crate) enum Unstored {
+    NotLoaded,
+    Store(Problem),
+}
+
+impl std::fmt::Display for Unstored {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NotLoaded => f.write_str("the gate has not yet loaded its evidence"),
+            Self::Store(problem) => problem.fmt(f),
+        }
+    }
+}
+
+type Outcome = Result<Vec<Receipt>, Unstored>;
+
+/// One sender's documents. Whoever gets the desk next stores all that wait, with one wait for the disk.
+pub(super) struct Waiting {
+    items: Vec<(usize, String)>,
+    sender: Sender,
+    /// What they were verified by.
+    engine: Arc<Engine>,
+    verified: Vec<Result<Verified, String>>,
+    answer: mpsc::Sender<Outcome>,
+}
+
+/// What is about to be stored.
+struct Batch<'a> {
+    set: &'a mut EvidenceSet,
+    allowances: &'a mut Allowances,
+    at: Timestamp,
+    lines: Vec<String>,
+    spent: Vec<(Account, usize)>,
+}
+
+impl Keeper {
+    /// Takes documents, each with its line.
+    pub(crate) fn take(&self, items: &[(usize, &str)], sender: Sender) -> Outcome {
+        let items = Vec::from_iter(items.iter().map(|(line, item)| (*line, (*item).to_owned())));
+        // This is done before the lock is taken, so that junk holds up nobody else's documents.
+        let engine = Arc::clone(self.snapshot().ok_or(Unstored::NotLoaded)?.decider.engine());
+        let (verified, (answer, answered)) = (verify(&engine, &items), mpsc::channel());
+        self.waiting.lock().push(Waiting { items, sender, engine, verified, answer });
+        self.store_waiting(&mut self.desk.lock());
+        answered.recv().unwrap_or(Err(Unstored::NotLoaded))
+    }
+
+    fn store_waiting(&self, desk: &mut Desk) {
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        let Some(mut snapshot) =
+            self.snapshot().filter(|_| !waiting.is_empty()).map(Arc::unwrap_or_clone)
+        else {
+            return;
+        };
+        let (current, at) = (Arc::clone(snapshot.decider.engine()), Timestamp::now());
+        let (set, allowances) = (&mut snapshot.decider.evidence, &mut desk.allowances);
+        let mut batch = Batch { set, allowances, at, lines: Vec::new(), spent: Vec::new() };
+        let mut answers = Vec::new();
+        for Waiting { items, sender, engine, verified, answer } in waiting {
+            let verified =
+                if Arc::ptr_eq(&engine, &current) { verified } else { verify(&current, &items) };
+            let mut outcomes = Vec::from_iter(items.into_iter().zip(verified));
+            outcomes.sort_by_key(|(_, outcome)| outcome.as_ref().ok().map(Verified::observed_at));
+            let mut receipts = Vec::from_iter(
+                outcomes.into_iter().map(|(item, outcome)| batch.admit(item, outcome, sender)),
+            );
+            receipts.sort_by_key(|receipt| receipt.line);
+            answers.push((answer, receipts));
+        }
+
+        let Batch { lines, spent, .. } = batch;
+        let mut stored = Ok(());
+        if !lines.is_empty() {
+            stored = desk
+                .store
+                .append(&Vec::from_iter(lines.iter().map(String::as_str)), at)
+                .map_err(Unstored::Store);
+            match stored {
+                Ok(()) => self.publish(snapshot),
+                Err(_) => spent
+                    .iter()
+                    .for_each(|(account, bytes)| desk.allowances.refund(account, *bytes)),
+            }
+        }
+        for (answer, receipts) in answers {
+            answer.send(stored.clone().map(|()| receipts)).ok();
+        }
+    }
+}
+
+fn verify(engine: &Engine, items: &[(usize, String)]) -> Vec<Result<Verified, String>> {
+    let verifier = Verifier::new(engine.config(), Timestamp::now());
+    let one = |(line, item): &(usize, String)| verifier.document((String::new(), *line), item);
+    if items.len() <= SMALL_BATCH {
+        items.iter().map(one).collect()
+    } else {
+        items.par_iter().map(one).collect()
+    }
+}
+
+impl Batch<'_> {
+    fn admit(
+        &mut self,
+        (line, item): (usize, String),
+        outcome: Result<Verified, String>,
+        sender: Sender,
+    ) -> Receipt {
+        let id = outcome.as_ref().ok().map(Verified::id);
+        let (status, reason) = match outcome
+            .map(|document| (self.set.novelty(&document, self.at), document))
+        {
+            Err(reason) => (Status::Rejected, Some(reason)),
+            Ok((Novelty::Known, _)) => (Status::Known, None),
+            Ok((Novelty::Outdated, _)) => (Status::Outdated, None),
+            Ok((Novelty::New, document))
+                if sender == Sender::Other && !self.charge(&document, item.len()) =>
+            {
+                (
+                    Status::Throttled,
+                    Some(format!("the node sends too much `{}`: try again later", document.kind())),
+                )
+            }
+            Ok((Novelty::New, document)) => {
+                let fault = document.fault().map(str::to_owned);
+                self.set.add(document);
+                self.lines.push(item);
+                (if fault.is_some() { Status::Unusable } else { Status::Stored }, fault)
+            }
+        };
+        Receipt { line, id, status, reason }
+    }
+
+    /// Whether the document's node, if it has one, can afford it.
+    fn charge(&mut self, document: &Verified, bytes: usize) -> bool {
+        let Some(node) = &document.header().node else { return true };
+        let account = (node.clone(), document.kind().clone());
+        let can = self.allowances.spend(&account, bytes, self.at);
+        self.spent.extend(can.then_some((account, bytes)));
+        can
+    }
+}

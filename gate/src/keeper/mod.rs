@@ -1,0 +1,151 @@
+//! The one writer, which publishes snapshots. `intake` takes in what is sent, and `reload` follows
+//! the site's folder.
+
+mod intake;
+mod reload;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+use poolproof_engine::syntax::Problems;
+use poolproof_engine::verdict::Engine;
+use poolproof_engine::verify::{EvidenceSet, Rejection, Verifier};
+use poolproof_site::{Edition, Follower, News, Site, Store, StoreAddress, Survey};
+
+use self::intake::Waiting;
+pub(crate) use self::intake::{Sender, Unstored};
+use self::reload::Watch;
+use crate::allowance::Allowances;
+use crate::log::{self, Severity};
+use crate::snapshot::Snapshot;
+
+/// A batch of this size is verified where it is, and so waits for no large one.
+const SMALL_BATCH: usize = 64;
+
+pub(crate) struct Keeper {
+    site: PathBuf,
+    store: StoreAddress,
+    /// Whether the last look at the shared store failed.
+    is_cut_off: AtomicBool,
+    /// `None` until the evidence has loaded.
+    published: RwLock<Option<Arc<Snapshot>>>,
+    /// Whoever publishes holds it.
+    desk: Mutex<Desk>,
+    waiting: Mutex<Vec<Waiting>>,
+    /// It is locked before the desk.
+    watch: Mutex<Watch>,
+}
+
+struct Desk {
+    store: Store,
+    /// The shared store has lost documents, and has not been read again since.
+    is_rewound: bool,
+    allowances: Allowances,
+}
+
+impl Keeper {
+    /// Reads the configuration, and opens the store. The evidence waits for [`Self::load`].
+    pub(crate) fn open(
+        site: PathBuf,
+        address: StoreAddress,
+    ) -> Result<(Self, (Engine, Edition)), Problems> {
+        let mut survey = Survey::default();
+        let opened = Site::open_surveyed(&site, &mut survey)?;
+        let store = address.open()?;
+        let watch = Mutex::new(Watch::new(survey, Follower::new(&site, store.folder())));
+        let (is_rewound, allowances, published, is_cut_off, waiting) = Default::default();
+        let desk = Mutex::new(Desk { store, is_rewound, allowances });
+        Ok((Self { site, store: address, is_cut_off, published, desk, waiting, watch }, opened))
+    }
+
+    /// Whether the shared store answers. `None` if the store is this gate's own.
+    pub(crate) fn is_sharing(&self) -> Option<bool> {
+        let is_shared = matches!(self.store, StoreAddress::Database(_));
+        is_shared.then(|| !self.is_cut_off.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.published.read().clone()
+    }
+
+    fn publish(&self, snapshot: Snapshot) {
+        // The old one is dropped after the lock, since that may free a whole set of evidence.
+        let old = self.published.write().replace(Arc::new(snapshot));
+        drop(old);
+    }
+
+    /// Takes in what other replicas have stored.
+    pub(crate) fn share(&self) -> Result<(), String> {
+        while self.share_some()? {}
+        Ok(())
+    }
+
+    /// Says whether more may follow. Senders get their turn in between.
+    fn share_some(&self) -> Result<bool, String> {
+        let mut desk = self.desk.lock();
+        let (Some(snapshot), Store::Database(database)) = (self.snapshot(), &mut desk.store) else {
+            return Ok(false);
+        };
+        let news = database.news(&Verifier::new(snapshot.config(), Timestamp::now()));
+        self.is_cut_off.store(news.is_err(), Ordering::Relaxed);
+        match news.map_err(|problem| problem.to_string())? {
+            News::None => Ok(false),
+            News::Rewound => {
+                desk.is_rewound = true;
+                Err("it has lost documents, so it is read anew".to_owned())
+            }
+            News::Added(intake) => {
+                report(&intake.rejected);
+                let is_much = intake.verified.len() > SMALL_BATCH;
+                let mut snapshot = Arc::unwrap_or_clone(snapshot);
+                snapshot.decider.evidence.extend(intake.verified);
+                self.publish(snapshot);
+                parking_lot::MutexGuard::unlock_fair(desk);
+                Ok(is_much)
+            }
+        }
+    }
+
+    /// Frees the memory of documents that no verdict will read again.
+    pub(crate) fn forget(&self) {
+        let mut desk = self.desk.lock();
+        desk.allowances.tidy(Timestamp::now());
+        let Some(mut snapshot) = self.snapshot().map(Arc::unwrap_or_clone) else { return };
+        let engine = Arc::clone(snapshot.decider.engine());
+        forget_spent(&engine, &mut snapshot.decider.evidence, Timestamp::now());
+        self.publish(snapshot);
+    }
+
+    /// Frees the disk of documents that no verdict of the retention period rested on.
+    pub(crate) fn prune(&self) {
+        let Some(snapshot) = self.snapshot().filter(|it| it.broken_since.is_none()) else { return };
+        let now = Timestamp::now();
+        let since = now.checked_sub(snapshot.config().gate().retention).unwrap_or(Timestamp::MIN);
+        match self.store.prune(&self.site, snapshot.decider.engine(), since) {
+            Ok(0) => {}
+            Ok(count) => log::event(Severity::Info, &format!("pruned {count} documents")),
+            Err(problem) => log::event(Severity::Alert, &format!("cannot prune: {problem}")),
+        }
+    }
+}
+
+fn forget_spent(engine: &Engine, set: &mut EvidenceSet, since: Timestamp) {
+    let spent = engine.spent(set, since);
+    set.forget(&|document| spent.contains(&document.id()));
+}
+
+fn report(rejected: &[Rejection]) {
+    const SHOWN: usize = 20;
+    for Rejection { source, reason } in rejected.iter().take(SHOWN) {
+        log::event(Severity::Warning, &format!("rejected {source}: {reason}"));
+    }
+    if let Some(more) = rejected.len().checked_sub(SHOWN).filter(|more| *more > 0) {
+        log::event(
+            Severity::Warning,
+            &format!("rejected {more} more; `poolproof check` lists them"),
+        );
+    }
+}

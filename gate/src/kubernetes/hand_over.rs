@@ -1,0 +1,62 @@
+//! The scheduler gives an ended pod's GPU to the next one at once, before any watch or evidence
+//! shows that end. By the evidence the GPU would still be held, and so need no clearing.
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use poolproof_collect::Pod;
+use poolproof_engine::config::Pool;
+use poolproof_engine::evidence::{NodeName, Occupant};
+
+use super::Cluster;
+use super::api::escaped;
+use crate::snapshot::Snapshot;
+
+fn may_hold_gpus(pod: &Occupant) -> bool {
+    pod.gpus > 0 || pod.has_claims
+}
+
+impl Cluster {
+    /// Asks the API server itself whether each other tenant's pod that the evidence shows on GPUs is still there.
+    pub(super) async fn check_hand_over(
+        &self,
+        snapshot: &Snapshot,
+        (pool, node): (&Pool, &NodeName),
+        pod: &Occupant,
+    ) -> Result<(), String> {
+        if !may_hold_gpus(pod) || self.view.read().is_settled(&pod.id) {
+            return Ok(());
+        }
+        let (config, evidence) = (snapshot.config(), &snapshot.decider.evidence);
+        let tenant = config.tenants().of(&pod.workload);
+        let shown = evidence
+            .occupancy(&pool.name, node, Timestamp::now())
+            .into_iter()
+            .flat_map(|it| &it.occupants);
+        let others = shown.filter(|it| {
+            may_hold_gpus(it)
+                && !config.is_system(&it.workload)
+                && config.tenants().of(&it.workload) != tenant
+        });
+        let stays = Vec::from_iter(others.map(|other| self.is_still_there(other)));
+        if try_join_all(stays).await?.contains(&false) {
+            return Err(
+                "another tenant has just left a GPU, and the evidence does not show that yet"
+                    .to_owned(),
+            );
+        }
+        Ok(())
+    }
+
+    async fn is_still_there(
+        &self,
+        Occupant { id, workload, .. }: &Occupant,
+    ) -> Result<bool, String> {
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{}",
+            escaped(&workload.owner),
+            escaped(&workload.name)
+        );
+        let found = self.api.get::<Pod>(&path).await?;
+        Ok(found.is_some_and(|pod| pod.metadata.uid == id.as_str() && pod.node().is_some()))
+    }
+}

@@ -1,0 +1,98 @@
+//! Pulling the inputs of the `watch` rules from Prometheus.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_collect::Signal;
+use poolproof_engine::config::Pull;
+use poolproof_engine::evidence::{Kind, PoolName, Written};
+use poolproof_engine::syntax::Digest;
+
+use crate::Client;
+use crate::notary::Notary;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+const PATIENCE: Duration = Duration::from_mins(2);
+const RETRY: SignedDuration = SignedDuration::from_mins(1);
+/// Samples can arrive late, and the rules look a little past their hold.
+const OVERLAP: SignedDuration = SignedDuration::from_mins(15);
+
+pub(crate) struct Puller {
+    prometheus: Client,
+    progress: HashMap<(PoolName, Kind), Progress>,
+    config: Option<Digest>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The rules join all the documents of their hold, so each need only go on from the last.
+    pulled_at: Option<Timestamp>,
+    due: Timestamp,
+}
+
+impl Puller {
+    pub(crate) fn new(prometheus: Client) -> Self {
+        Self { prometheus, progress: HashMap::new(), config: None }
+    }
+
+    /// A signal that fails keeps its last document, which expires, and holds up no other.
+    pub(crate) fn pull(
+        &mut self,
+        gate: &Gate,
+        notary: &Notary,
+        snapshot: &Snapshot,
+    ) -> Result<(), String> {
+        if self.config.replace(snapshot.edition.config) != Some(snapshot.edition.config) {
+            self.progress.clear();
+        }
+        let (config, mut faults) = (snapshot.config(), Vec::new());
+        for (pull, signal) in
+            config.pulls().iter().flat_map(|pull| Signal::all().map(move |it| (pull, it)))
+        {
+            let (kind, now) = (signal.kind(), Timestamp::now());
+            let progress = self.progress.entry((pull.pool.clone(), kind.clone())).or_default();
+            if now < progress.due || pull.queries.get(&kind).is_some_and(String::is_empty) {
+                continue;
+            }
+            let hold =
+                config.pool(&pull.pool)?.limits.number("watch_hold_hours").unwrap_or_default();
+            let from = progress
+                .pulled_at
+                .unwrap_or(Timestamp::MIN)
+                .max(shifted(now, -SignedDuration::from_hours(hold)));
+            let pulled = fetch(&self.prometheus, pull, signal, shifted(from, -OVERLAP)..now)
+                .and_then(|it| {
+                    gate.store_own(&[it.document.sign(it.sources, &notary.key, &notary.chain)?])?
+                });
+            let renewal = config.max_age(&kind).unwrap_or_default() / 3;
+            progress.due = shifted(now, if pulled.is_ok() { renewal } else { RETRY.min(renewal) });
+            match pulled {
+                Ok(()) => progress.pulled_at = Some(now),
+                Err(why) => faults.push(format!("{kind} of {}: {why}", pull.pool)),
+            }
+        }
+        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+    }
+}
+
+fn fetch(
+    prometheus: &Client,
+    pull: &Pull,
+    signal: Signal,
+    span: std::ops::Range<Timestamp>,
+) -> Result<Written, String> {
+    let query =
+        pull.queries.get(&signal.kind()).cloned().unwrap_or_else(|| signal.query(&pull.selector));
+    // Prometheus gives at most 11,000 points of a series. Whole steps make each pull's points the same.
+    let step = 60 * (1 + span.end.duration_since(span.start).as_mins() / 10_000);
+    let (start, end) = (span.start.as_second() / step * step, span.end.as_second());
+    let query = percent_encoding::utf8_percent_encode(&query, percent_encoding::NON_ALPHANUMERIC);
+    let path = format!("/api/v1/query_range?start={start}&end={end}&step={step}&query={query}");
+    signal.read(&prometheus.get_bytes(&path, PATIENCE)?, &pull.pool, span.end)
+}
+
+fn shifted(time: Timestamp, by: SignedDuration) -> Timestamp {
+    time.checked_add(by).unwrap_or(time)
+}

@@ -1,0 +1,121 @@
+//! The certificate authority that gives each node a key which speaks for it alone.
+
+use std::ops::Range;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use poolproof_engine::bounds::POLICY_FILE_BYTES;
+use poolproof_engine::envelope::{Algorithm, Chain, SigningKey};
+use poolproof_engine::evidence::NodeName;
+use poolproof_engine::syntax::{Digest, Problem};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, SubjectPublicKeyInfo,
+};
+
+use crate::files::{self, NewFiles};
+
+const TOKEN_MARK: &str = "poolproof1";
+
+/// `NAME.key`, with its certificate `NAME.pem` beside it.
+pub struct NodeAuthority {
+    issuer: Issuer<'static, KeyPair>,
+    key: SigningKey,
+}
+
+fn unmade(error: rcgen::Error) -> String {
+    format!("cannot make a certificate: {error}")
+}
+
+impl NodeAuthority {
+    /// Makes one, and adds its two files to those to be created.
+    pub fn generate(stem: &Path, files: &mut NewFiles) -> Result<Self, Problem> {
+        let mut make = || {
+            let pem = SigningKey::generate_pem(Algorithm::Ed25519)?;
+            let (pair, key) =
+                (KeyPair::from_pem(&pem).map_err(unmade)?, SigningKey::from_pem(&pem)?);
+            let mut params = CertificateParams::default();
+            params.distinguished_name.push(DnType::CommonName, "poolproof nodes");
+            params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+            let certificate = params.self_signed(&pair).map_err(unmade)?;
+            files.add(stem.with_added_extension("pem"), certificate.pem());
+            files.add_secret(stem.with_added_extension("key"), pem);
+            Ok(Self { issuer: Issuer::new(params, pair), key })
+        };
+        make().map_err(|why: String| Problem::new(files::name_of(stem), why))
+    }
+
+    pub fn read(key_file: &Path) -> Result<Self, Problem> {
+        let private = files::read_source(key_file, POLICY_FILE_BYTES)?;
+        let key =
+            SigningKey::from_pem(&private.text).map_err(|it| Problem::new(&private.name, it))?;
+        let hint = "an authority's certificate lies beside its key; `poolproof key ca` makes both";
+        let public = files::read_source(&key_file.with_extension("pem"), POLICY_FILE_BYTES);
+        let public = public.map_err(|problem| problem.with_hint(hint.to_owned()))?;
+        let read = || {
+            if Chain::from_pem(&public.text)?.leaf_key()? != *key.public_key() {
+                return Err(format!("it is not the certificate of {}", private.name));
+            }
+            let pair = KeyPair::from_pem(&private.text).map_err(unmade)?;
+            Issuer::from_ca_cert_pem(&public.text, pair).map_err(unmade)
+        };
+        Ok(Self { issuer: read().map_err(|why| Problem::new(&public.name, why))?, key })
+    }
+
+    /// A certificate in PEM for a public key in PEM. Without a `life`, it never ends.
+    pub fn issue(
+        &self,
+        node: &NodeName,
+        public_key: &str,
+        life: Option<Range<Timestamp>>,
+    ) -> Result<String, String> {
+        let mut params = CertificateParams::new([node.to_string()]).map_err(unmade)?;
+        params.distinguished_name.push(DnType::CommonName, node.as_str());
+        if let Some(Range { start, end }) = life {
+            let since_1970 =
+                |it: Timestamp| Duration::from_secs(it.as_second().max(0).unsigned_abs());
+            let time = |it| rcgen::date_time_ymd(1970, 1, 1) + since_1970(it);
+            (params.not_before, params.not_after) = (time(start), time(end));
+            let serial = Digest::of(format!("{node} {public_key} {start}").as_bytes());
+            params.serial_number = serial.bytes().get(..16).map(|it| it.to_vec().into());
+        }
+        let key = SubjectPublicKeyInfo::from_pem(public_key).map_err(unmade)?;
+        Ok(params.signed_by(&key, &self.issuer).map_err(unmade)?.pem())
+    }
+
+    /// Bytes that only this authority can work out.
+    pub fn secret(&self, context: &str) -> [u8; 32] {
+        self.key.derive(context)
+    }
+
+    /// A token with which one node can enrol.
+    pub fn invite(&self, node: &NodeName, life: Range<Timestamp>) -> String {
+        let (start, end) = (life.start.as_millisecond(), life.end.as_millisecond());
+        let claim = format!("{TOKEN_MARK}:{node}:{start}:{end}");
+        format!("{claim}:{}", hex::encode(self.secret(&claim)))
+    }
+
+    /// When a token was made, if it is good for this node now.
+    pub fn check_token(
+        &self,
+        token: &str,
+        node: &NodeName,
+        at: Timestamp,
+    ) -> Result<Timestamp, String> {
+        let time = |text: &str| Timestamp::from_millisecond(text.parse().ok()?).ok();
+        let claim = match token.split(':').collect::<Vec<_>>().as_slice() {
+            [TOKEN_MARK, node, start, end, _] => node.parse().ok().zip(time(start).zip(time(end))),
+            _ => None,
+        };
+        // Digests are compared, so the time that it takes tells nothing of the right token.
+        let is_ours = |(node, (start, end)): &(NodeName, _)| {
+            Digest::of(self.invite(node, *start..*end).as_bytes()) == Digest::of(token.as_bytes())
+        };
+        match claim.filter(is_ours) {
+            None => Err("the token is not one that this gate's authority made".to_owned()),
+            Some((other, _)) if other != *node => Err(format!("the token is for `{other}`")),
+            Some((_, (_, end))) if end < at => Err(format!("the token ended at {end:.0}")),
+            Some((_, (start, _))) => Ok(start),
+        }
+    }
+}
