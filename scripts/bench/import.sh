@@ -1,18 +1,12 @@
 #!/usr/bin/env bash
 # Times the import of a 1 GiB fio log, and measures its memory, beside awk summing the same file.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/tools.sh
-source scripts/tools.sh
+# shellcheck source=scripts/bench/common.sh
+source "$(dirname "$0")/common.sh"
 need_debian hyperfine
 need_debian mawk
 need_debian /usr/bin/time time
 
-cargo build --release --locked
-PATH=$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
+begin
 
 # One row for each I/O over 72 h, with latencies from 50 us to 50 ms.
 mawk 'BEGIN {

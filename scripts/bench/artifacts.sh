@@ -1,21 +1,15 @@
 #!/usr/bin/env bash
 # Times `verify bundle` beside cosign and `verify model` beside model-signing, each from process start.
 # It needs 4 GiB of scratch space. The keyless bundle comes from the corpus in POOLPROOF_CORPUS.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/tools.sh
-source scripts/tools.sh
+# shellcheck source=scripts/bench/common.sh
+source "$(dirname "$0")/common.sh"
 need_corpus
 need_debian hyperfine
 need_debian openssl
 need_conda cosign 3.0.4
 need_pypi model_signing model_signing certifi pyOpenSSL
 
-cargo build --release --locked
-PATH=$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
+begin
 
 # compare WHAT RUNS OURS THEIRS. hyperfine stops if either does not verify.
 compare() {

@@ -1,36 +1,29 @@
 #!/usr/bin/env bash
-# Reproduces the gate's figures in docs/performance.md: its webhook beside OPA, on 1,000 nodes.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/tools.sh
-source scripts/tools.sh
+# Times the gate's webhook beside OPA, on 1,000 nodes.
+# shellcheck source=scripts/bench/common.sh
+source "$(dirname "$0")/common.sh"
 need_debian wrk
 need_conda opa 1.17.0
 need_kubernetes
 
-cargo build --release --locked
-PATH=$(realpath "${CARGO_TARGET_DIR:-target}")/release:$PATH
-scripts=$PWD/scripts
-scratch=$(mktemp -d)
-trap 'jobs -p | xargs -r kill; wait; rm -rf "$scratch"' EXIT
-cd "$scratch"
+begin
 export KUBECONFIG=$scratch/kubeconfig
 
 poolproof demo --out . --gpus 8000 >/dev/null
 printf '\n[max_age]\n"assignment.*" = "1h"\n"telemetry.*" = "1h"\noccupancy = "1h"\nartifacts = "1h"\n' >>poolproof.toml
-python3 "$scripts/bench-gate/fleet.py" prepare
+python3 "$scripts/bench/admission/fleet.py" prepare
 
 "$scripts/control-plane.sh" . 22379 22380 26443 >plane.log &
 until grep -q 'is up' plane.log; do sleep 1 && kill -0 $!; done
 kubectl --cache-dir kube-cache create -f cluster.json >/dev/null
 poolproof serve --kubernetes --listen 127.0.0.1:28470 --decision-log /dev/null &
 opa run --server --addr 127.0.0.1:28181 --skip-version-check --log-level error \
-  "$scripts/bench-gate/peer.rego" peer.json &
+  "$scripts/bench/admission/peer.rego" peer.json &
 until [[ -z $(kubectl get nodes -o name -l '!poolproof.node-restriction.kubernetes.io/pool') ]]; do sleep 2; done
 
 declare -A urls=([poolproof]=http://127.0.0.1:28470/v1/kubernetes/validate [opa]=http://127.0.0.1:28181/)
 load() {
-  wrk --threads 1 --script "$scripts/bench-gate/pods.lua" "$@"
+  wrk --threads 1 --script "$scripts/bench/admission/pods.lua" "$@"
 }
 
 for name in poolproof opa; do
@@ -45,7 +38,7 @@ for round in 0 1 2; do
     for name in poolproof opa; do
       feeder=
       if [[ $evidence == arriving ]]; then
-        python3 "$scripts/bench-gate/fleet.py" "feed-$name" "$round" &
+        python3 "$scripts/bench/admission/fleet.py" "feed-$name" "$round" &
         feeder=$!
       fi
       echo "$name, evidence $evidence: $(load --connections 16 --duration 10s "${urls[$name]}" | grep '^result')"

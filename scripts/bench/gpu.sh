@@ -1,9 +1,7 @@
 #!/usr/bin/env bash
 # Times the appraisal of one GPU, in process, beside NVIDIA's Python verifier. It needs the corpus.
-set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=scripts/tools.sh
-source scripts/tools.sh
+# shellcheck source=scripts/bench/common.sh
+source "$(dirname "$0")/common.sh"
 need_corpus
 need_debian faketime
 peer=$PWD/target/tools/nv-local-gpu-verifier
@@ -12,6 +10,6 @@ python3 -m venv "$peer"
 
 cargo bench --locked --workspace --bench gpu
 # The peer judges certificates by the clock, and writes a log where it runs.
-script=$PWD/scripts/bench_gpu_peer.py
+script=$PWD/scripts/bench/gpu_peer.py
 cd "$peer"
 faketime --exclude-monotonic 2025-09-01 bin/python "$script"
