@@ -100,7 +100,7 @@ pub(crate) fn listen(state: &Path) -> io::Result<Receiver<(Ended, Caller)>> {
             stream.set_read_timeout(Some(Duration::from_secs(1)))?;
             Ok((serde_json::from_reader((&stream).take(MESSAGE_BYTES))?, Caller(stream)))
         };
-        listener.incoming().flat_map(hear).try_for_each(|call| sender.send(call)).ok();
+        listener.incoming().flat_map(hear).try_for_each(|call| sender.send(call).ok());
     });
     Ok(receiver)
 }

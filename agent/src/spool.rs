@@ -5,7 +5,6 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-/// About two hours of an eight-GPU node's evidence.
 const MOST_BYTES: u64 = 8 << 20;
 const REQUEST_BYTES: u64 = 512 << 10;
 

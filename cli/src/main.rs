@@ -1,5 +1,6 @@
 //! The `poolproof` command.
 
+mod allocator;
 mod arguments;
 mod commands;
 mod demo;
@@ -19,7 +20,7 @@ use crate::commands::Command;
 ///
 /// Exit 0: allow or valid. Exit 1: deny or invalid. Exit 2: could not run.
 #[derive(Parser)]
-#[command(version, max_term_width = 100)]
+#[command(name = "poolproof", version, max_term_width = 100)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -37,10 +38,6 @@ impl From<bool> for Answer {
         if yes { Self::Yes } else { Self::No }
     }
 }
-
-/// The system's allocator took a tenth of the time of each admission.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     match Arguments::parse().command.run() {

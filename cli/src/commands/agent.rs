@@ -10,7 +10,7 @@ use poolproof_gate::Client;
 use super::Outcome;
 use crate::arguments::{self, AgentState};
 use crate::host::HostOptions;
-use crate::output;
+use crate::{allocator, output};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("delivery").required(true).args(["gate", "out"]))]
@@ -101,6 +101,9 @@ fn period(text: &str) -> Result<Duration, String> {
 
 impl Agent {
     pub(super) fn run(self) -> Outcome {
+        if !self.once {
+            allocator::be_frugal();
+        }
         let methods = self.methods()?;
         let attest = self.attest.iter().map(|witness| match witness {
             Witness::Tpm => Attest::Tpm,

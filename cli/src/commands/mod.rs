@@ -12,6 +12,7 @@ mod export;
 mod import;
 mod init;
 mod key;
+mod manual;
 mod pack;
 mod policy;
 mod questionnaire;
@@ -85,6 +86,10 @@ pub(crate) enum Command {
     /// Check one signature, report or log, with no site
     #[command(subcommand)]
     Verify(verify::Verify),
+    /// Print the completions for a shell
+    Completions(manual::Completions),
+    /// Write a manual page for each command
+    Manual(manual::Manual),
 }
 
 impl Command {
@@ -114,6 +119,8 @@ impl Command {
             Self::Explain(command) => command.run(),
             Self::Policy(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Manual(command) => command.run(),
         }
     }
 }

@@ -1,0 +1,39 @@
+//! What a package installs beside the command.
+
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use super::Outcome;
+use crate::{Answer, Arguments, output};
+
+#[derive(Args)]
+pub(crate) struct Completions {
+    shell: Shell,
+}
+
+#[derive(Args)]
+pub(crate) struct Manual {
+    /// The folder for the pages
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Completions {
+    pub(super) fn run(self) -> Outcome {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Arguments::command(), "poolproof", &mut script);
+        output::deliver(None, &String::from_utf8_lossy(&script).replace('\t', "    "))?;
+        Ok(Answer::Yes)
+    }
+}
+
+impl Manual {
+    pub(super) fn run(self) -> Outcome {
+        std::fs::create_dir_all(&self.out)
+            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &self.out))
+            .map_err(|error| format!("{}: {error}", self.out.display()))?;
+        Ok(Answer::Yes)
+    }
+}
