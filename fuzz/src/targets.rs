@@ -1,0 +1,179 @@
+//! Each gives any bytes to a family of parsers, which must neither panic, hang nor take much memory.
+//! The tests include this file, and run each target on `testdata/hostile`.
+
+use std::hint::black_box;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use poolproof_audit::questionnaire::{Form, Questions};
+use poolproof_collect::{Format, Import, Input, Meaning, Stream};
+use poolproof_engine::artifact::{Layout, Signature, TrustedRoot};
+use poolproof_engine::config::Config;
+use poolproof_engine::envelope::{self, Authority, Chain, PublicKey, Signed, SigningKey};
+use poolproof_engine::evidence::{Evidence, Kinds, Written};
+use poolproof_engine::hardware::nvidia::{Device, Presented, Reference};
+use poolproof_engine::hardware::tpm::{Replay, TpmKeys};
+use poolproof_engine::policy::Sources;
+use poolproof_engine::syntax::{Digest, SourceFile, hostlist, text};
+
+pub(crate) type Target = fn(&[u8]);
+
+pub(crate) const ALL: [(&str, Target); 10] = [
+    ("reports", reports),
+    ("manifests", manifests),
+    ("quotes", quotes),
+    ("logs", logs),
+    ("envelopes", envelopes),
+    ("statements", statements),
+    ("tools", tools),
+    ("series", series),
+    ("hostlists", hostlists),
+    ("questionnaires", questionnaires),
+];
+
+/// What stands between the files of one input.
+const SEPARATOR: &[u8] = b"\n=====\n";
+
+fn files(mut bytes: &[u8]) -> Vec<&[u8]> {
+    let mut files = Vec::new();
+    while let Some(end) = bytes.windows(SEPARATOR.len()).position(|it| it == SEPARATOR) {
+        files.push(&bytes[..end]);
+        bytes = &bytes[end + SEPARATOR.len()..];
+    }
+    files.push(bytes);
+    files
+}
+
+fn import(format: Format) -> Import {
+    Import {
+        format,
+        pool: "pool".parse().unwrap(),
+        nodes: vec!["n1".parse().unwrap()],
+        observed_at: Some(Timestamp::from_second(1_800_000_000).unwrap()),
+        timezone: TimeZone::UTC,
+        boot_id: None,
+    }
+}
+
+fn inputs(bytes: &[u8]) -> Vec<Input> {
+    files(bytes)
+        .into_iter()
+        .map(|file| Input { name: "file".to_owned(), bytes: file.to_vec() })
+        .collect()
+}
+
+/// A list of GPU reports, or one and its chain.
+fn reports(bytes: &[u8]) {
+    let presented = match files(bytes).as_slice() {
+        [report, chain] => Presented::bare(report, &text::decode(chain)).map(|it| vec![it]),
+        _ => Presented::list(&text::decode(bytes)),
+    };
+    presented.iter().flatten().for_each(|report| _ = black_box(Device::read(report)));
+}
+
+/// NVIDIA's manifests and OCSP replies.
+fn manifests(bytes: &[u8]) {
+    _ = black_box(Reference::read(bytes));
+}
+
+fn quotes(bytes: &[u8]) {
+    if let [attestation, endorsement, ..] = files(bytes).as_slice() {
+        _ = black_box(TpmKeys::read(attestation, endorsement));
+    }
+    for written in
+        import("tpm".parse().unwrap()).read(&inputs(bytes)).iter().flat_map(|it| &it.documents)
+    {
+        if let Evidence::TpmAttestation(quote) = written.document.evidence() {
+            black_box(quote.appraise());
+        }
+    }
+}
+
+fn logs(bytes: &[u8]) {
+    black_box((Replay::of_boot_log(bytes), Replay::of_ima_log(bytes)));
+}
+
+/// Envelopes, bundles, keys, certificates, and the index of a saved image with its blobs.
+fn envelopes(bytes: &[u8]) {
+    let text = text::decode(bytes);
+    for (_, item) in envelope::split(&text) {
+        _ = black_box(Signed::parse(item).and_then(Signed::into_envelope).map(|it| it.id()));
+        _ = black_box(Signature::parse(item).map(|it| it.hashes()));
+    }
+    _ = black_box((
+        PublicKey::from_pem(&text),
+        SigningKey::from_pem(&text),
+        Authority::from_pem(&text),
+    ));
+    _ = black_box((
+        Chain::from_pem(&text).and_then(|it| it.leaf_key()),
+        TrustedRoot::from_json(&text),
+    ));
+    let files = files(bytes);
+    let blob = |digest| Ok(files.iter().find(|it| Digest::of(it) == digest).map(|it| it.to_vec()));
+    _ = black_box(Layout::read(files[0], &blob));
+}
+
+/// What people write: statements of every kind, a configuration, and declarations of limits and kinds.
+fn statements(bytes: &[u8]) {
+    static BUILT_IN: LazyLock<(Kinds, Sources)> =
+        LazyLock::new(|| (Kinds::built_in(), Sources::default()));
+    let (file, (kinds, sources)) = (SourceFile::new("file", text::decode(bytes)), &*BUILT_IN);
+    if file.text.contains(" = ") {
+        let declared = sources.declarations().unwrap();
+        _ = black_box(Config::parse(&file, declared.kinds, declared.limits, &|_| {
+            Err("no such file".to_owned())
+        }));
+        let (limits, kinds) = (vec![file.clone()], vec![file]);
+        _ = black_box(Sources { limits, kinds, ..Sources::default() }.declarations());
+    } else {
+        _ = black_box(Written::read_all(
+            &file,
+            Digest::of(b""),
+            Some(Timestamp::UNIX_EPOCH),
+            kinds,
+        ));
+    }
+}
+
+/// The output of GPU tools and schedulers.
+fn tools(bytes: &[u8]) {
+    let inputs = inputs(bytes);
+    _ = black_box((
+        import(Format::AUTO).read(&inputs),
+        poolproof_collect::read_workload(&inputs[0]),
+    ));
+}
+
+/// The output of tests and monitors. The first line has what `--as` would be given.
+fn series(bytes: &[u8]) {
+    let (first, rest) =
+        bytes.split_at(bytes.iter().position(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+    let first = String::from_utf8_lossy(first);
+    let meaning = Meaning {
+        selections: first.split_whitespace().flat_map(str::parse).collect(),
+        units: first.split_whitespace().flat_map(str::parse).collect(),
+    };
+    let streams = files(rest)
+        .into_iter()
+        .map(|file| Stream::open("soak_clat.1.log".to_owned(), None, Box::new(file)));
+    _ = black_box(import(Format::AUTO).read_streams(streams, &meaning));
+}
+
+fn hostlists(bytes: &[u8]) {
+    let Ok(mut names) = hostlist::expand(&text::decode(bytes)) else { return };
+    // The longest lists take seconds, and would leave the fuzzer no time for anything else.
+    names.truncate(1000);
+    let is_plain = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let compressed = hostlist::compress(names.iter().map(String::as_str));
+    if names.iter().all(is_plain) {
+        let set = |names| std::collections::BTreeSet::<String>::from_iter(names);
+        assert_eq!(hostlist::expand(&compressed).map(set), Ok(set(names)), "{compressed}");
+    }
+}
+
+fn questionnaires(bytes: &[u8]) {
+    static QUESTIONS: LazyLock<Questions> = LazyLock::new(|| Questions::new(None).unwrap());
+    _ = black_box(Form::read("file", bytes, &QUESTIONS, None));
+}
