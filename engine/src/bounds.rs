@@ -16,11 +16,11 @@ pub const POLICY_FILE_BYTES: u64 = MIB;
 pub const REFERENCE_BYTES: u64 = 2 * MIB;
 /// The size of a site's configuration.
 pub const CONFIG_BYTES: u64 = 64 * MIB;
-/// The depth of JSON, YAML, XML and Cedar.
 /// What a workbook unpacks to.
 pub const WORKBOOK_BYTES: u64 = 256 * MIB;
 /// What a pack unpacks to.
 pub const PACK_BYTES: u64 = 4096 * MIB;
+/// The depth of JSON, YAML, XML and Cedar.
 pub const NESTING: usize = 64;
 /// Signatures on one envelope.
 pub const SIGNATURES: usize = 16;

@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::{Problem, Problems, SourceFile, wording};
+use crate::bounds::NESTING;
 
 /// Reads every document of a YAML file. Repeated keys are errors, and only `true` and `false`
 /// are booleans, so that a value such as `off` or a node named `007` stays text.
@@ -12,6 +13,7 @@ pub fn documents<T: DeserializeOwned>(file: &SourceFile) -> Result<Vec<T>, Probl
     options.leading_zero_numbers_as_strings = true;
     options.with_snippet = false;
     if let Some(budget) = &mut options.budget {
+        budget.max_depth = NESTING;
         // A fleet's inventory is larger than the library expects; aliases keep their own limits.
         budget.max_nodes = budget.max_nodes.max(file.text.len());
         budget.max_events = budget.max_events.max(file.text.len());
@@ -20,7 +22,10 @@ pub fn documents<T: DeserializeOwned>(file: &SourceFile) -> Result<Vec<T>, Probl
     serde_saphyr::from_str_multiple_with_options(&file.text, options).map_err(|error| {
         let rendered = error.to_string();
         let message = rendered.rsplit_once(" at line ").map_or(&*rendered, |(head, _)| head);
-        let (message, hint) = wording::with_suggestion(message);
+        let too_deep = format!("it is nested more than {NESTING} deep");
+        let is_too_deep = message.starts_with("budget breached: Depth");
+        let (message, hint) =
+            wording::with_suggestion(if is_too_deep { &too_deep } else { message });
         let whole = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
         match error.location() {
             Some(place) => file.problem_on(whole(place.line()), whole(place.column()), message),

@@ -10,14 +10,14 @@ use crate::shell::{Ran, Shell};
 
 const CLINICAL: &str = "/v1/pools/clinical";
 
-struct Postgres<'a> {
+pub(crate) struct Postgres<'a> {
     shell: &'a Shell,
     port: u16,
     server: Option<Daemon>,
 }
 
 impl<'a> Postgres<'a> {
-    fn new(shell: &'a Shell) -> Self {
+    pub(crate) fn new(shell: &'a Shell) -> Self {
         let mut postgres = Self { shell, port: free_ports::<1>()[0], server: None };
         postgres.start();
         postgres
@@ -37,15 +37,15 @@ impl<'a> Postgres<'a> {
         server.child.wait().unwrap();
     }
 
-    fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("postgres://poolproof@127.0.0.1:{}/postgres", self.port)
     }
 
-    fn sql(&self, statement: &str) -> Ran {
+    pub(crate) fn sql(&self, statement: &str) -> Ran {
         self.shell.run(&format!("psql -XAt {} -c \"{statement}\"", self.url())).exits(0)
     }
 
-    fn replica(&self, name: &str) -> Gate {
+    pub(crate) fn replica(&self, name: &str) -> Gate {
         Gate::run(
             self.shell,
             name,

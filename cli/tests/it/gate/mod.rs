@@ -2,7 +2,7 @@
 
 mod agreement;
 pub(crate) mod control_plane;
-mod database;
+pub(crate) mod database;
 mod durability;
 mod kubernetes;
 pub(crate) mod live;
