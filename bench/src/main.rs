@@ -25,7 +25,7 @@ enum Command {
     Agree { site: PathBuf, gate: String, other: String },
     /// Time one node's document, and one decision
     Costs { site: PathBuf, gate: String },
-    /// Print a queue for the stand-in for Slurm, with eight jobs that no other turn has
+    /// Print a queue for the stand-in for Slurm, with four new jobs on the GPUs that the last turn left free
     Jobs { node: String, turn: u32 },
 }
 
@@ -39,11 +39,11 @@ fn main() -> Outcome {
         Command::Jobs { node, turn } => {
             let job = |gpu: u32| {
                 json!({
-                    "job_id": 1 + 8 * turn + gpu, "name": "job", "job_state": "RUNNING", "account": format!("team-{turn}"),
+                    "job_id": 1 + 8 * turn + gpu, "name": "job", "job_state": "RUNNING", "account": format!("team-{}", (turn + gpu) % 20),
                     "user_id": 1000, "user_name": "user", "nodes": node, "gres_detail": [format!("gpu:1(IDX:{gpu})")],
                 })
             };
-            println!("{}", json!({ "jobs": Vec::from_iter((0..8).map(job)) }));
+            println!("{}", json!({ "jobs": Vec::from_iter((turn % 2..8).step_by(2).map(job)) }));
             Ok(())
         }
     }

@@ -18,7 +18,7 @@ agent=$!
 
 seconds=300
 for ((turn = 0; turn < seconds / 30; turn++)); do
-  # A new job on each GPU for each look, so that there is always something to send and to log.
+  # Four jobs end and four start, which the agent sees the next time that it lists the queue.
   poolproof-bench jobs gpu-1 $turn >queue && mv queue host/slurm/queue.json
   sleep 30
   curl -sf http://127.0.0.1:29100/metrics >/dev/null

@@ -30,5 +30,5 @@ memory() {
 stand_in_node() {
   "$scripts/stand-in-host.sh" host slurm <"$POOLPROOF_CORPUS/tools/nvidia-smi-xml/v12-h100-x8.xml"
   PATH=$scripts/../testdata/stand-ins:$PATH
-  poolproof init --agents --node gpu-1 --dedicated-to vision >/dev/null
+  poolproof init --agents --node gpu-1 >/dev/null
 }

@@ -15,17 +15,17 @@ printf '\n[gate]\nretention = "2d"\n' >>poolproof.toml
 week() {
   trap 'jobs -p | xargs -r kill || true; wait' EXIT
   poolproof key invite gpu-1 >/dev/null
-  serve 28470 --key keys/gate.key --enrol-key keys/nodes-ca.key --enrol-for 6d
+  serve 28473 --key keys/gate.key --enrol-key keys/nodes-ca.key --enrol-for 6d
   local gate=$!
   poolproof agent --node gpu-1 --root host --state host/state --period 100ms \
-    --gate http://127.0.0.1:28470 --invitation gpu-1.token 2>agent.log &
+    --gate http://127.0.0.1:28473 --invitation gpu-1.token 2>agent.log &
   local agent=$! start=$EPOCHSECONDS hour
   for ((hour = 1; hour <= 7 * 24; hour++)); do
     poolproof-bench jobs gpu-1 $hour >queue && mv queue host/slurm/queue.json
     while ((EPOCHSECONDS < start + 3600 * hour)); do sleep 0.2; done
-    curl -sf http://127.0.0.1:28470/v1/verdicts >/dev/null
+    curl -sf http://127.0.0.1:28473/v1/verdicts >/dev/null
     ((hour % 24)) || echo "day $((hour / 24)): agent $(memory $agent VmRSS) MiB, gate $(memory $gate VmRSS) MiB," \
-      "store $(cat evidence/gate/* | wc -l) documents"
+      "store $(cat evidence/gate/* | wc -l) documents, $(du -sm evidence/gate | cut -f1) MiB"
   done
   echo "$(wc -l <host/state/clearing.jsonl) entries in the clearing log; $(grep -c 'renewed the' agent.log) renewals"
 }

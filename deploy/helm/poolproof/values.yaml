@@ -49,7 +49,7 @@ agent:
 
 # Without a database, each replica keeps the evidence that it is sent in a volume of its own.
 store:
-  # An agent sends about 0.7 GiB in the seven days of the default `retention`.
+  # It must hold all that is sent within `retention`. docs/performance.md has the size for a node.
   size: 100Gi
   storageClass: ""
 
