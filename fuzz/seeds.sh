@@ -24,9 +24,9 @@ each reports "$corpus"/hardware/nvidia-{nvattest-json,switch}
 each manifests "$corpus"/hardware/nvidia-{rim,ocsp}
 each logs "$corpus"/hardware/{ima,tpm-eventlog}
 each envelopes "$corpus"/signatures/{dsse,cosign-key,oms,sigstore-bundles,trusted-roots}
-for index in $(find "$corpus/signatures/cosign-oci" -name index.json | xargs); do
+while IFS= read -r index; do
   together envelopes "$index" "${index%/*}"/blobs/*/*
-done
+done < <(find "$corpus/signatures/cosign-oci" -name index.json)
 each tools "$corpus"/tools/{conf-compute,dcgm-exporter,k8s-*,nvidia-smi-*,rocm-smi,slurm-*,xid} "$checkout"/testdata/{tools,small-pool}
 while IFS= read -r file; do
   for meaning in '' 'probe B/s' 'storage-latency ms' retransmits; do
@@ -41,7 +41,8 @@ poolproof demo --gpus 16 --out made/demo &>/dev/null
 each statements "$checkout"/{engine/src/evidence/templates,policies/limits.toml} made/demo/poolproof.toml
 while IFS= read -r line; do
   ((++count))
-  sed 's/.*"payload":"\([^"]*\).*/\1/' <<<"$line" | base64 -d >"statements/seed-$count"
+  line=${line#*\"payload\":\"}
+  base64 -d <<<"${line%%\"*}" >"statements/seed-$count"
 done < <(cat made/demo/evidence/{serving/*-1.jsonl,training/*.json})
 each manifests made/demo/references
 each envelopes made/demo/keys/{operator.*,nodes-ca.pem}

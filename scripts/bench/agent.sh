@@ -12,9 +12,9 @@ stand_in_node
 poolproof key invite gpu-1 >/dev/null
 serve 28470 --key keys/gate.key --enrol-key keys/nodes-ca.key
 prometheus-node-exporter --web.listen-address 127.0.0.1:29100 2>/dev/null &
-peer=$!
+declare -A pids=([peer]=$!)
 poolproof agent --node gpu-1 --root host --state host/state --gate http://127.0.0.1:28470 --invitation gpu-1.token &
-agent=$!
+pids[agent]=$!
 
 seconds=300
 for ((turn = 0; turn < seconds / 30; turn++)); do
@@ -24,8 +24,8 @@ for ((turn = 0; turn < seconds / 30; turn++)); do
   curl -sf http://127.0.0.1:29100/metrics >/dev/null
 done
 for name in agent peer; do
-  awk -v name=$name -v ticks="$(getconf CLK_TCK)" -v seconds=$seconds -v peak="$(memory "${!name}" VmHWM)" '{
+  awk -v name=$name -v ticks="$(getconf CLK_TCK)" -v seconds=$seconds -v peak="$(memory "${pids[$name]}" VmHWM)" '{
     printf "%s: at most %s MiB; %.2f%% of a core, and %.2f%% in the programs that it ran\n", name, peak,
-      100 * ($14 + $15) / ticks / seconds, 100 * ($16 + $17) / ticks / seconds }' "/proc/${!name}/stat"
+      100 * ($14 + $15) / ticks / seconds, 100 * ($16 + $17) / ticks / seconds }' "/proc/${pids[$name]}/stat"
 done
 echo "sent: $(cat evidence/gate/* | wc -l) documents, $(cat evidence/gate/* | wc -c) bytes"

@@ -92,7 +92,10 @@ fn add_fields(path: &str, value: &Value, names: &mut BTreeSet<String>) {
         Value::Object(fields) => {
             for (name, value) in fields {
                 names.insert(format!("{path}.{name}"));
-                add_fields(&format!("{path}.{name}"), value, names);
+                // Those of evidence are in `schemas/`, and in the stored samples.
+                if name != "schema" {
+                    add_fields(&format!("{path}.{name}"), value, names);
+                }
             }
         }
         _ => {}

@@ -6,10 +6,11 @@ use crate::shell::{Ran, Shell};
 
 const MIB: usize = 1 << 20;
 
-/// The allocator asks for far more than it uses, unless it is told not to.
+/// The allocator asks for far more than it uses, unless it is told not to. Unoptimised, Cedar's
+/// parser needs a larger stack for the deepest rule than a thread has.
 fn capped(shell: &Shell, mib: usize, command: &str) -> Ran {
     let ran = shell.run(&format!(
-        "ulimit -d {} -t 300; MIMALLOC_ARENA_RESERVE=32MiB RAYON_NUM_THREADS=2 poolproof {command}",
+        "ulimit -d {} -t 300; RUST_MIN_STACK=16000000 MIMALLOC_ARENA_RESERVE=32MiB RAYON_NUM_THREADS=2 poolproof {command}",
         mib << 10
     ));
     assert!(ran.code <= 2, "{command}: {ran:?}");
