@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs poolproof from a git URL, from its packaged crates and from a .deb, and runs the demo with
+# each, outside the checkout. The builds are unoptimised, and take their libraries from target/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
+need_debian git
+need_debian man man-db
+need_debian objdump binutils
+
+checkout=$PWD scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+install=(cargo install --quiet --debug --locked --target-dir "$checkout/target")
+works() {
+  (cd "$scratch" && "$1" demo --gpus 16 >demo.txt && grep -q '^ALLOW  clinical' demo.txt)
+  echo "$1 runs the demo"
+}
+
+# The working tree as it stands, committed or not.
+mkdir "$scratch/source"
+tar -c --exclude ./target --exclude ./.git . | tar -x -C "$scratch/source"
+cd "$scratch/source"
+git init --quiet && git add --all
+git -c user.name=test -c user.email=test@localhost commit --quiet --message test
+"${install[@]}" --root "$scratch/from-git" --git "file://$scratch/source" poolproof
+works "$scratch/from-git/bin/poolproof"
+
+# With no registry to hold them, the crates stand in for each other by a patch.
+cargo package --quiet --workspace --exclude poolproof-bench --no-verify --locked --target-dir "$scratch/packaged"
+mkdir "$scratch/crates"
+cd "$scratch/crates"
+patches=()
+for crate in "$scratch"/packaged/package/*.crate; do
+  tar -xf "$crate"
+  folder=$(basename "$crate" .crate)
+  [[ ${folder%-*} == poolproof ]] || patches+=(--config "patch.crates-io.${folder%-*}.path='$PWD/$folder'")
+done
+"${install[@]}" "${patches[@]}" --root "$scratch/from-crates" --path poolproof-[0-9]*
+works "$scratch/from-crates/bin/poolproof"
+
+cd "$scratch"
+dpkg-deb --extract "$("$checkout/deploy/debian/build.sh" from-crates/bin/poolproof .)" from-deb
+works "$scratch/from-deb/usr/bin/poolproof"
+grep -q 'ExecStart=/usr/bin/poolproof agent' from-deb/lib/systemd/system/poolproof-agent.service
+man --local-file from-deb/usr/share/man/man1/poolproof-check.1.gz >page.txt && grep -q -- --workload page.txt
+bash -c 'source from-deb/usr/share/bash-completion/completions/poolproof
+  COMP_WORDS=(poolproof doc) COMP_CWORD=1; _poolproof poolproof doc poolproof; [[ ${COMPREPLY[*]} == doctor ]]'
+echo "the package has its units, pages and completions"
