@@ -10,6 +10,7 @@ use poolproof_engine::evidence::{Document, Evidence, Header, Kind, Kinds, Unseen
 use poolproof_gate::log::{self, Complaints, Severity};
 use poolproof_gate::protocol::Briefing;
 
+use crate::clearing;
 use crate::collector::{Collector, Harvest};
 use crate::courier::Courier;
 use crate::epilog;
@@ -17,7 +18,7 @@ use crate::host::Host;
 use crate::liaison::Liaison;
 use crate::memory::{BRIEFING, Kept};
 use crate::outbox::Outbox;
-use crate::settings::{self, Delivery, Method, Schedule, Settings};
+use crate::settings::{self, Delivery, Schedule, Settings};
 use crate::sighting::Sighting;
 
 /// While nothing changes on the node, the gate is asked in one of so many rounds.
@@ -163,8 +164,7 @@ impl<'a> Agent<'a> {
                     if old.as_ref().is_some_and(|old| old.pool != new.pool) {
                         self.collector.outbox = Outbox::default();
                     }
-                    let is_thorough =
-                        self.settings.methods.iter().any(|it| *it != Method::DriverScrub);
+                    let is_thorough = clearing::can_be_thorough(self.settings);
                     if old.is_none() && new.is_dedicated && !is_thorough {
                         log::event(
                             Severity::Warning,

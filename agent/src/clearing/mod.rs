@@ -233,8 +233,11 @@ impl Janitor {
 
 /// A dedicated pool takes no driver's scrub, unless that is all that the node may do.
 fn must_be_thorough(settings: &Settings, briefing: &Briefing) -> bool {
-    briefing.is_dedicated
-        && settings.methods.iter().any(|method| method.recorded_as().is_thorough())
+    briefing.is_dedicated && can_be_thorough(settings)
+}
+
+pub(crate) fn can_be_thorough(settings: &Settings) -> bool {
+    settings.methods.iter().any(|method| method.recorded_as().is_thorough())
 }
 
 /// The methods that count on the pool, in their order.

@@ -77,6 +77,16 @@ impl Keeper {
         drop(old);
     }
 
+    /// Publishes a change, if `change` says that it has made one.
+    fn amend(&self, change: impl FnOnce(&mut Snapshot) -> bool) {
+        let _desk = self.desk.lock();
+        if let Some(mut snapshot) = self.snapshot().map(Arc::unwrap_or_clone)
+            && change(&mut snapshot)
+        {
+            self.publish(snapshot);
+        }
+    }
+
     /// Takes in what other replicas have stored.
     pub(crate) fn share(&self) -> Result<(), String> {
         while self.share_some()? {}
@@ -111,12 +121,12 @@ impl Keeper {
 
     /// Frees the memory of documents that no verdict will read again.
     pub(crate) fn forget(&self) {
-        let mut desk = self.desk.lock();
-        desk.allowances.tidy(Timestamp::now());
-        let Some(mut snapshot) = self.snapshot().map(Arc::unwrap_or_clone) else { return };
-        let engine = Arc::clone(snapshot.decider.engine());
-        forget_spent(&engine, &mut snapshot.decider.evidence, Timestamp::now());
-        self.publish(snapshot);
+        self.desk.lock().allowances.tidy(Timestamp::now());
+        self.amend(|snapshot| {
+            let engine = Arc::clone(snapshot.decider.engine());
+            forget_spent(&engine, &mut snapshot.decider.evidence, Timestamp::now());
+            true
+        });
     }
 
     /// Frees the disk of documents that no verdict of the retention period rested on.

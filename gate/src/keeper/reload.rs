@@ -123,16 +123,6 @@ impl Keeper {
         counted.map_err(|problem| problem.to_string())
     }
 
-    /// Publishes a change, if `change` says that it has made one.
-    fn amend(&self, change: impl FnOnce(&mut Snapshot) -> bool) {
-        let _desk = self.desk.lock();
-        if let Some(mut snapshot) = self.snapshot().map(Arc::unwrap_or_clone)
-            && change(&mut snapshot)
-        {
-            self.publish(snapshot);
-        }
-    }
-
     fn adopt(&self, watch: &mut Watch, engine: Arc<Engine>, edition: Edition) {
         (watch.broken_since, watch.recount) =
             (None, Some(self.start_recount(Arc::clone(&engine), edition)));

@@ -153,13 +153,10 @@ impl Diagnosis<'_> {
 
         page.line("").styled(Tone::Strong, "Rules for sensitive work on a dedicated pool").line("");
         let alike = self.rules.iter().map(|it| {
-            ((it.standing, it.level != Level::Deny, &it.reasons, &it.remedy), it.rule.as_str())
+            let only_warns = it.level != Level::Deny && it.standing < Standing::Pending;
+            ((it.standing, only_warns, &it.reasons, &it.remedy), it.rule.as_str())
         });
-        for ((standing, only_warns, reasons, remedy), rules) in
-            grouped(alike.map(|((standing, warns, reasons, remedy), rule)| {
-                ((standing, warns && standing < Standing::Pending, reasons, remedy), rule)
-            }))
-        {
+        for ((standing, only_warns, reasons, remedy), rules) in grouped(alike) {
             let tag = match standing {
                 _ if only_warns => (Tone::Warn, "warning"),
                 Standing::Fails => (Tone::Bad, "fails"),
