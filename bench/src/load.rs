@@ -54,6 +54,11 @@ impl<'a> Gate<'a> {
             .body_mut()
             .read_to_string()?)
     }
+
+    fn allows(&self, node: u32) -> Outcome {
+        let is_allowed = self.verdict(node)?.contains("\"decision\":\"allow\"");
+        if is_allowed { Ok(()) } else { Err("it is denied".into()) }
+    }
 }
 
 /// A request for each of some nodes, with its kinds whose names have `part`.
@@ -79,8 +84,9 @@ fn report(what: &str, mut times: Vec<Duration>) {
             .map_or(0.0, |it| 1e3 * it.as_secs_f64())
     };
     println!(
-        "  {what}: median {:.2} ms, p99 {:.2} ms, most {:.2} ms, of {}",
+        "  {what}: median {:.2} ms, mean {:.2} ms, p99 {:.2} ms, most {:.2} ms, of {}",
         at(50),
+        1e3 * times.iter().sum::<Duration>().as_secs_f64() / times.len() as f64,
         at(99),
         at(100),
         times.len()
@@ -159,27 +165,28 @@ pub(crate) fn agree(fleet: &Fleet, url: &str, other: &str) -> Outcome {
     })
 }
 
-pub(crate) fn costs(fleet: &Fleet, url: &str) -> Outcome {
+/// The gates take turns, so that whatever else the machine does falls on them alike.
+pub(crate) fn costs(gates: &[(Fleet, &str)]) -> Outcome {
     const SAMPLES: u32 = 1000;
-    let (gate, nodes) =
-        (Gate::new(url), Vec::from_iter((0..SAMPLES).map(|it| 1 + it * fleet.nodes / SAMPLES)));
-    let decide = |node| {
-        timed(|| {
-            Ok(gate
-                .verdict(node)?
-                .contains("\"decision\":\"allow\"")
-                .then_some(())
-                .ok_or("it is denied")?)
-        })
-    };
-    let (mut sent, mut first, mut again) = (Vec::new(), Vec::new(), Vec::new());
-    for (node, line) in nodes.iter().zip(round(fleet, nodes.clone(), "assignment.processes")?) {
-        sent.push(timed(|| gate.send(&line))?);
-        first.push(decide(*node)?);
-        again.push(decide(*node)?);
+    const STEPS: [&str; 3] =
+        ["a node's new document", "the next decision on that node", "the one after"];
+    let mut trials = Vec::new();
+    for (fleet, url) in gates {
+        let nodes = Vec::from_iter((0..SAMPLES).map(|it| 1 + it * fleet.nodes / SAMPLES));
+        let lines = round(fleet, nodes.clone(), "assignment.processes")?;
+        trials.push((Gate::new(url), nodes.into_iter().zip(lines), STEPS.map(|_| Vec::new())));
     }
-    report("a node's new document", sent);
-    report("the next decision on that node", first);
-    report("the one after", again);
+    for _ in 0..SAMPLES {
+        for (gate, documents, [sent, first, again]) in &mut trials {
+            let (node, line) = documents.next().ok_or("a document is lacking")?;
+            sent.push(timed(|| gate.send(&line))?);
+            first.push(timed(|| gate.allows(node))?);
+            again.push(timed(|| gate.allows(node))?);
+        }
+    }
+    for ((fleet, _), (.., times)) in gates.iter().zip(trials) {
+        println!("a gate with {} nodes:", fleet.nodes);
+        STEPS.into_iter().zip(times).for_each(|(step, times)| report(step, times));
+    }
     Ok(())
 }

@@ -23,8 +23,8 @@ enum Command {
     Ingest { site: PathBuf, gate: String },
     /// Time how long a document that one replica has acknowledged takes to count at another
     Agree { site: PathBuf, gate: String, other: String },
-    /// Time one node's document, and one decision
-    Costs { site: PathBuf, gate: String },
+    /// Time one node's document, and one decision, at the gates of two fleets
+    Costs { site: PathBuf, gate: String, other_site: PathBuf, other_gate: String },
     /// Print a queue for the stand-in for Slurm, with four new jobs on the GPUs that the last turn left free
     Jobs { node: String, turn: u32 },
 }
@@ -35,7 +35,9 @@ fn main() -> Outcome {
         Command::Floor { site } => floor::verify(&site),
         Command::Ingest { site, gate } => load::ingest(&Fleet::open(&site)?, &gate),
         Command::Agree { site, gate, other } => load::agree(&Fleet::open(&site)?, &gate, &other),
-        Command::Costs { site, gate } => load::costs(&Fleet::open(&site)?, &gate),
+        Command::Costs { site, gate, other_site, other_gate } => {
+            load::costs(&[(Fleet::open(&site)?, &gate), (Fleet::open(&other_site)?, &other_gate)])
+        }
         Command::Jobs { node, turn } => {
             let job = |gpu: u32| {
                 json!({

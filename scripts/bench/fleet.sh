@@ -16,8 +16,10 @@ for nodes in 1250 12500; do
     /usr/bin/time --format '  check  %e s, %M KiB' poolproof check --site $nodes >verdict
     grep -q "^ALLOW.* $nodes of $nodes nodes" verdict
   done
-  serve 28470 --site $nodes --store $nodes-store
-  poolproof-bench costs $nodes http://127.0.0.1:28470
-  echo "  the gate has $(memory $! VmRSS) MiB"
-  kill $! && wait $!
 done
+
+serve 28470 --site 1250 --store 1250-store
+small=$!
+serve 28471 --site 12500 --store 12500-store
+poolproof-bench costs 1250 http://127.0.0.1:28470 12500 http://127.0.0.1:28471
+echo "the gates have $(memory $small VmRSS) and $(memory $! VmRSS) MiB"
