@@ -24,8 +24,7 @@ pub use format::Format;
 pub use gpu::Owner;
 pub use import::{Import, Imported, Input};
 pub use pool::{Meaning, Selection, Signal, Unit};
-pub use scheduler::kubernetes::{Claimed, Labels, Metadata, Pod, has_admin_access, is_gpu};
-pub use scheduler::slurm::json::{Queued, read_queue};
+pub use scheduler::{kubernetes, slurm};
 pub use stream::Stream;
 
 /// Reads a pod, a controller's template, a Slurm job or poolproof's own description of a workload.

@@ -14,8 +14,6 @@ const TOOLKIT_CONFIGS: [&str; 2] = [
     "/usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml",
     "/etc/nvidia-container-runtime/config.toml",
 ];
-/// Such GPUs have no DevTools mode either.
-const INCAPABLE: &[u8] = b"No CC capable devices found";
 const OPERATORS_TOOLKIT: &str = "/usr/local/nvidia/toolkit/nvidia-ctk";
 
 pub(crate) fn toolkit_config(host: &Host) -> &'static str {
@@ -43,13 +41,7 @@ pub(crate) fn run_tools(host: &Host, round: &mut Round, wants: &dyn Fn(&Kind) ->
     for (kind, format, command) in questions.into_iter().filter(|(kind, ..)| wants(kind)) {
         // A tool that has just hung would use up its time once more for each.
         let answer = round.need::<Devices>().and_then(|_| Ok(host.run(command)?));
-        let is_incapable =
-            answer.as_ref().is_ok_and(|it| it.trim_ascii_start().starts_with(INCAPABLE));
-        if is_incapable && kind == DevTools::KIND {
-            round.put(Ok(DevTools { enabled: false }));
-        } else {
-            round.read(&[kind], format, output("nvidia-smi", answer));
-        }
+        round.read(&[kind], format, output("nvidia-smi", answer));
     }
     if wants(&Toolkit::KIND) {
         let program = if host.has(OPERATORS_TOOLKIT) { OPERATORS_TOOLKIT } else { "nvidia-ctk" };

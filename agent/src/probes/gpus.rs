@@ -66,18 +66,12 @@ pub(crate) fn users<'a>(
 pub(crate) fn owners(round: &mut Round) {
     let pids = round.need::<Processes>().map(|_| pids(round));
     round.put(pids.and_then(|pids| {
-        if pids.iter().filter_map(|pid| read(*pid, "cgroup")).any(|it| is_unnumbered_job(&it)) {
-            return Err("this Slurm's cgroups do not name their jobs: set CgroupJobIdPaths=yes in cgroup.conf".to_owned());
+        let mut owners = pids.iter().filter_map(|pid| Owner::from_proc(&read(*pid, "cgroup")?));
+        if owners.any(|it| it == Owner::UnnumberedJob) {
+            return Err(Owner::NUMBER_THE_JOBS.to_owned());
         }
         Ok(Owners { processes: pids.into_iter().filter_map(owner).collect() })
     }));
-}
-
-/// From 26.05 on, a job's folder is by default named by an id that starts with `s`.
-fn is_unnumbered_job(cgroups: &str) -> bool {
-    cgroups.lines().filter_map(|line| line.strip_prefix("0::/system.slice/")).any(|path| {
-        matches!(*Vec::from_iter(path.split('/')), [scope, job, _, ..] if scope.ends_with("slurmstepd.scope") && job.starts_with('s') && job != "system")
-    })
 }
 
 fn owner(pid: u32) -> Option<ProcessOwner> {
@@ -87,7 +81,7 @@ fn owner(pid: u32) -> Option<ProcessOwner> {
         Owner::Host => {
             (None, Some(fs::read_link(format!("/proc/{pid}/exe")).ok()?.display().to_string()))
         }
-        Owner::Unknown => (None, None),
+        Owner::UnnumberedJob | Owner::Unknown => (None, None),
     };
     let uptime = host::seconds_in(&fs::read_to_string("/proc/uptime").ok()?)?;
     let age_seconds = Some(uptime.saturating_sub(started).as_secs());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use poolproof_collect::{Claimed, Pod};
+use poolproof_collect::kubernetes::{Claimed, Pod};
 use poolproof_engine::evidence::{Body, DevicePlugin, Grants, Kind, Occupancy, Sharing};
 use serde::Deserialize;
 use serde_json::value::RawValue;

@@ -62,8 +62,7 @@ impl Epilog {
             .collect::<Result<_, _>>()
             .map_err(|_| format!("`{}` is no list of GPUs' indices", self.gpus))?;
         if !gpus.is_empty() {
-            let has_account = !["", "(null)"].contains(&self.account.as_str());
-            let owner = if has_account { self.account } else { format!("user:{}", self.user) };
+            let owner = poolproof_collect::slurm::job_owner(&self.account, &self.user);
             poolproof_agent::epilog::hand_over(&self.state.folder, self.job, owner, gpus)?;
         }
         Ok(Answer::Yes)

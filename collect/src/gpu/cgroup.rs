@@ -5,22 +5,29 @@
 
 use poolproof_engine::evidence::WorkloadId;
 
+/// Whose a process is.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Owner {
     /// The system, outside any container.
     Host,
     Workload(WorkloadId),
+    /// One of Slurm's jobs. From 26.05 on, its cgroup by default does not say which.
+    UnnumberedJob,
     /// A container or a user's session. There a path such as `/usr/bin/x` can be any file.
     Unknown,
 }
 
 impl Owner {
+    /// What to tell whoever meets an [`Self::UnnumberedJob`].
+    pub const NUMBER_THE_JOBS: &str =
+        "this Slurm's cgroups do not name their jobs: set CgroupJobIdPaths=yes in cgroup.conf";
+
     /// Reads `/proc/PID/cgroup`. `None` if the reader's own cgroup namespace hides the path.
     pub fn from_proc(cgroups: &str) -> Option<Self> {
         let mut found = Self::Host;
         for entry in cgroups.lines() {
             match owner(entry) {
-                Self::Workload(id) => return Some(Self::Workload(id)),
+                owner @ (Self::Workload(_) | Self::UnnumberedJob) => return Some(owner),
                 Self::Unknown => found = Self::Unknown,
                 Self::Host => {}
             }
@@ -56,6 +63,9 @@ pub(super) fn owner(column: &str) -> Owner {
         let path: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         if let Some(id) = pod(&path).or_else(|| job(&path)) {
             return Owner::Workload(id);
+        }
+        if is_unnumbered_job(&path) {
+            return Owner::UnnumberedJob;
         }
         if !is_system(&path) {
             owner = Owner::Unknown;
@@ -122,6 +132,12 @@ fn job(path: &[&str]) -> Option<WorkloadId> {
     job.strip_prefix("job_")?.parse::<u64>().ok()?.to_string().parse().ok()
 }
 
+/// Such a job's folder is named by an id that starts with `s`.
+fn is_unnumbered_job(path: &[&str]) -> bool {
+    matches!(path, ["system.slice", scope, job, _, ..]
+        if is_step_scope(scope) && job.starts_with('s') && *job != "system")
+}
+
 /// Whether only the system's own services and root's logins run here.
 fn is_system(path: &[&str]) -> bool {
     // Without cgroup tracking, jobs and logins stay in the service that started them.
@@ -181,6 +197,13 @@ mod tests {
         ] {
             assert_eq!(of(column), Owner::Workload(id.parse().unwrap()), "{column}");
         }
+    }
+
+    #[test]
+    fn a_job_without_its_number_is_told_from_a_stranger() {
+        let job = "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0\n";
+        assert_eq!(Owner::from_proc(job), Some(Owner::UnnumberedJob));
+        assert_eq!(of("0::/system.slice/slurmstepd.scope/system"), Owner::Host);
     }
 
     #[test]

@@ -50,23 +50,25 @@ impl Field {
     }
 }
 
-fn row(line: &str) -> Option<(Field, &str)> {
+/// What one line says.
+fn fields(line: &str) -> Vec<(Field, &str)> {
     if line.trim_start().starts_with(INCAPABLE) {
-        return Some((Field::Enabled, "off"));
+        return vec![(Field::Enabled, "off"), (Field::DevTools, "off")];
     }
-    let (label, value) = lines::key_value(line)?;
-    Some((Field::labelled(label)?, value))
+    let labelled = |(label, value)| Some((Field::labelled(label)?, value));
+    lines::key_value(line).and_then(labelled).into_iter().collect()
 }
 
 fn recognises(text: &str) -> bool {
     let first = lines::first(text);
-    row(first).is_some() || (first.starts_with('=') && first.contains("CONF-COMPUTE"))
+    !fields(first).is_empty() || (first.starts_with('=') && first.contains("CONF-COMPUTE"))
 }
 
 fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
     let mut found: BTreeMap<Field, Option<bool>> = BTreeMap::new();
-    for line in lines::content(text) {
-        let Some((field, value)) = row(line.text) else { continue };
+    let rows = lines::content(text)
+        .flat_map(|line| fields(line.text).into_iter().map(move |field| (line, field)));
+    for (line, (field, value)) in rows {
         let meaning = field.meaning(value);
         let shown = quoted(line.text.trim());
         if meaning.is_none() {
@@ -116,7 +118,9 @@ mod tests {
     #[test]
     fn only_whole_values_that_agree_count() {
         assert_eq!(read("DevTools Mode: OFF\n").readings.len(), 1);
-        assert_eq!(read("No CC capable devices found.\n").json(0)["enabled"], false);
+        let incapable = read("No CC capable devices found.\n");
+        assert_eq!(incapable.json(0)["enabled"], false);
+        assert_eq!(incapable.json(1), json!({"enabled": false}));
         refused("DevTools Mode: OF", "not a known state");
         assert_eq!(refused("CC status: ON\nCC State : OFF\n", "contradicts"), Some(2));
     }

@@ -46,15 +46,11 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
             context
                 .note("the last line has no end and may be cut, so its process has no known owner");
         }
-        processes
-            .push(process(line, &columns).ok_or_else(|| with_hint(line.is_not("a whole row")))?);
+        let process = process(line, &columns, context);
+        processes.push(process.ok_or_else(|| with_hint(line.is_not("a whole row")))?);
     }
     if processes.is_empty() {
         return Err(with_hint(ReadError::new("no process follows the header")));
-    }
-    if text.contains("slurmstepd.scope/") && text.contains("/step_") && !text.contains("/job_") {
-        context
-            .note("Slurm's cgroups are not named `job_ID`, so their processes have no known owner");
     }
     Ok(vec![this_node(None, Owners { processes })])
 }
@@ -64,7 +60,11 @@ fn is_whole(line: Line<'_>) -> bool {
     line.ended || line.text.ends_with(".scope") || line.text.ends_with(".service")
 }
 
-fn process(line: Line<'_>, columns: &Columns<'_>) -> Option<ProcessOwner> {
+fn process(
+    line: Line<'_>,
+    columns: &Columns<'_>,
+    context: &mut Context<'_>,
+) -> Option<ProcessOwner> {
     let (mut pid, mut age_seconds) = (None, None);
     let mut rest = line.text.trim_start();
     for column in &columns.words {
@@ -83,6 +83,10 @@ fn process(line: Line<'_>, columns: &Columns<'_>) -> Option<ProcessOwner> {
         _ if !is_whole(line) => (None, None),
         Owner::Workload(id) => (Some(id), None),
         Owner::Host => (None, executable.starts_with('/').then(|| executable.to_owned())),
+        Owner::UnnumberedJob => {
+            context.note(Owner::NUMBER_THE_JOBS);
+            (None, None)
+        }
         Owner::Unknown => (None, None),
     };
     Some(ProcessOwner { pid: pid?, workload, executable, age_seconds })
@@ -142,6 +146,13 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn jobs_without_numbers_get_a_remedy() {
+        let unnumbered = read(&TEXT.replace("scope/job_123", "scope/sEKNKTV3WPV500"));
+        assert!(unnumbered.json(0)["processes"][2]["workload"].is_null());
+        assert!(unnumbered.notes.iter().any(|note| note.contains("CgroupJobIdPaths")));
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 mod document;
 mod image;
-pub(crate) mod kubernetes;
-pub(crate) mod slurm;
+pub mod kubernetes;
+pub mod slurm;
 #[cfg(test)]
 mod testing;
 mod workload;

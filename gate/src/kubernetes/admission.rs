@@ -1,6 +1,6 @@
 //! The validating webhook: every route by which a pod gets onto a node, or changes there.
 
-use poolproof_collect::{Claimed, Metadata, Pod, has_admin_access};
+use poolproof_collect::kubernetes::{Claimed, Metadata, Pod, has_admin_access};
 use poolproof_engine::config::Class;
 use poolproof_engine::evidence::{Artifact, Escape, NodeName, Occupant, Workload};
 use serde::Deserialize;

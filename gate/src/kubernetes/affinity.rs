@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use poolproof_collect::Pod;
+use poolproof_collect::kubernetes::Pod;
 use poolproof_engine::config::{Class, Mode, Pool};
 use poolproof_engine::evidence::{NodeName, Tenant, Workload};
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use poolproof_collect::Pod;
+use poolproof_collect::kubernetes::Pod;
 use poolproof_engine::config::Pool;
 use poolproof_engine::evidence::{NodeName, Occupant};
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use axum::http::{Method, StatusCode};
 use futures_util::{StreamExt, stream};
-use poolproof_collect::Labels;
+use poolproof_collect::kubernetes::Labels;
 use poolproof_engine::evidence::{NodeName, Tenant};
 use poolproof_engine::syntax::Digest;
 use serde_json::{Map, Value, json};

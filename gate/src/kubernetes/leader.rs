@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use poolproof_collect::Metadata;
+use poolproof_collect::kubernetes::Metadata;
 use serde::Deserialize;
 use serde_json::json;
 

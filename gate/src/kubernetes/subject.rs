@@ -1,6 +1,6 @@
 //! What a pod's namespace adds to the pod, and what the pod wants of a node.
 
-use poolproof_collect::{Labels, Metadata, Pod};
+use poolproof_collect::kubernetes::{Labels, Metadata, Pod};
 use poolproof_engine::config::{Class, Config};
 use poolproof_engine::evidence::{NodeName, Workload};
 

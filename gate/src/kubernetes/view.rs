@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use poolproof_collect::{Labels, Pod};
+use poolproof_collect::kubernetes::{Labels, Pod};
 use poolproof_engine::config::Config;
 use poolproof_engine::evidence::{Escape, NodeName, Occupant, WorkloadId};
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use axum::http::{Method, StatusCode};
 use http_body_util::BodyExt;
-use poolproof_collect::{Metadata, Pod, is_gpu};
+use poolproof_collect::kubernetes::{Metadata, Pod, is_gpu};
 use poolproof_engine::evidence::{NodeName, WorkloadId};
 use serde::Deserialize;
 use serde_json::value::RawValue;

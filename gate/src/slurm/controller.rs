@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Stdio};
 
-use poolproof_collect::{Queued, read_queue};
+use poolproof_collect::slurm::{Queued, read_queue};
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::syntax::hostlist;
 

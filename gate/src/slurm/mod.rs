@@ -16,7 +16,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use poolproof_collect::Queued;
+use poolproof_collect::slurm::Queued;
 use poolproof_engine::evidence::{NodeName, Workload};
 use serde::{Deserialize, Serialize};
 

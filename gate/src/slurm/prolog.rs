@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use poolproof_collect::Queued;
+use poolproof_collect::slurm::Queued;
 
 use super::admission::{Answer, Request};
 use super::note::Note;

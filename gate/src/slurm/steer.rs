@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
-use poolproof_collect::Queued;
+use poolproof_collect::slurm::Queued;
 
 use super::note::Note;
 use super::table::{Advice, Answer, Request, Table};

@@ -72,12 +72,14 @@ pub(super) struct Identity<'a> {
 impl Identity<'_> {
     pub(super) fn workload(&self) -> Result<Workload, ReadError> {
         let user = set(self.user).map(str::to_owned).or(self.uid.map(|uid| uid.to_string()));
-        let owner = set(self.account).map(str::to_owned).or(user.map(|u| format!("user:{u}")));
+        if user.is_none() && set(self.account).is_none() {
+            return Err(ReadError::new("a job has neither an account nor a user"));
+        }
         let root = self.uid.map_or(self.user == "root", |uid| uid == 0);
         Ok(Workload {
             name: self.name.to_owned(),
             scheduler: Scheduler::Slurm,
-            owner: owner.ok_or(ReadError::new("a job has neither an account nor a user"))?,
+            owner: job_owner(self.account, &user.unwrap_or_default()),
             service_account: None,
             class: self.class(),
             artifacts: self.artifacts(),
@@ -117,6 +119,11 @@ impl Identity<'_> {
         let classes: BTreeSet<&str> = self.tagged(CLASS).collect();
         set(&Vec::from_iter(classes).join("+")).map(str::to_owned)
     }
+}
+
+/// Whose a job is: its account's or, if it has none, `user:NAME`'s.
+pub fn job_owner(account: &str, user: &str) -> String {
+    set(account).map_or_else(|| format!("user:{user}"), str::to_owned)
 }
 
 /// The nodes that a job in these states holds. A state that is not known holds them.

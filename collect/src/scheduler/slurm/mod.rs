@@ -5,7 +5,7 @@ mod gres;
 pub(super) mod gres_conf;
 mod job;
 pub(super) mod job_text;
-pub(crate) mod json;
+pub(super) mod json;
 pub(super) mod node_text;
 mod record;
 pub(super) mod sacct;
@@ -15,7 +15,9 @@ pub(super) mod sinfo;
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::syntax::hostlist;
 
+pub use job::job_owner;
 pub(super) use job::only_workload;
+pub use json::{Queued, read_queue};
 
 use crate::reader::ReadError;
 
