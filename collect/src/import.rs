@@ -10,10 +10,10 @@ use poolproof_engine::envelope::Subject;
 use poolproof_engine::evidence::{
     Document, Evidence, Header, Kind, Kinds, NodeName, PoolName, Written,
 };
-use poolproof_engine::syntax::{Digest, Problem, hostlist, text};
+use poolproof_engine::syntax::{Digest, Problem, text};
 
-use crate::reader::{About, Context, ReadError, Reading};
-use crate::{Format, Meaning, Stream, merge, pool, tpm};
+use crate::reader::{Context, ReadError, Reading};
+use crate::{Format, Meaning, Stream, merge, placement, pool, tpm};
 
 /// One tool's output, as it was saved.
 pub struct Input {
@@ -140,14 +140,14 @@ impl Import {
         let mut context = Context::new(&self.nodes, self.observed_at, &self.timezone);
         let sources: Vec<_> = inputs.iter().map(|input| input.subject()).collect();
         read(&mut context)
-            .and_then(|readings| self.place(file, &sources, &readings, &mut context, gathering))
+            .and_then(|readings| self.add(file, &sources, &readings, &mut context, gathering))
             .map_err(|error| error.in_file(file))?;
         imported.used_timezone |= context.used_timezone;
         imported.notes.extend(context.notes.iter().map(|note| format!("{file}: {note}")));
         Ok(())
     }
 
-    fn place<'a>(
+    fn add<'a>(
         &self,
         file: &'a str,
         sources: &[Subject],
@@ -155,24 +155,7 @@ impl Import {
         context: &mut Context<'_>,
         gathering: &mut Gathering<'a>,
     ) -> Result<(), ReadError> {
-        let mut placed = Vec::new();
-        for reading in readings {
-            placed.extend(
-                self.nodes_of(reading, readings, context)?.into_iter().map(|node| (node, reading)),
-            );
-        }
-        let unmentioned =
-            self.nodes.iter().filter(|node| !placed.iter().any(|(known, _)| known == *node));
-        let unmentioned = hostlist::compress(unmentioned.map(NodeName::as_str));
-        if placed.is_empty() {
-            let wanted = if unmentioned.is_empty() { "any node" } else { &unmentioned };
-            return Err(ReadError::new(format!("it says nothing about {wanted}"))
-                .with_hint("name the nodes with --node, as the scheduler spells them"));
-        } else if !unmentioned.is_empty() {
-            context.note(format!("it says nothing about {unmentioned}"));
-        }
-
-        for (node, reading) in placed {
+        for (node, reading) in placement::place(readings, context)? {
             let (observed_at, evidence) =
                 (self.time_of(reading, context)?, reading.evidence.clone());
             let kind = evidence.kind();
@@ -205,46 +188,6 @@ impl Import {
         Ok(())
     }
 
-    fn nodes_of(
-        &self,
-        reading: &Reading,
-        all: &[Reading],
-        context: &mut Context<'_>,
-    ) -> Result<Vec<NodeName>, ReadError> {
-        let only_host = all.iter().all(|other| other.about == reading.about);
-        match (&reading.about, self.nodes.as_slice()) {
-            (About::ThisNode, [_]) | (About::EveryNode, [_, ..]) => Ok(self.nodes.clone()),
-            (About::ThisNode, []) => Err(ReadError::new("it does not say which node it is from")
-                .with_hint("give --node NAME")),
-            (About::ThisNode, _) => {
-                Err(ReadError::new("it is one node's, and --node names several")
-                    .with_hint("import each node's file on its own"))
-            }
-            (About::EveryNode, []) => {
-                Err(ReadError::new("it does not say which nodes it applies to")
-                    .with_hint("give --node with a host list"))
-            }
-            (About::Host(host), [node]) if only_host => {
-                if host != node {
-                    context.note(format!(
-                        "it calls its host `{host}`, and is taken to be from `{node}`"
-                    ));
-                }
-                Ok(self.nodes.clone())
-            }
-            (About::Node(node) | About::Host(node), []) => {
-                context.note(
-                    "without --node, it gives evidence for the nodes that it mentions and no \
-                     others",
-                );
-                Ok(vec![node.clone()])
-            }
-            (About::Node(node) | About::Host(node), wanted) => {
-                Ok(wanted.iter().filter(|name| *name == node).take(1).cloned().collect())
-            }
-        }
-    }
-
     fn time_of(
         &self,
         reading: &Reading,
@@ -255,9 +198,6 @@ impl Import {
         {
             context.note(format!("it is dated {own}, and --observed-at makes it {given}"));
         }
-        self.observed_at.or(reading.observed_at).ok_or_else(|| {
-            ReadError::new("it does not say when it was captured")
-                .with_hint("give --observed-at with the time, or `now` if the tool has just run")
-        })
+        self.observed_at.or(reading.observed_at).ok_or_else(ReadError::undated)
     }
 }

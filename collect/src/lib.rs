@@ -7,6 +7,7 @@ mod gpu;
 mod import;
 mod lines;
 mod merge;
+mod placement;
 mod pool;
 mod prometheus;
 mod reader;

@@ -8,6 +8,8 @@ use serde::de::DeserializeOwned;
 use crate::lines;
 use crate::reader::{Context, ReadError};
 
+const PARTIAL: &str = "ask again without `limit`, when every store answers";
+
 #[derive(Deserialize)]
 struct Answer<L> {
     status: String,
@@ -15,6 +17,9 @@ struct Answer<L> {
     error: Option<String>,
     #[serde(default)]
     warnings: Vec<String>,
+    /// VictoriaMetrics says so when some of its storage did not answer.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -62,8 +67,16 @@ pub(crate) fn series<L: DeserializeOwned>(
         let reason = answer.error.unwrap_or(answer.status);
         return Err(ReadError::new(format!("the query failed: {}", quoted(&reason))));
     };
+    if answer.is_partial {
+        return Err(ReadError::new("the answer says that it is partial").with_hint(PARTIAL));
+    }
     for warning in &answer.warnings {
-        context.note(format!("Prometheus warns: {}", quoted(warning)));
+        // Any other warning means that series are missing: a store is down, or `limit` was reached.
+        if !warning.starts_with("PromQL info") {
+            let message = format!("the answer may be partial: {}", quoted(warning));
+            return Err(ReadError::new(message).with_hint(PARTIAL));
+        }
+        context.note(format!("Prometheus remarks: {}", quoted(warning)));
     }
     Ok(data.result)
 }

@@ -1,5 +1,7 @@
 //! What every reader is given and gives back.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -27,6 +29,8 @@ pub(crate) struct Context<'a> {
     timezone: &'a TimeZone,
     pub(crate) used_timezone: bool,
     pub(crate) notes: Vec<String>,
+    /// The same, to find a repeat among thousands.
+    noted: HashSet<String>,
 }
 
 impl<'a> Context<'a> {
@@ -35,7 +39,14 @@ impl<'a> Context<'a> {
         observed_at: Option<Timestamp>,
         timezone: &'a TimeZone,
     ) -> Self {
-        Self { nodes, observed_at, timezone, used_timezone: false, notes: Vec::new() }
+        Self {
+            nodes,
+            observed_at,
+            timezone,
+            used_timezone: false,
+            notes: Vec::new(),
+            noted: HashSet::new(),
+        }
     }
 
     /// Places a time that the tool printed without a zone. Of two possible instants it takes
@@ -49,7 +60,7 @@ impl<'a> Context<'a> {
     /// Tells the operator something about the file that does not stop the import.
     pub(crate) fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
-        if !self.notes.contains(&note) {
+        if self.noted.insert(note.clone()) {
             self.notes.push(note);
         }
     }
@@ -93,6 +104,11 @@ impl ReadError {
         Self { line: None, message: message.into(), hint: None }
     }
 
+    pub(crate) fn undated() -> Self {
+        Self::new("it does not say when it was captured")
+            .with_hint("give --observed-at with the time, or `now` if the tool has just run")
+    }
+
     pub(crate) fn in_file(self, name: &str) -> Problem {
         Problem { line: self.line, ..Problem::new(name, self.message) }.with_hint(self.hint)
     }
@@ -103,5 +119,10 @@ impl ReadError {
 
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Gives it a hint, unless it has one.
+    pub(crate) fn or_hint(self, hint: &str) -> Self {
+        if self.hint.is_some() { self } else { self.with_hint(hint) }
     }
 }

@@ -141,9 +141,11 @@ fn is_unnumbered_job(path: &[&str]) -> bool {
 /// Whether only the system's own services and root's logins run here.
 fn is_system(path: &[&str]) -> bool {
     // Without cgroup tracking, jobs and logins stay in the service that started them.
-    const RUN_USERS_CODE: [&str; 5] =
-        ["slurmd.service", "ssh.service", "sshd.service", "cron.service", "crond.service"];
-    let is_service = |name: &str| name.ends_with(".service") && !RUN_USERS_CODE.contains(&name);
+    const RUN_USERS_CODE: [&str; 6] = ["atd", "cron", "crond", "slurmd", "ssh", "sshd"];
+    let is_service = |name: &str| {
+        let unit = name.strip_suffix(".service").and_then(|unit| unit.split('@').next());
+        unit.is_some_and(|unit| !RUN_USERS_CODE.contains(&unit))
+    };
     match path {
         [] | ["init.scope" | "system.slice"] => true,
         ["system.slice", service] => is_service(service),
@@ -225,6 +227,7 @@ mod tests {
             "0::/kubepods/pod0b5e7c1a-1111".to_owned(),
             "0::/system.slice/slurmstepd.scope/job_12".to_owned(),
             "0::/system.slice/slurmd.service".to_owned(),
+            "0::/system.slice/system-sshd.slice/sshd@3-4100.service".to_owned(),
             format!("0::{user}/kubepods/podUID/ab"),
             format!("0::{user}/system.slice/slurmstepd.scope/job_1/step_0"),
             format!("1:name=systemd:{user}/x,4:devices:/kubepods/podUID/ab"),

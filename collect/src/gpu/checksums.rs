@@ -6,7 +6,8 @@ use poolproof_engine::evidence::{Artifacts, FileDigest, Phase};
 use poolproof_engine::syntax::Digest;
 use poolproof_engine::syntax::wording::quoted;
 
-use super::{lines, this_node};
+use super::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(super) const READER: Reader = Reader { format: "sha256sum", source: SOURCE, recognises, read };

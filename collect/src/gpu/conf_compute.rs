@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use poolproof_engine::evidence::{Confidential, DevTools};
 use poolproof_engine::syntax::wording::quoted;
 
-use super::{lines, this_node};
+use super::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(super) const READER: Reader =

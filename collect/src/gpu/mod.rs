@@ -20,7 +20,6 @@ use jiff::Timestamp;
 use poolproof_engine::evidence::Evidence;
 
 pub use self::cgroup::Owner;
-use crate::lines;
 use crate::reader::{About, Reader, Reading};
 
 pub(crate) const READERS: &[Reader] = &[

@@ -3,8 +3,8 @@
 use poolproof_engine::evidence::{Owners, ProcessOwner};
 
 use super::cgroup::{self, Owner};
-use super::lines::{self, Line};
 use super::this_node;
+use crate::lines::{self, Line};
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(super) const READER: Reader = Reader { format: "ps", source: SOURCE, recognises, read };

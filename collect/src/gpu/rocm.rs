@@ -6,7 +6,8 @@ use poolproof_engine::evidence::{Devices, Gpu, GpuId, Mode, PciAddress, Setting,
 use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
 
-use super::{lines, this_node};
+use super::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(super) const READER: Reader = Reader { format: "rocm-smi", source: SOURCE, recognises, read };

@@ -3,7 +3,8 @@
 use poolproof_engine::evidence::{Runtime, Toolkit, Version};
 use serde::Deserialize;
 
-use super::{lines, this_node};
+use super::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(super) const CONFIG: Reader = Reader {

@@ -8,8 +8,8 @@ use poolproof_engine::evidence::{Faults, Xid};
 use poolproof_engine::syntax::wording::quoted;
 use regex::Regex;
 
-use super::lines::{self, Line};
 use super::this_node;
+use crate::lines::{self, Line};
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(super) const READER: Reader = Reader { format: "xid", source: SOURCE, recognises, read };

@@ -44,9 +44,11 @@ fn summary(file: &str, text: &str) -> Vec<u64> {
 #[ignore = "needs POOLPROOF_CORPUS"]
 fn nccl_tests() {
     each("nccl-tests", |file, text, _| {
+        let zone = jiff::tz::TimeZone::UTC;
+        let mut context = Context::new(&[], None, &zone);
         let mut log = nccl::text::Log::new(Marks::default());
         let mut runs: Vec<_> =
-            lines::content(text).filter_map(|it| log.read(it).unwrap()).collect();
+            lines::content(text).filter_map(|it| log.read(it, &mut context).unwrap()).collect();
         runs.extend(log.finish());
         assert_eq!(import("auto", &[(file, text)], "").unwrap().notes, [""; 0], "{file}");
         let each = runs.iter().map(|run| {
@@ -56,7 +58,7 @@ fn nccl_tests() {
             json!({
                 "test": run.program,
                 "rank_lines": run.ranks.len(),
-                "hosts": BTreeSet::from_iter(&run.ranks).len(),
+                "hosts": BTreeSet::from_iter(run.ranks.iter().map(|rank| &rank.host)).len(),
                 "rows": run.rows.len(),
                 "check": run.columns.last(),
                 "check_na": timings.any(|timing| timing.wrong.is_none()),

@@ -4,6 +4,7 @@
 mod corpus;
 mod counters;
 mod fio;
+mod found;
 mod gathering;
 mod marks;
 mod meaning;

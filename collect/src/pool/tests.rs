@@ -10,27 +10,30 @@ pub(super) fn stream<'a>(name: &str, text: &'a str) -> Stream<'a> {
     Stream::open(name.to_owned(), None, Box::new(text.as_bytes())).unwrap()
 }
 
-/// `options` are measures and units, parted by spaces.
-pub(super) fn import(
-    format: &str,
-    files: &[(&str, &str)],
-    options: &str,
-) -> Result<Imported, String> {
-    let import = Import {
+fn importer(format: &str) -> Import {
+    Import {
         format: format.parse().unwrap(),
         pool: "p".parse().unwrap(),
         nodes: vec!["gpu-1".parse().unwrap()],
         observed_at: "2027-01-01T00:00:00Z".parse().ok(),
         timezone: TimeZone::UTC,
         boot_id: None,
-    };
+    }
+}
+
+/// `options` are measures and units, parted by spaces.
+pub(super) fn import(
+    format: &str,
+    files: &[(&str, &str)],
+    options: &str,
+) -> Result<Imported, String> {
     let words = || options.split_whitespace();
     let meaning = Meaning {
         selections: words().filter_map(|word| word.parse().ok()).collect(),
         units: words().filter_map(|word| word.parse().ok()).collect(),
     };
     let streams = files.iter().map(|(name, text)| Ok(stream(name, text)));
-    import.read_streams(streams, &meaning).map_err(|problem| format!("{problem:?}"))
+    importer(format).read_streams(streams, &meaning).map_err(|problem| format!("{problem:?}"))
 }
 
 #[track_caller]
@@ -286,6 +289,7 @@ fn wiring_is_complete_only_from_a_whole_discovery() {
         r#"{"lldp": {"interface": {"eth0": {"chassis": {"leaf": {"id": {"value": "m"}}}}}}}"#,
         r#"{"lldp": [{"interface": [{"name": "eth0", "chassis": [{"name": [{"value": "leaf"}]}]}]}]}"#,
         "SwitchName=leaf Nodes=gpu-[1]\n",
+        "SwitchName=leaf Nodes=\"gpu-[1]\"\n",
     ] {
         let found = read("auto", "t", text, "")["switches"][0].take();
         assert_eq!(found["complete"], false, "{text}");
@@ -318,4 +322,70 @@ fn a_probe_that_fails_is_slow_and_one_on_a_single_node_is_none() {
     assert_eq!(read("auto", "log", &failed, "probe")["series"][0]["values"], json!([0.0]));
     let alone = format!("2026-01-01T00:00:00Z\n{}{ROW}{FOOTER}", HEADER.replace("on b", "on a"));
     refuses("auto", "log", &alone, "probe", "on one node");
+}
+
+#[test]
+fn a_partial_answer_is_refused() {
+    let answer = |key: &str, value: Value| {
+        let result = json!([{ "metric": {}, "values": [[60, "5"]] }]);
+        json!({ "status": "success", "data": { "resultType": "matrix", "result": result }, key: value }).to_string()
+    };
+    for text in [
+        answer("isPartial", json!(true)),
+        answer("warnings", json!(["results truncated due to limit"])),
+    ] {
+        refuses("prometheus", "q", &text, "probe B/s", "partial");
+    }
+    let remark = answer("warnings", json!(["PromQL info: metric might not be a counter"]));
+    assert_eq!(read("prometheus", "q", &remark, "probe B/s")["series"][0]["values"], json!([5.0]));
+}
+
+#[test]
+fn nccl_tests_print_local_times() {
+    let import = Import {
+        timezone: TimeZone::fixed(jiff::tz::offset(9)),
+        observed_at: None,
+        ..importer("nccl-tests")
+    };
+    let log = format!("{HEADER}{}{FOOTER}", ROW.replace('\n', "  2026-01-01 09:11:00\n"));
+    let report = r#"{"nccl_version": 22902, "end_time": "2026-01-01 09:11:00"}"#;
+    for text in [&log, report] {
+        let imported = import.read_streams([Ok(stream("log", text))], &Meaning::default()).unwrap();
+        let observed_at = imported.documents[0].document.header().observed_at;
+        assert_eq!(observed_at.to_string(), "2026-01-01T00:11:00Z");
+        assert!(imported.used_timezone);
+    }
+}
+
+#[test]
+fn a_run_that_is_split_into_groups_spans_the_hosts_of_one() {
+    let log = format!("{}{ROW}{FOOTER}", HEADER.replace("Rank  1 Group  0", "Rank  1 Group  1"));
+    let devices = json!([{ "hostname": "a", "group": 0 }, { "hostname": "b", "group": 1 }]);
+    let report = json!({ "nccl_version": 22902, "config": { "devices": devices } });
+    for text in [log, report.to_string()] {
+        assert_eq!(read("auto", "log", &text, "")["runs"][0]["hosts"], json!(["a"]));
+    }
+}
+
+#[test]
+fn a_jobs_buffered_overrides_the_global_direct() {
+    let direct = |own: Value| {
+        let idle = json!({ "bw": 0, "io_bytes": 0, "runtime": 0 });
+        let job =
+            json!({ "jobname": "j", "error": 0, "job options": own, "read": idle, "write": idle });
+        let report = json!({ "fio version": "fio-3.41", "global options": { "direct": "1" }, "jobs": [job] });
+        read("fio", "out", &report.to_string(), "")["jobs"][0]["direct"].take()
+    };
+    assert_eq!([json!({}), json!({ "buffered": "1" })].map(direct), [true, false]);
+}
+
+#[test]
+fn node_exporters_names_for_retransmissions_count() {
+    for name in ["implied_nak_seq_errors", "roce_adp_retransmits", "packet_sequence_errors"] {
+        let text = format!("node_infiniband_{name}_total{{device=\"m\",port=\"1\"}} 3\n");
+        assert_eq!(
+            read("auto", "c", &text, "")["ports"][0]["counters"][0]["counts"],
+            "retransmits"
+        );
+    }
 }

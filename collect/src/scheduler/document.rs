@@ -51,11 +51,6 @@ pub(super) fn content_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// Gives an error a hint, unless it has one.
-pub(super) fn or_hint(error: ReadError, hint: &str) -> ReadError {
-    if error.hint.is_some() { error } else { error.with_hint(hint) }
-}
-
 fn parse_json(text: &str) -> Result<Value, ReadError> {
     json::parse(text.as_bytes()).map_err(|error| {
         let rendered = error.to_string();

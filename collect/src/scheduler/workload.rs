@@ -13,7 +13,7 @@ pub(crate) fn read_workload(text: &str) -> Result<Workload, ReadError> {
     if text.trim_start().starts_with("JobId=") {
         return slurm::only_workload(slurm::job_text::parse(text)?);
     }
-    read_documents(text).map_err(|error| document::or_hint(error, HINT))
+    read_documents(text).map_err(|error| error.or_hint(HINT))
 }
 
 fn read_documents(text: &str) -> Result<Workload, ReadError> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::FORMAT;
 use super::window::{Labels, Metric, Window};
-use crate::gpu::lines::{self, Line};
+use crate::lines::{self, Line};
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(in crate::gpu) const READER: Reader =

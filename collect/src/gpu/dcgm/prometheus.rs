@@ -10,7 +10,7 @@ use crate::reader::{Context, ReadError, Reader, Reading};
 pub(in crate::gpu) const READER: Reader =
     Reader { format: FORMAT, source: "Prometheus's /api/v1/query", recognises, read };
 
-const HINT: &str = r#"query `{__name__=~"DCGM_FI_DEV_GPU_UTIL|DCGM_FI_PROF_GR_ENGINE_ACTIVE|DCGM_FI_DEV_FB_USED"}[20m]`, with no function around it"#;
+const HINT: &str = r#"query `{__name__=~"DCGM_FI_(DEV_GPU_UTIL|PROF_GR_ENGINE|DEV_FB_USED).*"}[20m]`, with no function around it"#;
 
 #[derive(Deserialize)]
 struct Identity {
@@ -22,7 +22,7 @@ struct Identity {
 
 fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
     let error = |message: String| ReadError::new(message).with_hint(HINT);
-    let all = prometheus::series::<Identity>(text, context).map_err(|it| it.with_hint(HINT))?;
+    let all = prometheus::series::<Identity>(text, context).map_err(|it| it.or_hint(HINT))?;
     let mut window = Window::default();
     for series in &all {
         let Some(metric) = Metric::named(&series.metric.name) else { continue };

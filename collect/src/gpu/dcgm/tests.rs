@@ -112,3 +112,12 @@ fn a_query_gives_each_host_its_samples() {
     refused(&answer.replace("UUID", "gpu"), "no `UUID` label");
     refused(r#"{"status":"error","errorType":"timeout","error":"too slow"}"#, "`too slow`");
 }
+
+#[test]
+fn the_newer_names_have_other_units() {
+    let used = |bytes| series("DEV_FB_USED_BYTES", "", bytes);
+    let busy = series("DEV_GPU_UTIL_RATIO", "", "0.07");
+    assert_eq!(sample(&[busy, used("42949672960")]), (Some(7), Some(40_960)));
+    let active = series("PROF_GR_ENGINE_UTIL_RATIO", "", "0.5");
+    assert_eq!(sample(&[active, used("140737488355328")]), (Some(50), None));
+}

@@ -10,22 +10,32 @@ use crate::reader::{About, Context, ReadError, Reading};
 
 /// DCGM says "no value" with numbers from here up.
 const BLANK: f64 = 0x7fff_fff0 as f64;
+/// The same, for a field that holds more than 32 bits.
+const WIDE_BLANK: f64 = (1_u64 << 47) as f64;
+const MIB: f64 = 1_048_576.0;
 
 #[derive(Clone, Copy)]
 pub(super) enum Metric {
-    Utilization,
+    UtilizationPercent,
+    UtilizationRatio,
     EngineActive,
-    UsedMemory,
+    UsedMib,
+    UsedBytes,
     LastXid,
 }
 
 impl Metric {
+    /// dcgm-exporter 4.9 gave each a new name, and two a new unit.
     pub(super) fn named(name: &str) -> Option<Self> {
         match name {
-            "DCGM_FI_DEV_GPU_UTIL" => Some(Self::Utilization),
-            "DCGM_FI_PROF_GR_ENGINE_ACTIVE" => Some(Self::EngineActive),
-            "DCGM_FI_DEV_FB_USED" => Some(Self::UsedMemory),
-            "DCGM_FI_DEV_XID_ERRORS" => Some(Self::LastXid),
+            "DCGM_FI_DEV_GPU_UTIL" => Some(Self::UtilizationPercent),
+            "DCGM_FI_DEV_GPU_UTIL_RATIO" => Some(Self::UtilizationRatio),
+            "DCGM_FI_PROF_GR_ENGINE_ACTIVE" | "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO" => {
+                Some(Self::EngineActive)
+            }
+            "DCGM_FI_DEV_FB_USED" => Some(Self::UsedMib),
+            "DCGM_FI_DEV_FB_USED_BYTES" => Some(Self::UsedBytes),
+            "DCGM_FI_DEV_XID_ERRORS" | "DCGM_FI_DEV_XID_ERROR" => Some(Self::LastXid),
             _ => None,
         }
     }
@@ -117,15 +127,15 @@ impl Window {
         let uuid: GpuId = given(&labels.uuid).ok_or("a series has no `UUID` label")?.parse()?;
         let host = given(&labels.old_hostname).or(given(&labels.hostname));
         let host: Option<NodeName> = host.map(str::parse).transpose()?;
-        let value = Some(value).filter(|value| (0.0..BLANK).contains(value));
+        let blank = if matches!(metric, Metric::UsedBytes) { WIDE_BLANK } else { BLANK };
+        let value = Some(value).filter(|value| (0.0..blank).contains(value));
         let mut seen = Values::default();
         match metric {
-            Metric::Utilization => seen.utilization = value.and_then(percent),
-            // Six decimals are printed; rounding to them keeps 0.07 from becoming 8%.
-            Metric::EngineActive => {
-                seen.engine_active = value.and_then(|v| percent((v.min(1.0) * 1e6).round() / 1e4));
-            }
-            Metric::UsedMemory => seen.used_mib = value.map(|mib| mib.ceil() as u64),
+            Metric::UtilizationPercent => seen.utilization = value.and_then(percent),
+            Metric::UtilizationRatio => seen.utilization = value.and_then(ratio_in_percent),
+            Metric::EngineActive => seen.engine_active = value.and_then(ratio_in_percent),
+            Metric::UsedMib => seen.used_mib = value.map(|mib| mib.ceil() as u64),
+            Metric::UsedBytes => seen.used_mib = value.map(|bytes| (bytes / MIB).ceil() as u64),
             Metric::LastXid => {
                 if let Some(code) = value.filter(|code| *code > 0.0) {
                     context.note(format!(
@@ -154,7 +164,7 @@ impl Window {
         if self.hosts.is_empty() {
             return Err(ReadError::new(
                 "there is no series of `DCGM_FI_DEV_GPU_UTIL`, `DCGM_FI_PROF_GR_ENGINE_ACTIVE` or \
-                 `DCGM_FI_DEV_FB_USED`",
+                 `DCGM_FI_DEV_FB_USED`, nor of their newer names",
             ));
         }
         let reading = |(host, gpus): (Option<NodeName>, Gpus)| {
@@ -173,4 +183,9 @@ impl Window {
 /// Rounds up, so that a little work never reads as none.
 fn percent(value: f64) -> Option<u8> {
     (value <= 100.0).then(|| value.ceil() as u8)
+}
+
+/// Six decimals are printed; rounding to them keeps 0.07 from becoming 8%.
+fn ratio_in_percent(ratio: f64) -> Option<u8> {
+    percent((ratio.min(1.0) * 1e6).round() / 1e4)
 }

@@ -3,7 +3,8 @@
 use poolproof_engine::evidence::{ListedGpu, ListedMigDevice, Listing};
 
 use super::{FORMAT, values};
-use crate::gpu::{lines, this_node};
+use crate::gpu::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(in crate::gpu) const READER: Reader =

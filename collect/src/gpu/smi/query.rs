@@ -11,7 +11,8 @@ use poolproof_engine::syntax::wording::{counted, quoted};
 
 use super::table::{Row, Table};
 use super::{FORMAT, FULL_REPORT, values};
-use crate::gpu::{lines, this_node};
+use crate::gpu::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(in crate::gpu) const READER: Reader =
@@ -25,7 +26,7 @@ const APPS: &str =
 const UUID: &[&str] = &["uuid", "gpu_uuid"];
 const TIME: &[&str] = &["timestamp"];
 const SLOT: &[&str] = &["index", "pci.bus_id"];
-const DRIVER: &[&str] = &["driver_version"];
+const DRIVER: &[&str] = values::DRIVER_VERSION;
 const UTILIZATION: &[&str] = &["utilization.gpu"];
 const PID: &[&str] = &["pid"];
 const PROCESS_NAME: &[&str] = &["process_name", "name"];

@@ -10,7 +10,8 @@ use poolproof_engine::evidence::{
 use poolproof_engine::syntax::wording::quoted;
 
 use super::{FULL_REPORT, values};
-use crate::gpu::{lines, this_node};
+use crate::gpu::this_node;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reading};
 
 /// The first driver branch that knows of MIG.
@@ -58,7 +59,8 @@ pub(super) fn several_reports(line: usize) -> ReadError {
 pub(super) fn read(log: &Section, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
     let observed_at =
         log.find("timestamp").map(|row| context.local_time(time(row)?)).transpose()?;
-    let driver_version = log.get("driver_version").and_then(values::version);
+    let driver_version =
+        values::DRIVER_VERSION.iter().find_map(|name| values::version(log.get(name)?));
     let attached = log.get("attached_gpus").and_then(values::number);
     let mut gpus = Vec::new();
     let mut uses = Vec::new();

@@ -1,6 +1,6 @@
 //! CSV as `nvidia-smi` prints it, or as a spreadsheet saves it again.
 
-use crate::gpu::lines::{self, Line};
+use crate::lines::{self, Line};
 
 /// A header, and the rows under it.
 pub(super) struct Table<'a> {

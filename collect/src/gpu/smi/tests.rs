@@ -203,3 +203,17 @@ fn tables_that_prove_nothing_are_explained() {
     refused("uuid, driver_version\n", "no whole row");
     refused(&format!("uuid, name\n{A}, L4\n"), "neither");
 }
+
+#[test]
+fn the_drivers_version_has_two_names() {
+    let whole = read(&fixture("report.xml")).readings;
+    for text in [
+        fixture("report.xml").replace("driver_version", "kmd_version"),
+        fixture("report.txt").replace("Driver Version", "KMD Version") + "  \n",
+        xml_with("570.211.01", "570.211.01 [Deprecated]"),
+    ] {
+        assert_eq!(read(&text).readings, whole);
+    }
+    let query = read(&format!("uuid, kmd_version\n{A}, 610.43.02\n"));
+    assert_eq!(query.json(0)["driver_version"], "610.43.02");
+}

@@ -6,7 +6,7 @@ use poolproof_engine::bounds::NESTING;
 
 use super::report::{self, Section};
 use super::{FORMAT, FULL_REPORT};
-use crate::gpu::lines::{self, Line};
+use crate::lines::{self, Line};
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(in crate::gpu) const READER: Reader =
@@ -33,7 +33,8 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
     }
     let mut log = group("nvidia_smi_log", banner.number, sections(&mut rows, "", 0, 0)?);
     // The tool ends each GPU with a blank line. Without it, a list may have lost its end.
-    let finished = text.trim_end_matches(' ').ends_with("\n\n");
+    let finished =
+        text.chars().rev().take_while(|c| c.is_whitespace()).filter(|c| *c == '\n').count() > 1;
     let mut gpus = log.children.iter_mut().filter(|row| row.name == "gpu").peekable();
     while let Some(gpu) = gpus.next() {
         let open_ended = !finished && gpus.peek().is_none();

@@ -3,7 +3,7 @@
 use poolproof_engine::syntax::wording::quoted;
 
 use super::{FORMAT, FULL_REPORT};
-use crate::gpu::lines;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(in crate::gpu) const READER: Reader =

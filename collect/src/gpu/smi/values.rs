@@ -2,6 +2,9 @@
 
 use poolproof_engine::evidence::{Mode, Setting, Version};
 
+/// Branch 610 brought the second name, and deprecated the first.
+pub(super) const DRIVER_VERSION: &[&str] = &["driver_version", "kmd_version"];
+
 fn without_brackets(text: &str) -> &str {
     text.trim_matches(['[', ']'])
 }

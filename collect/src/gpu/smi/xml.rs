@@ -5,7 +5,7 @@ use roxmltree::{Document, Node, ParsingOptions};
 
 use super::report::{self, Section};
 use super::{FORMAT, FULL_REPORT};
-use crate::gpu::lines;
+use crate::lines;
 use crate::reader::{Context, ReadError, Reader, Reading};
 
 pub(in crate::gpu) const READER: Reader =

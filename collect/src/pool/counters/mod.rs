@@ -10,7 +10,7 @@ use poolproof_engine::evidence::{Body, Counted, Counter, Counters, NodeName, Por
 use poolproof_engine::syntax::wording::{counted, quoted};
 
 use self::layouts::Parser;
-use super::gathering::Found;
+use super::found::Found;
 use super::marks::Marks;
 use super::meaning::Measure;
 use super::{Desk, Meaning, Reader};

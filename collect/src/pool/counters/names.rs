@@ -31,10 +31,11 @@ pub(super) fn meaning(name: &str) -> Option<(Counted, u64)> {
         "packet_seq_err"
         | "packet_sequence_errors"
         | "implied_nak_seq_err"
+        | "implied_nak_seq_errors"
         | "local_ack_timeout_err"
         | "local_ack_timeout_errors"
         | "roce_adp_retrans"
-        | "roce_adaptive_retransmits" => Counted::Retransmits,
+        | "roce_adp_retransmits" => Counted::Retransmits,
         "rx_prio_pause" | "tx_prio_pause" | "rx_global_pause" | "tx_global_pause" | "PFC" => {
             Counted::PauseFrames
         }

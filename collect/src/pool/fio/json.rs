@@ -34,6 +34,15 @@ struct Options {
     #[serde(alias = "readwrite")]
     rw: Option<String>,
     direct: Option<String>,
+    buffered: Option<String>,
+}
+
+impl Options {
+    /// Each of the two options is the other's opposite. Where they disagree, the cache may be on.
+    fn is_direct(&self) -> Option<bool> {
+        let direct = self.direct.as_deref().map(|it| it != "0");
+        direct.into_iter().chain(self.buffered.as_deref().map(|it| it == "0")).min()
+    }
 }
 
 #[derive(Deserialize)]
@@ -155,19 +164,17 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
     let (reports, version) = (counted(reports, "report"), quoted(&report.version));
     desk.found.summary.push(format!("{}: {reports} of {version}", stream.name));
     for job in &report.jobs {
-        let option = |pick: fn(&Options) -> &Option<String>| {
-            pick(&job.options).as_deref().or(pick(&report.options).as_deref())
-        };
         let done = [job.read.describe("read"), job.write.describe("wrote")].into_iter().flatten();
         let done: Vec<_> =
             done.chain((job.error != 0).then(|| format!("error {}", job.error))).collect();
         desk.found.summary.push(format!("  job {}: {}", quoted(&job.jobname), done.join("; ")));
         // Where options are listed at all, `direct` is off unless it is among them.
-        let pattern = option(|it| &it.rw);
+        let pattern = job.options.rw.as_deref().or(report.options.rw.as_deref());
+        let direct = job.options.is_direct().or(report.options.is_direct());
         desk.found.storage_soak.jobs.push(StorageJob {
             name: format!("{place}{}", job.jobname),
             pattern: pattern.and_then(|rw| rw.split(':').next()).map(str::to_owned),
-            direct: option(|it| &it.direct).map(|it| it != "0").or(pattern.map(|_| false)),
+            direct: direct.or(pattern.map(|_| false)),
             error: job.error,
         });
     }

@@ -2,11 +2,10 @@
 
 use serde::Deserialize;
 
-use super::text::in_utc;
-use super::{Row, Run, Timing};
+use super::{Rank, Row, Run, Timing, local_time};
 use crate::import::file_name;
 use crate::lines;
-use crate::reader::ReadError;
+use crate::reader::{Context, ReadError};
 
 #[derive(Deserialize)]
 struct Report {
@@ -39,6 +38,8 @@ struct Config {
 #[derive(Deserialize)]
 struct Device {
     hostname: String,
+    #[serde(default)]
+    group: u64,
 }
 
 #[derive(Deserialize)]
@@ -64,10 +65,13 @@ struct Measured {
     nwrong: Option<f64>,
 }
 
-pub(in crate::pool) fn read(text: &str) -> Result<Run, ReadError> {
+pub(super) fn read(text: &str, context: &mut Context<'_>) -> Result<Run, ReadError> {
     let report: Report =
         serde_json::from_str(text).map_err(|it| lines::bad_json(&it, "a report of nccl-tests"))?;
-    let at = report.end_time.as_deref().and_then(|time| time.parse().ok().or(in_utc(time)));
+    let at = report
+        .end_time
+        .as_deref()
+        .and_then(|time| time.parse().ok().or_else(|| local_time(time, context)));
     let rows = report.results.into_iter().map(|entry| Row {
         bytes: entry.size,
         reduces_to_all: entry.redop.is_some_and(|redop| redop != "none")
@@ -80,7 +84,7 @@ pub(in crate::pool) fn read(text: &str) -> Result<Run, ReadError> {
     let has_errors = report.errors.iter().any(|error| !error.trim().is_empty());
     Ok(Run {
         program: program.map(str::to_owned),
-        ranks: devices.map(|device| device.hostname).collect(),
+        ranks: devices.map(|it| Rank { host: it.hostname, group: it.group }).collect(),
         is_sweep: report.config.minimum_bytes != report.config.maximum_bytes,
         iterations: report.config.iterations,
         rows: rows.collect(),

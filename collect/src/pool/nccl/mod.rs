@@ -1,6 +1,6 @@
 //! nccl-tests. Runs over many sizes are a sweep; timed runs at one size are a soak, or a probe.
 
-pub(super) mod json;
+mod json;
 pub(super) mod text;
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use super::marks::Marks;
 use super::meaning::Measure;
 use super::{Desk, Reader};
 use crate::Stream;
-use crate::reader::ReadError;
+use crate::reader::{Context, ReadError};
 use crate::stream::Part;
 
 pub(super) const READER: Reader = Reader { formats: &["nccl-tests"], recognises, read };
@@ -27,13 +27,16 @@ fn recognises(head: &str) -> bool {
         .any(|sign| head.contains(sign))
 }
 
+fn local_time(text: &str, context: &mut Context<'_>) -> Option<Timestamp> {
+    context.local_time(text.parse().ok()?).ok()
+}
+
 /// One table.
 #[derive(Default)]
 pub(super) struct Run {
     /// Such as `all_reduce_perf`. Only recent versions print it.
     pub(super) program: Option<String>,
-    /// The host of each rank.
-    pub(super) ranks: Vec<String>,
+    pub(super) ranks: Vec<Rank>,
     pub(super) columns: Vec<String>,
     /// Whether its settings name more than one size, whatever rows came of them.
     pub(super) is_sweep: bool,
@@ -44,6 +47,12 @@ pub(super) struct Run {
     pub(super) average: Option<f64>,
     pub(super) failure: Option<String>,
     pub(super) at: Option<Timestamp>,
+}
+
+pub(super) struct Rank {
+    pub(super) host: String,
+    /// `NCCL_TESTS_SPLIT` makes several, which exchange nothing with each other.
+    group: u64,
 }
 
 pub(super) struct Row {
@@ -105,14 +114,13 @@ impl Run {
         self.failure.clone().or_else(|| (!is_whole).then(|| "its output is cut short".to_owned()))
     }
 
-    fn hosts(&self, desk: &Desk<'_, '_>) -> Vec<NodeName> {
-        let named: BTreeSet<NodeName> =
-            self.ranks.iter().filter_map(|it| it.parse().ok()).collect();
-        if self.ranks.is_empty() {
-            desk.context.nodes.to_vec()
-        } else {
-            named.into_iter().collect()
-        }
+    /// Those that one collective spanned.
+    fn hosts(&self, desk: &Desk<'_, '_>) -> BTreeSet<NodeName> {
+        let Some(first) = self.ranks.first() else {
+            return desk.context.nodes.iter().cloned().collect();
+        };
+        let group = self.ranks.iter().filter(|rank| rank.group == first.group);
+        group.filter_map(|rank| rank.host.parse().ok()).collect()
     }
 }
 
@@ -194,7 +202,7 @@ fn sweep(run: &Run, desk: &mut Desk<'_, '_>) {
     });
     let swept = SweepRun {
         collective: run.collective(),
-        hosts: run.hosts(desk),
+        hosts: Vec::from_iter(run.hosts(desk)),
         failure: run.failure(),
         wrong: run.wrong(),
         sizes: sizes.collect(),
@@ -230,8 +238,11 @@ fn probe(run: &Run, bytes: u64, desk: &mut Desk<'_, '_>) -> Result<(), ReadError
 
 fn repetition(run: &Run, bytes: u64, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
     let hosts = run.hosts(desk);
-    let first =
-        || FabricSoak { hosts: hosts.clone(), message_bytes: Some(bytes), ..FabricSoak::default() };
+    let first = || FabricSoak {
+        hosts: Vec::from_iter(hosts.clone()),
+        message_bytes: Some(bytes),
+        ..FabricSoak::default()
+    };
     let soak = desk.found.fabric_soak.get_or_insert_with(first);
     soak.hosts.retain(|host| hosts.contains(host));
     soak.failed_runs += u64::from(run.failure().is_some());
@@ -266,11 +277,13 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
     let (mut sorting, mut log) = (Sorting::default(), text::Log::new(Marks::new(desk)));
     if stream.head().trim_start().starts_with('{') {
         stream.each_part(|part| match part {
-            Part::Json(text) => sorting.add(json::read(text)?, desk),
+            Part::Json(text) => sorting.add(json::read(text, &mut desk.context)?, desk),
             Part::Text(_) => Ok(()),
         })?;
     } else {
-        stream.each_line(|line| log.read(line)?.map_or(Ok(()), |run| sorting.add(run, desk)))?;
+        stream.each_line(|line| {
+            log.read(line, &mut desk.context)?.map_or(Ok(()), |run| sorting.add(run, desk))
+        })?;
     }
     match log.finish() {
         Some(last) if sorting.repeated > 0 && last.failure.is_none() && !last.is_closed() => {

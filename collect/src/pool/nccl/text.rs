@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use regex::Regex;
 
-use super::{Row, Run, Timing};
+use super::{Rank, Row, Run, Timing, local_time};
 use crate::lines::Line;
 use crate::pool::marks::Marks;
-use crate::reader::ReadError;
+use crate::reader::{Context, ReadError};
 
 struct Patterns {
     /// Of srun, mpirun and kubectl, with any time that they add.
@@ -16,7 +16,7 @@ struct Patterns {
     /// All of a debug line but its host.
     debug: Regex,
     rank: Regex,
-    /// What `-S 1` adds to a row, in UTC.
+    /// What `-S 1` adds to a row, in local time.
     stamp: Regex,
 }
 
@@ -26,7 +26,10 @@ static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
     Some(Patterns {
         prefix: Regex::new(prefix).ok()?,
         debug: Regex::new(r":\d+:\d+ \[-?\d+\] (?:\S+ )*?NCCL (?:INFO|WARN|TRACE)").ok()?,
-        rank: Regex::new(r"Rank +\d+ .*?Pid +\d+ on +(\S+) device").ok()?,
+        rank: Regex::new(
+            r"Rank +\d+ +(?:Group +(?<group>\d+))?.*?Pid +\d+ on +(?<host>\S+) device",
+        )
+        .ok()?,
         stamp: Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d").ok()?,
     })
 });
@@ -49,7 +52,11 @@ impl Log {
     }
 
     /// Gives the run that the line shows to be over, if there is one.
-    pub(in crate::pool) fn read(&mut self, line: Line<'_>) -> Result<Option<Run>, ReadError> {
+    pub(in crate::pool) fn read(
+        &mut self,
+        line: Line<'_>,
+        context: &mut Context<'_>,
+    ) -> Result<Option<Run>, ReadError> {
         let Some(patterns) = PATTERNS.as_ref() else { return Ok(None) };
         let Some(prefix) = patterns.prefix.captures(line.text) else { return Ok(None) };
         self.marks.time = prefix.get(1).and_then(|it| it.as_str().parse().ok()).or(self.marks.time);
@@ -58,7 +65,7 @@ impl Log {
             return Ok(self.run.failure.is_some().then(|| self.finish()).flatten());
         } else if let Some(debug) = patterns.debug.find(text) {
             let piece = self.without_host(text.get(..debug.start()).unwrap_or_default());
-            self.add_piece(piece, patterns);
+            self.add_piece(piece, patterns, context);
             return Ok(None);
         } else if let Some(sign) = FAILURES.iter().find(|sign| text.contains(**sign)) {
             // The rest of the line is free text, and stays out of evidence.
@@ -86,14 +93,16 @@ impl Log {
             self.run.iterations = value("iters:").and_then(|it| it.parse().ok()).unwrap_or(0);
         } else if words.starts_with("Using devices") {
             self.run.ranks.clear();
-        } else if let Some(host) = patterns.rank.captures(words).and_then(|rank| rank.get(1)) {
-            self.run.ranks.push(host.as_str().to_owned());
+        } else if let Some(rank) = patterns.rank.captures(words) {
+            let part = |name| rank.name(name).map_or("", |it| it.as_str());
+            let (host, group) = (part("host").to_owned(), part("group").parse().unwrap_or(0));
+            self.run.ranks.push(Rank { host, group });
         } else if words.starts_with("Out of bounds values") {
             self.run.out_of_bounds = number().and_then(count);
         } else if words.starts_with("Avg bus bandwidth") {
             self.run.average = number().and_then(|it| it.parse().ok());
         } else {
-            self.add_piece(text, patterns);
+            self.add_piece(text, patterns, context);
         }
         Ok(over)
     }
@@ -109,7 +118,7 @@ impl Log {
 
     /// What stood on a line before NCCL glued its host's name to it.
     fn without_host<'a>(&self, text: &'a str) -> &'a str {
-        let hosts = self.run.ranks.iter().map(|host| host.split('.').next().unwrap_or(host));
+        let hosts = self.run.ranks.iter().filter_map(|rank| rank.host.split('.').next());
         let known = hosts.filter_map(|host| text.strip_suffix(host)).min_by_key(|rest| rest.len());
         let piece = known.unwrap_or_else(|| {
             let Some((before, last)) = text.rsplit_once(' ') else { return "" };
@@ -121,7 +130,7 @@ impl Log {
         piece.split('[').next().unwrap_or(piece)
     }
 
-    fn add_piece(&mut self, text: &str, patterns: &Patterns) {
+    fn add_piece(&mut self, text: &str, patterns: &Patterns, context: &mut Context<'_>) {
         let mut words = text.split_whitespace();
         let mut is_number = || words.next().is_some_and(|word| word.parse::<f64>().is_ok());
         if self.run.columns.is_empty() || !(is_number() && is_number()) {
@@ -134,7 +143,7 @@ impl Log {
         if cells.len() < self.run.columns.len() {
             return;
         }
-        match row(&self.run.columns, &cells, stamp.and_then(in_utc)) {
+        match row(&self.run.columns, &cells, stamp.and_then(|it| local_time(it, context))) {
             Some(mut row) => {
                 // A mark is of a run's start, and each row takes up where the last one ended.
                 let began = self.marks.time.max(self.run.rows.last().and_then(|row| row.at));
@@ -146,10 +155,6 @@ impl Log {
         }
         self.pieces.clear();
     }
-}
-
-pub(super) fn in_utc(time: &str) -> Option<Timestamp> {
-    format!("{time}Z").parse().ok()
 }
 
 /// A count, which may be in exponent notation.

@@ -23,8 +23,9 @@ fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadErro
     for line in crate::lines::content(&stream.text()?.replace("\\\n", "")) {
         let words = line.text.split('#').next().unwrap_or_default().split_whitespace();
         let pairs: Vec<_> = words.filter_map(|word| word.split_once('=')).collect();
-        let value =
-            |name: &str| pairs.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1);
+        let value = |name: &str| {
+            pairs.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1.trim_matches('"'))
+        };
         let named =
             NAMES.iter().zip(&mut counts).find_map(|(name, count)| Some((value(name)?, count)));
         let Some((name, count)) = named else { continue };

@@ -77,7 +77,7 @@ fn resembles(text: &str) -> bool {
 }
 
 fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
-    let configs = configs(text, context).map_err(|error| document::or_hint(error, HINT))?;
+    let configs = configs(text, context).map_err(|error| error.or_hint(HINT))?;
     Ok(vec![reading(About::EveryNode, DevicePlugin { configs })])
 }
 

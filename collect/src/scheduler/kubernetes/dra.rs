@@ -7,11 +7,12 @@ use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
 
 use super::object::{Object, Objects};
+use super::pod::{Claimed, Pod};
 use crate::reader::{About, Context, ReadError, Reading};
 use crate::scheduler::reading;
 
 const DRIVER: &str = "gpu.nvidia.com";
-const HINT: &str = "run `kubectl get resourceslices,resourceclaims -A -o json`";
+const HINT: &str = "run `kubectl get pods,resourceslices,resourceclaims -A -o json`";
 
 #[derive(Deserialize)]
 pub(super) struct Claim {
@@ -77,6 +78,8 @@ struct Allocated {
 #[derive(Deserialize)]
 struct Consumer {
     uid: WorkloadId,
+    /// Such as `pods` or `podgroups`.
+    resource: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -134,13 +137,43 @@ impl Claim {
         self.status.allocation.devices.results.iter()
     }
 
+    fn is_for_a_group(&self) -> bool {
+        self.status
+            .reserved_for
+            .iter()
+            .any(|it| it.resource.as_ref().is_some_and(|it| it != "pods"))
+    }
+
     fn consumers(&self) -> impl Iterator<Item = &WorkloadId> {
         self.status.reserved_for.iter().map(|consumer| &consumer.uid)
     }
 }
 
-pub(super) fn claims(objects: &Objects) -> Result<Vec<Claim>, ReadError> {
-    objects.of_kind("ResourceClaim").map(Object::typed).collect()
+/// The file's claims. One that is reserved for a group is held by each pod that names it.
+pub(super) fn claims(objects: &Objects, pods: &[Pod]) -> Result<Vec<Claim>, ReadError> {
+    let mut naming = BTreeMap::<_, Vec<WorkloadId>>::new();
+    for pod in pods.iter().filter(|pod| pod.node().is_some()) {
+        for claim in pod.claims() {
+            let Claimed::Claim(name) = claim else { continue };
+            let key = (pod.metadata.namespace.as_str(), name);
+            naming.entry(key).or_default().extend(pod.metadata.uid.parse().ok());
+        }
+    }
+    let mut claims = Vec::new();
+    for object in objects.of_kind("ResourceClaim") {
+        let mut claim: Claim = object.typed()?;
+        if claim.is_for_a_group() {
+            if !objects.lists("Pod") {
+                let why = "it is reserved for a group, and the file does not list the pods";
+                return Err(object.error(why).with_hint(HINT));
+            }
+            let members = naming.remove(&(object.namespace(), object.name())).unwrap_or_default();
+            claim.status.reserved_for =
+                members.into_iter().map(|uid| Consumer { uid, resource: None }).collect();
+        }
+        claims.push(claim);
+    }
+    Ok(claims)
 }
 
 /// The pods that hold a claim with admin access.
@@ -268,6 +301,30 @@ mod tests {
     }
 
     #[test]
+    fn a_groups_claim_is_held_by_the_pods_that_name_it() {
+        let text = fixture("dra.yaml")
+            .replace(
+                "- kind: ResourceClaim\n",
+                "- kind: ResourceClaim\n  metadata: {name: ours, namespace: ops}\n",
+            )
+            .replace(
+                "nodeName: n2, ",
+                "nodeName: n2, resourceClaims: [{name: a, resourceClaimName: ours}], ",
+            )
+            .replace("[{uid: c}]", "[{uid: group, resource: podgroups}]");
+        let read = run(&READER, &text, &[]).unwrap();
+        let member = &read.on::<Occupancy>("n2").unwrap().occupants[0];
+        assert_eq!(member.workload.escapes, [Escape::AdminDeviceClaim].into());
+        let read = run(&READER, &text.replace(", adminAccess: true", ""), &[]).unwrap();
+        assert_eq!(read.grants("n2").unwrap(), ["c GPU-2222"]);
+        assert_refused(
+            &READER,
+            &text.replace("kind: Pod", "kind: Other"),
+            "does not list the pods",
+        );
+    }
+
+    #[test]
     fn an_unknown_device_leaves_its_node_without_grants() {
         let text =
             fixture("dra.yaml").replace("pool: n1, device: gpu-0", "pool: n1, device: gpu-9");
@@ -285,7 +342,7 @@ mod tests {
             let objects = Objects::of(document::parse_all(&text).unwrap()).unwrap();
             let kinds: Vec<_> = objects.items.iter().map(|object| &object.kind).collect();
             let slices = current_slices(&objects).unwrap();
-            let claims = claims(&objects).unwrap();
+            let claims = claims(&objects, &[]).unwrap();
             let uuids = slices.iter().flat_map(|slice| &slice.devices).filter_map(Offered::uuid);
             let allocated: Vec<_> =
                 claims.iter().flat_map(Claim::results).map(|r| &r.device).collect();

@@ -22,9 +22,25 @@ const CAPABILITIES: &[&str] = &[
     "SYS_RAWIO",
 ];
 
-/// Prefixes of the annotations for which a runtime injects devices.
-const DEVICE_ANNOTATIONS: &[&str] =
-    &["cdi.k8s.io/", "nvidia.cdi.k8s.io/", "devices.nri.io/", "io.kubernetes.cri-o.Devices"];
+/// Prefixes of the annotations for which a runtime, or a plugin of its, injects devices or mounts.
+const DEVICE_ANNOTATIONS: &[&str] = &[
+    "cdi-devices.noderesource.dev",
+    "cdi-devices.nri.io",
+    "cdi.k8s.io/",
+    "devices.crio.io",
+    "devices.gke.io/",
+    "devices.noderesource.dev",
+    "devices.nri.io",
+    "io.kubernetes.cri-o.Devices",
+    "mounts.noderesource.dev",
+    "mounts.nri.io",
+    "nvidia.cdi.k8s.io/",
+];
+/// An IMEX channel reaches the memory of GPUs on other nodes.
+const DEVICE_VARIABLES: &[&str] =
+    &["AMD_VISIBLE_DEVICES", "NVIDIA_IMEX_CHANNELS", "NVIDIA_VISIBLE_DEVICES"];
+/// NVIDIA's toolkit takes whatever follows this for a device's name, even with no slash between.
+const DEVICE_MOUNTS: &str = "/run/nvidia-container-devices";
 /// KAI's scheduler shares a GPU for these, with no resource request.
 const SHARE_ANNOTATIONS: &[&str] = &["gpu-fraction", "gpu-memory"];
 
@@ -40,7 +56,7 @@ const HARMLESS: &[&str] = &[
 ];
 /// `/run/nvidia` holds the GPU Operator's driver, with its own `dev`.
 const DEVICES: &[&str] = &["/dev", "/sys", "/run/nvidia"];
-const PROCESSES: &[&str] = &["/proc", "/dev/shm"];
+const PROCESSES: &[&str] = &["/proc", "/dev/shm", "/run/shm"];
 const RUNTIMES: &[&str] = &[
     "/run/containerd",
     "/run/cri-dockerd.sock",
@@ -60,21 +76,39 @@ const SYSTEM: &[&str] = &[
     "/bin",
     "/boot",
     "/etc",
+    "/home/kubernetes",
     "/lib",
     "/lib64",
+    "/opt/bin",
+    "/opt/cni",
     "/root",
     "/run/cdi",
     "/run/systemd",
     "/sbin",
     "/usr",
+    "/var/spool/cron",
 ];
-/// Whoever reads here has other tenants' files, or the node's credentials.
+/// Whoever reads here has other tenants' files, the node's credentials, or a socket of root's,
+/// which a read-only mount does not close.
 const SECRETS: &[&str] = &[
     "/etc/kubernetes",
+    "/etc/poolproof",
+    "/etc/rancher",
+    "/etc/shadow",
+    "/etc/ssh",
+    "/root/.kube",
+    "/root/.ssh",
+    "/run/dbus",
+    "/run/systemd/private",
     "/var/lib/containerd",
     "/var/lib/containers",
     "/var/lib/docker",
+    "/var/lib/etcd",
+    "/var/lib/k0s",
+    "/var/lib/poolproof",
+    "/var/lib/poolproof-agent",
     "/var/lib/rancher",
+    "/var/log/pods",
 ];
 
 pub(super) fn of(spec: &PodSpec, annotations: &Labels) -> BTreeSet<Escape> {
@@ -89,6 +123,8 @@ pub(super) fn of(spec: &PodSpec, annotations: &Labels) -> BTreeSet<Escape> {
         escapes.insert(Escape::GpuByAnnotation);
     }
     for volume in &spec.volumes {
+        // The kubelet clones it as root, and a repository can make git run its hooks.
+        escapes.extend(volume.git_repo.map(|_| Escape::Privileged));
         let Some(host) = &volume.host_path else { continue };
         let mut mounts = spec.every_container().flat_map(|container| &container.volume_mounts);
         let writable = mounts.any(|mount| mount.name == volume.name && !mount.read_only);
@@ -106,16 +142,13 @@ fn of_container(container: &Container) -> impl Iterator<Item = Escape> {
     present([
         (security.privileged || capable, Escape::Privileged),
         (container.env.iter().any(chooses_gpus), Escape::GpuByEnvironment),
-        (
-            mounts.any(|path| within(&path, "/run/nvidia-container-devices")),
-            Escape::GpuByAnnotation,
-        ),
+        (mounts.any(|path| path.starts_with(DEVICE_MOUNTS)), Escape::GpuByAnnotation),
     ])
 }
 
 fn chooses_gpus(variable: &Variable) -> bool {
     let none = |value: &serde_json::Value| matches!(value.as_str(), Some("" | "none" | "void"));
-    matches!(variable.name.as_str(), "NVIDIA_VISIBLE_DEVICES" | "AMD_VISIBLE_DEVICES")
+    DEVICE_VARIABLES.contains(&variable.name.as_str())
         && (variable.value_from.is_some() || !variable.value.as_ref().is_none_or(none))
 }
 
@@ -177,6 +210,9 @@ mod tests {
             ("/opt/x/docker.sock", &[RuntimeSocket]),
             ("/var/lib", &[RuntimeSocket, Privileged]),
             ("/etc/kubernetes/manifests", &[Privileged]),
+            ("/var/run/shm", &[HostPid]),
+            ("/opt/cni/bin", &[Privileged]),
+            ("/opt/datasets", &[]),
             ("/devel", &[]),
             ("/dev/null", &[]),
             ("/etc/localtime", &[]),
@@ -186,6 +222,9 @@ mod tests {
             assert_eq!(of_host_path(path, true).collect::<Vec<_>>(), *expected, "{path}");
         }
         assert_eq!(of_host_path("/etc/ssl", false).count(), 0);
+        for path in ["/var/lib/poolproof-agent", "/run/systemd", "/var/log", "/root"] {
+            assert_eq!(Vec::from_iter(of_host_path(path, false)), [Privileged], "{path}");
+        }
     }
 
     #[test]
@@ -198,6 +237,11 @@ mod tests {
             ("env: [{name: NVIDIA_VISIBLE_DEVICES, valueFrom: {}}]", &[GpuByEnvironment]),
             ("env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]", &[]),
             ("env: [{name: NVIDIA_VISIBLE_DEVICES}]", &[]),
+            ("env: [{name: NVIDIA_IMEX_CHANNELS, value: '0'}]", &[GpuByEnvironment]),
+            (
+                "volumeMounts: [{name: a, mountPath: /var/run/nvidia-container-devicesall}]",
+                &[GpuByAnnotation],
+            ),
             (
                 "volumeMounts: [{name: a, mountPath: /var/run/nvidia-container-devices/all}]",
                 &[GpuByAnnotation],
@@ -216,5 +260,21 @@ mod tests {
         let spec = document::parse("containers: []\nhostIPC: true").unwrap();
         let annotations = [("cdi.k8s.io/x".to_owned(), "nvidia.com/gpu=all".to_owned())].into();
         assert_eq!(of(&spec, &annotations), [HostPid, GpuByAnnotation].into());
+        let spec = document::parse("containers: []\nvolumes: [{name: a, gitRepo: {}}]").unwrap();
+        assert_eq!(of(&spec, &Labels::new()), [Privileged].into());
+    }
+
+    #[test]
+    fn an_injectors_annotation_counts_with_or_without_a_container() {
+        let spec = document::parse("containers: []").unwrap();
+        for key in [
+            "devices.nri.io",
+            "cdi-devices.noderesource.dev/container.a",
+            "mounts.nri.io/pod",
+            "devices.crio.io",
+        ] {
+            let annotations = [(key.to_owned(), String::new())].into();
+            assert_eq!(of(&spec, &annotations), [GpuByAnnotation].into(), "{key}");
+        }
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use poolproof_engine::evidence::{Escape, NodeName, Occupancy, Occupant, Scheduler};
+use poolproof_engine::syntax::hostlist;
 use poolproof_engine::syntax::wording::quoted;
 
-use super::object::{self, Objects};
+use super::object::{self, Object, Objects};
 use super::pod::Pod;
 use super::{dra, node};
 use crate::reader::{About, Context, ReadError, Reader, Reading};
@@ -30,7 +31,7 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
     } else {
         read_objects(text, context)
     };
-    readings.map_err(|error| document::or_hint(error, HINT))
+    readings.map_err(|error| error.or_hint(HINT))
 }
 
 fn read_objects(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
@@ -41,10 +42,11 @@ fn read_objects(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, R
             None => "the list is empty, and does not say what was listed".to_owned(),
         }));
     }
-    let claims = dra::claims(&objects)?;
+    let pods: Vec<Pod> = objects.of_kind("Pod").map(Object::typed).collect::<Result<_, _>>()?;
+    let claims = dra::claims(&objects, &pods)?;
     let mut readings = Vec::new();
     if objects.has("Pod") {
-        readings.extend(occupancy(&objects, &claims, context)?);
+        readings.extend(occupancy(&objects, &pods, &claims, context)?);
     }
     for object in objects.of_kind("Node") {
         readings.push(node::read(object, context)?);
@@ -55,6 +57,7 @@ fn read_objects(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, R
 
 fn occupancy(
     objects: &Objects,
+    pods: &[Pod],
     claims: &[dra::Claim],
     context: &mut Context<'_>,
 ) -> Result<Vec<Reading>, ReadError> {
@@ -63,8 +66,7 @@ fn occupancy(
     let administrators = dra::administrators(claims);
     let claims_shown = objects.has("ResourceClaim");
     let (mut namespaces, mut ids) = (BTreeSet::new(), BTreeSet::new());
-    for object in objects.of_kind("Pod") {
-        let pod: Pod = object.typed()?;
+    for (object, pod) in objects.of_kind("Pod").zip(pods) {
         if pod.metadata.namespace.is_empty() {
             return Err(object.error("it has no namespace, so it is not from a cluster"));
         }
@@ -96,19 +98,19 @@ fn occupancy(
         context.note(format!("every pod is in namespace {}: was `-A` left out?", quoted(only)));
     }
     // A misspelt name, or the wrong cluster, must not read as an empty node.
-    let known: BTreeSet<&str> = objects
-        .of_kind("Node")
-        .filter_map(|node| node.value.pointer("/metadata/name")?.as_str())
-        .collect();
+    let known: BTreeSet<&str> = objects.of_kind("Node").map(Object::name).collect();
+    let is_unknown =
+        |node: &NodeName, pods: &[Occupant]| pods.is_empty() && !known.contains(node.as_str());
+    let unknown = nodes.iter().filter(|(node, pods)| is_unknown(node, pods));
+    let unknown = hostlist::compress(unknown.map(|(node, _)| node.as_str()));
+    if !unknown.is_empty() {
+        context.note(format!(
+            "no pod names `{unknown}`, so its occupancy is partial: check the name, or list \
+             `pods,nodes`"
+        ));
+    }
     let readings = nodes.into_iter().map(|(node, occupants)| {
-        let unknown = occupants.is_empty() && !known.contains(node.as_str());
-        if unknown {
-            context.note(format!(
-                "no pod names `{node}`, so its occupancy is partial: check the name, or list \
-                 `pods,nodes`"
-            ));
-        }
-        let partial = partial || unknown;
+        let partial = partial || is_unknown(&node, &occupants);
         let scheduler = Scheduler::Kubernetes;
         reading(About::Node(node), Occupancy { scheduler, partial, occupants })
     });

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::dra;
 use super::object::{Metadata, Object, Objects};
-use super::pod::Pod;
+use super::pod::{Claimed, Pod};
 use crate::reader::ReadError;
 
 #[derive(Deserialize)]
@@ -57,21 +57,16 @@ pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Workload, 
     if pod.spec.containers.is_empty() || pod.spec.every_container().any(|c| c.image.is_empty()) {
         flaws.push("the pod needs a container, and each container an image".to_owned());
     }
-    let shown = |claim: &Value| {
-        [
-            ("resourceClaimName", "ResourceClaim"),
-            ("resourceClaimTemplateName", "ResourceClaimTemplate"),
-        ]
-        .into_iter()
-        .any(|(key, kind)| {
-            claim.get(key).is_some_and(|name| {
-                objects
-                    .of_kind(kind)
-                    .any(|object| object.value.pointer("/metadata/name") == Some(name))
-            })
+    let is_shown = |claim: Claimed<'_>| {
+        let (kind, name) = match claim {
+            Claimed::Claim(name) => ("ResourceClaim", name),
+            Claimed::Template(name) => ("ResourceClaimTemplate", name),
+        };
+        objects.of_kind(kind).any(|object| {
+            object.name() == name && ["", &pod.metadata.namespace].contains(&object.namespace())
         })
     };
-    if !pod.spec.resource_claims.iter().all(shown) {
+    if !pod.claims().into_iter().all(is_shown) {
         workload.escapes.insert(Escape::UnseenDeviceClaim);
     }
     if admin {
@@ -244,6 +239,9 @@ mod tests {
             super::workload(vec![pod.clone()]).unwrap().escapes,
             [super::Escape::UnseenDeviceClaim].into()
         );
+        let mut namesake = claim.clone();
+        namesake["metadata"]["namespace"] = "other".into();
+        assert!(!super::workload(vec![pod.clone(), namesake]).unwrap().escapes.is_empty());
         assert!(super::workload(vec![pod, claim]).unwrap().escapes.is_empty());
     }
 }

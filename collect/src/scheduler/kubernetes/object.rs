@@ -40,9 +40,16 @@ impl Object {
         document::typed(&self.value).map_err(|error| self.error(&error.message))
     }
 
+    pub(super) fn name(&self) -> &str {
+        self.value.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        self.value.pointer("/metadata/namespace").and_then(Value::as_str).unwrap_or_default()
+    }
+
     pub(super) fn error(&self, message: &str) -> ReadError {
-        let name = self.value.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
-        ReadError::new(format!("{}: {message}", quoted(&format!("{}/{name}", self.kind))))
+        ReadError::new(format!("{}: {message}", quoted(&format!("{}/{}", self.kind, self.name()))))
     }
 }
 

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use poolproof_engine::evidence::{Artifact, ArtifactForm, Occupant, Scheduler, Workload};
 use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::object::{Labels, Metadata};
 use super::spec::{Container, PodSpec};
@@ -34,10 +33,20 @@ struct Status {
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
     ephemeral_container_statuses: Vec<ContainerStatus>,
-    resource_claim_statuses: Vec<Value>,
+    resource_claim_statuses: Vec<MadeClaim>,
+    /// The claim that the scheduler makes where a DRA driver serves a resource such as `nvidia.com/gpu`.
+    extended_resource_claim_status: MadeClaim,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MadeClaim {
+    name: String,
+    resource_claim_name: Option<String>,
 }
 
 /// Where one of a pod's device claims is written.
+#[derive(Debug, PartialEq, Eq)]
 pub enum Claimed<'a> {
     Claim(&'a str),
     /// No claim has been made from it yet.
@@ -74,21 +83,22 @@ impl Pod {
 
     /// Whether it asks for a GPU, or for a device that may be one.
     pub fn wants_gpus(&self) -> bool {
-        self.gpus() > 0 || !self.spec.resource_claims.is_empty()
+        let mut asked = self.spec.every_container().flat_map(asked);
+        self.gpus() > 0
+            || !self.spec.resource_claims.is_empty()
+            || asked.any(|(name, _)| name.starts_with(resources::DEVICE_CLASS))
     }
 
     pub fn claims(&self) -> Vec<Claimed<'_>> {
-        fn text<'a>(entry: &'a Value, key: &str) -> Option<&'a str> {
-            entry.get(key)?.as_str()
-        }
-        let claims = self.spec.resource_claims.iter().map(|entry| {
+        let written = self.spec.resource_claims.iter().map(|entry| {
             let mut statuses = self.status.resource_claim_statuses.iter();
-            let made = statuses.find(|status| status.get("name") == entry.get("name"));
-            let name = [entry].into_iter().chain(made).find_map(|it| text(it, "resourceClaimName"));
-            let template = text(entry, "resourceClaimTemplateName").unwrap_or_default();
-            name.map_or(Claimed::Template(template), Claimed::Claim)
+            let made = statuses.find(|status| status.name == entry.name);
+            let made = made.and_then(|status| status.resource_claim_name.as_deref());
+            let template = Claimed::Template(&entry.resource_claim_template_name);
+            entry.resource_claim_name.as_deref().or(made).map_or(template, Claimed::Claim)
         });
-        claims.collect()
+        let implied = self.status.extended_resource_claim_status.resource_claim_name.as_deref();
+        written.chain(implied.map(Claimed::Claim)).collect()
     }
 
     /// Annotations that cannot be read go to `flaws`. Their author is a tenant, who must not be
@@ -229,4 +239,33 @@ fn at_most_a_nodes<T>(shares: Vec<T>) -> Result<Vec<T>, String> {
 
 fn first_set(choices: &[&str], fallback: &str) -> String {
     choices.iter().copied().find(|choice| !choice.is_empty()).unwrap_or(fallback).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scheduler::document;
+
+    #[test]
+    fn a_resource_that_a_dra_driver_serves_has_a_claim() {
+        let pod: Pod = document::parse(
+            "spec: {containers: [{resources: {limits: {deviceclass.resource.kubernetes.io/any: 1}}}]}\n\
+             status: {extendedResourceClaimStatus: {resourceClaimName: made}}",
+        )
+        .unwrap();
+        assert!(pod.wants_gpus());
+        assert_eq!(pod.claims(), [Claimed::Claim("made")]);
+    }
+
+    #[test]
+    fn a_template_stands_for_a_claim_until_one_is_made() {
+        let pod: Pod = document::parse(
+            "spec: {containers: [], resourceClaims: [{name: a, resourceClaimName: own}, \
+             {name: b, resourceClaimTemplateName: t}, {name: c, resourceClaimTemplateName: t}]}\n\
+             status: {resourceClaimStatuses: [{name: c, resourceClaimName: made}]}",
+        )
+        .unwrap();
+        let expected = [Claimed::Claim("own"), Claimed::Template("t"), Claimed::Claim("made")];
+        assert_eq!(pod.claims(), expected);
+    }
 }

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 pub(super) type Resources = BTreeMap<String, Quantity>;
 
+/// Any device class can be asked for as a resource under this prefix, with no claim in the spec.
+pub(super) const DEVICE_CLASS: &str = "deviceclass.resource.kubernetes.io";
+
 /// Whether a resource counts GPUs, MIG devices or shares of them. NVIDIA's prefix also holds
 /// network cards (`nvidia.com/hostdev`) and HAMi's quotas.
 pub fn is_gpu(resource: &str) -> bool {
@@ -18,6 +21,12 @@ pub fn is_gpu(resource: &str) -> bool {
             (model || starts(&["gpu", "mig-", "pgpu", "vgpu"])) && !starts(&["gpumem", "gpucores"])
         }
         Some(("amd.com", name)) => name == "gpu" || name.contains("px_nps"),
+        Some((DEVICE_CLASS, class)) => {
+            matches!(
+                class,
+                "gpu.nvidia.com" | "mig.nvidia.com" | "vfio.gpu.nvidia.com" | "gpu.amd.com"
+            )
+        }
         _ => false,
     }
 }
@@ -75,6 +84,12 @@ mod tests {
         for text in ["", "k", "-1", "1x", "1.2.3", "true"] {
             assert_eq!(whole(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn a_device_class_of_gpus_counts_them() {
+        assert!(is_gpu("deviceclass.resource.kubernetes.io/gpu.nvidia.com"));
+        assert!(!is_gpu("deviceclass.resource.kubernetes.io/dra.net"));
     }
 
     #[test]

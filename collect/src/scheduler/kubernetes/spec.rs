@@ -18,7 +18,7 @@ pub(super) struct PodSpec {
     #[serde(default)]
     pub(super) volumes: Vec<Volume>,
     #[serde(default)]
-    pub(super) resource_claims: Vec<Value>,
+    pub(super) resource_claims: Vec<PodClaim>,
     #[serde(default)]
     pub(super) scheduling_gates: Vec<IgnoredAny>,
     #[serde(default, rename = "hostPID")]
@@ -53,6 +53,14 @@ pub(super) struct Container {
     pub(super) restart_policy: String,
     pub(super) security_context: SecurityContext,
     pub(super) volume_mounts: Vec<Mount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodClaim {
+    pub(super) name: String,
+    pub(super) resource_claim_name: Option<String>,
+    pub(super) resource_claim_template_name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +106,7 @@ pub(super) struct Volume {
     pub(super) name: String,
     pub(super) host_path: Option<HostPath>,
     pub(super) image: Option<ImageVolume>,
+    pub(super) git_repo: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

@@ -11,10 +11,11 @@ use std::collections::BTreeMap;
 use poolproof_engine::evidence::NodeName;
 
 use super::gres::Held;
-use super::job::{self, Identity, Job};
+use super::identity::Identity;
+use super::job::{self, Job};
+use super::job_listing;
 use super::record::{self, Word, optional, position, required};
 use crate::reader::{Context, ReadError, Reader, Reading};
-use crate::scheduler::document::or_hint;
 
 pub(in crate::scheduler) const READER: Reader =
     Reader { format: "slurm", source: "scontrol --all show job -d", recognises, read };
@@ -34,13 +35,13 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
     if jobs.len() > 1 {
         context.note(format!("a job's owner can imitate whole records in this text: {HINT}"));
     }
-    job::readings(&jobs, context)
+    job_listing::readings(&jobs, context)
 }
 
 pub(in crate::scheduler) fn parse(text: &str) -> Result<Vec<Job>, ReadError> {
-    let records = record::split(text, "JobId=").map_err(|error| or_hint(error, HINT))?;
+    let records = record::split(text, "JobId=").map_err(|error| error.or_hint(HINT))?;
     let jobs = records.iter().map(|record| {
-        parse_job(&record.words).map_err(|error| or_hint(error, HINT).on_line(record.line))
+        parse_job(&record.words).map_err(|error| error.or_hint(HINT).on_line(record.line))
     });
     jobs.collect()
 }
@@ -62,7 +63,7 @@ fn parse_job(words: &[Word<'_>]) -> Result<Job, ReadError> {
     let user = required(body, "UserId")?;
     let (user, uid) = user.strip_suffix(')').and_then(|u| u.rsplit_once('(')).unwrap_or((user, ""));
     let identity = Identity {
-        name: &free_text(head, "JobName", &[]),
+        name: &free_text(head, "JobName", &["SLUID"]),
         user,
         uid: uid.parse().ok(),
         account: required(body, "Account")?,
@@ -168,6 +169,8 @@ mod tests {
         assert_eq!((occupants.len(), &root.escapes), (2, &[Escape::Root].into()));
         let one_line = run(&READER, &jobs().replace("\n ", " "), &["idle"]).unwrap();
         assert_eq!(one_line.readings, read.readings);
+        let newer = jobs().replace("big run", "big run SLUID=sEKNKTV3WPV500");
+        assert_eq!(run(&READER, &newer, &["idle"]).unwrap().readings, read.readings);
     }
 
     #[test]

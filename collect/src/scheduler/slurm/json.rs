@@ -1,16 +1,14 @@
 //! Jobs and nodes as `squeue`, `sinfo`, `scontrol` and the REST API give them in JSON.
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
-use poolproof_engine::evidence::{NodeName, Workload};
+use poolproof_engine::evidence::NodeName;
 use poolproof_engine::syntax::wording::quoted;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::gres::{self, Held};
-use super::job::{self, Identity, Job, Start};
+use super::job::Job;
+use super::job_json::JobInfo;
 use super::sharing::Nodes;
+use super::{Queued, job_listing};
 use crate::reader::{Context, ReadError, Reader, Reading};
 use crate::scheduler::document;
 
@@ -27,99 +25,6 @@ struct Response {
     nodes: Option<Vec<NodeInfo>>,
     /// `sinfo` groups like nodes since 23.02.
     sinfo: Option<Vec<Group>>,
-}
-
-#[derive(Deserialize)]
-struct JobInfo {
-    job_id: u32,
-    job_state: States,
-    user_id: u32,
-    account: Option<String>,
-    nodes: Option<String>,
-    #[serde(flatten)]
-    text: JobText,
-    #[serde(default)]
-    gres_detail: Vec<String>,
-    job_resources: Option<Allocation>,
-    start_time: Option<Number>,
-    /// In minutes.
-    time_limit: Option<Number>,
-    priority: Option<Number>,
-    array_job_id: Option<Number>,
-    array_task_id: Option<Number>,
-}
-
-/// A job, with what the controller's hooks need beyond its workload.
-pub struct Queued {
-    pub id: u32,
-    /// What names it alone to `scontrol`. For a part of an array, its id may name the whole.
-    pub address: String,
-    pub workload: Workload,
-    pub partitions: Vec<String>,
-    pub qos: String,
-    /// How many GPUs it holds on each of its nodes.
-    pub nodes: BTreeMap<NodeName, u32>,
-    /// A host list.
-    pub excluded_nodes: String,
-    pub admin_comment: String,
-    pub is_pending: bool,
-    pub is_held: bool,
-    pub is_running: bool,
-    /// It has its nodes, and does not run yet.
-    pub is_starting: bool,
-}
-
-/// Reads `squeue --json`.
-pub fn read_queue(text: &str) -> Result<Vec<Queued>, String> {
-    let read = || -> Result<_, ReadError> {
-        let jobs = document::parse::<Response>(text)?.successful()?.jobs;
-        jobs.ok_or(ReadError::new("it lists no jobs"))?.iter().map(JobInfo::queued).collect()
-    };
-    read().map_err(|error| error.message)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct JobText {
-    name: String,
-    user_name: String,
-    admin_comment: String,
-    array_task_string: String,
-    container: String,
-    partition: String,
-    qos: String,
-    excluded_nodes: String,
-    tres_alloc_str: String,
-    tres_per_job: String,
-    tres_per_node: String,
-    tres_per_socket: String,
-    tres_per_task: String,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a state or a list of states")]
-enum States {
-    One(String),
-    Many(Vec<String>),
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a number, or `set`, `infinite` and `number`")]
-enum Number {
-    Plain(i64),
-    Wrapped { set: bool, infinite: bool, number: i64 },
-}
-
-#[derive(Deserialize)]
-struct Allocation {
-    nodes: Option<AllocatedNodes>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a host list")]
-enum AllocatedNodes {
-    Plain(String),
-    Detailed { list: Option<String> },
 }
 
 #[derive(Deserialize)]
@@ -154,14 +59,14 @@ fn recognises(text: &str) -> bool {
 }
 
 fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
-    read_response(text, context).map_err(|error| document::or_hint(error, HINT))
+    read_response(text, context).map_err(|error| error.or_hint(HINT))
 }
 
 fn read_response(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError> {
     let response = document::parse::<Response>(text)?.successful()?;
     if let Some(jobs) = response.jobs {
         let jobs: Vec<Job> = jobs.iter().map(JobInfo::job).collect::<Result<_, _>>()?;
-        return job::readings(&jobs, context);
+        return job_listing::readings(&jobs, context);
     }
     let mut nodes = Nodes::default();
     for node in response.nodes.into_iter().flatten() {
@@ -171,6 +76,15 @@ fn read_response(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, 
         nodes.add(group.nodes.nodes, &group.gres.total)?;
     }
     nodes.readings()
+}
+
+/// Reads `squeue --json`.
+pub fn read_queue(text: &str) -> Result<Vec<Queued>, String> {
+    let read = || -> Result<_, ReadError> {
+        let jobs = document::parse::<Response>(text)?.successful()?.jobs;
+        jobs.ok_or(ReadError::new("it lists no jobs"))?.iter().map(JobInfo::queued).collect()
+    };
+    read().map_err(|error| error.message)
 }
 
 pub(in crate::scheduler) fn jobs(response: &Value) -> Result<Vec<Job>, ReadError> {
@@ -190,119 +104,11 @@ impl Response {
     }
 }
 
-impl Number {
-    fn positive(&self) -> Option<i64> {
-        self.stated().filter(|number| *number > 0)
-    }
-
-    fn stated(&self) -> Option<i64> {
-        match *self {
-            Self::Plain(number) | Self::Wrapped { set: true, infinite: false, number } => {
-                // The two highest values are Slurm's "not set" and "infinite".
-                Some(number).filter(|number| (0..0xffff_fffe).contains(number))
-            }
-            Self::Wrapped { .. } => None,
-        }
-    }
-}
-
-impl JobInfo {
-    fn job(&self) -> Result<Job, ReadError> {
-        let identity = Identity {
-            name: &self.text.name,
-            user: &self.text.user_name,
-            uid: Some(self.user_id),
-            account: self.account.as_deref().unwrap_or_default(),
-            admin_comment: &self.text.admin_comment,
-            container: &self.text.container,
-        };
-        let named =
-            |error: ReadError| ReadError::new(format!("job {}: {}", self.job_id, error.message));
-        let start = self.start_time.as_ref().and_then(Number::positive);
-        let minutes = self.time_limit.as_ref().and_then(Number::positive);
-        Ok(Job {
-            id: self.job_id,
-            workload: identity.workload().map_err(named)?,
-            nodes: self.holdings().map_err(named)?,
-            is_ending: self.states().contains(&"COMPLETING"),
-            start: start.and_then(|second| Timestamp::from_second(second).ok()).map(Start::At),
-            time_limit_seconds: minutes.map(|minutes| minutes.unsigned_abs() * 60),
-        })
-    }
-
-    fn queued(&self) -> Result<Queued, ReadError> {
-        let Job { id, workload, nodes, .. } = self.job()?;
-        let array = self.array_job_id.as_ref().and_then(Number::positive);
-        // After `%` comes how many may run at once.
-        let waiting = self.text.array_task_string.split('%').next().filter(|it| !it.is_empty());
-        let tasks = waiting.map(|it| format!("[{it}]")).or(self
-            .array_task_id
-            .as_ref()
-            .and_then(Number::stated)
-            .map(|it| it.to_string()));
-        Ok(Queued {
-            id,
-            address: array
-                .zip(tasks)
-                .map_or(id.to_string(), |(array, tasks)| format!("{array}_{tasks}")),
-            workload,
-            partitions: self.text.partition.split(',').map(str::to_owned).collect(),
-            qos: self.text.qos.clone(),
-            nodes: nodes.into_iter().map(|(node, held)| (node, held.count)).collect(),
-            excluded_nodes: self.text.excluded_nodes.clone(),
-            admin_comment: self.text.admin_comment.clone(),
-            is_pending: self.states().contains(&"PENDING"),
-            is_held: self.priority.as_ref().is_some_and(|it| it.positive().is_none()),
-            is_running: self.states() == ["RUNNING"] || self.states() == ["SUSPENDED"],
-            is_starting: self.states().contains(&"CONFIGURING"),
-        })
-    }
-
-    fn states(&self) -> Vec<&str> {
-        match &self.job_state {
-            States::One(state) => vec![state],
-            States::Many(states) => states.iter().map(String::as_str).collect(),
-        }
-    }
-
-    fn holdings(&self) -> Result<Vec<(NodeName, Held)>, ReadError> {
-        let nodes = job::held_nodes(&self.states(), self.nodes.as_deref().unwrap_or_default())?;
-        // The detail has one entry for each node of the allocation, of which a completing job
-        // still holds only some.
-        let allocation =
-            match self.job_resources.as_ref().and_then(|r| r.nodes.as_ref()) {
-                Some(
-                    AllocatedNodes::Plain(list) | AllocatedNodes::Detailed { list: Some(list) },
-                ) if self.gres_detail.len() != nodes.len() => super::nodes(list)?,
-                _ => nodes.clone(),
-            };
-        let aligned = allocation.len() == self.gres_detail.len();
-        let detail: BTreeMap<_, _> =
-            allocation.iter().zip(&self.gres_detail).filter(|_| aligned).collect();
-        let fallback = self.without_detail(allocation.len());
-        let held = |node: NodeName| {
-            let held = detail.get(&node).map_or(Ok(fallback.clone()), |gres| Held::parse(gres))?;
-            Ok((node, held))
-        };
-        nodes.into_iter().map(held).collect()
-    }
-
-    fn without_detail(&self, nodes: usize) -> Held {
-        let text = &self.text;
-        let held =
-            job::estimate(&text.tres_per_node, &[&text.tres_alloc_str, &text.tres_per_job], nodes);
-        let others = gres::in_tres(&text.tres_per_socket).max(gres::in_tres(&text.tres_per_task));
-        match held.count.max(others) {
-            0 if self.gres_detail.is_empty() => Held::nothing(),
-            count => Held { count, indices: None },
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use poolproof_engine::evidence::{Escape, Occupancy, Sharing};
 
+    use super::super::gres::Held;
     use super::*;
     use crate::scheduler::testing::{assert_refused, fixture, run};
     use crate::testing::{corpus_cases, corpus_file};
@@ -321,6 +127,25 @@ mod tests {
         assert_eq!((new.time_limit_seconds, &new.workload.class), (Some(5400), &None));
         assert_eq!((cpu.gpus, &cpu.workload.escapes), (0, &[Escape::Root].into()));
         assert_eq!(read.on::<Occupancy>("n3").unwrap().occupants[0].gpus, 2);
+    }
+
+    #[test]
+    fn a_job_runs_whatever_flags_it_has_besides() {
+        let job = |state: &str| {
+            let text = format!(
+                r#"{{"jobs": [{{"job_id": 1, "user_id": 7, "job_state": {state}, "nodes": "n[1-2]", "gres_detail": ["gpu:1(IDX:0)", null]}}]}}"#
+            );
+            read_queue(&text).unwrap().remove(0)
+        };
+        for state in [r#"["RUNNING", "STOPPED"]"#, r#"["RUNNING", "SIGNALING"]"#, r#""STOPPED""#] {
+            assert!(job(state).is_running, "{state}");
+        }
+        for state in
+            [r#"["RUNNING", "CONFIGURING"]"#, r#"["FAILED", "COMPLETING"]"#, r#"["PENDING"]"#]
+        {
+            assert!(!job(state).is_running, "{state}");
+        }
+        assert_eq!(Vec::from_iter(job(r#"["RUNNING"]"#).nodes.into_values()), [1, 0]);
     }
 
     #[test]

@@ -3,7 +3,10 @@
 pub(super) mod config;
 mod gres;
 pub(super) mod gres_conf;
+mod identity;
 mod job;
+mod job_json;
+mod job_listing;
 pub(super) mod job_text;
 pub(super) mod json;
 pub(super) mod node_text;
@@ -15,9 +18,10 @@ pub(super) mod sinfo;
 use poolproof_engine::evidence::NodeName;
 use poolproof_engine::syntax::hostlist;
 
-pub use job::job_owner;
+pub use identity::job_owner;
 pub(super) use job::only_workload;
-pub use json::{Queued, read_queue};
+pub use job_json::Queued;
+pub use json::read_queue;
 
 use crate::reader::ReadError;
 

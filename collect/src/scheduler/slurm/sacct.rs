@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::job::{self, Identity, Job};
-use super::numbered_lines;
+use super::identity::Identity;
+use super::job::{self, Job};
+use super::{job_listing, numbered_lines};
 use crate::reader::{Context, ReadError, Reader, Reading};
-use crate::scheduler::document::or_hint;
 
 pub(in crate::scheduler) const READER: Reader =
     Reader { format: "slurm", source: "sacct -a -X -P", recognises, read };
@@ -45,7 +45,7 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
         Header::parse(first.trim()).map_err(|error| error.with_hint(HINT).on_line(line))?;
     let (mut jobs, mut steps) = (Vec::new(), Vec::new());
     for (line, row) in lines {
-        let (job, is_step) = header.job(row).map_err(|error| or_hint(error, HINT).on_line(line))?;
+        let (job, is_step) = header.job(row).map_err(|error| error.or_hint(HINT).on_line(line))?;
         if is_step { &mut steps } else { &mut jobs }.extend(job);
     }
     // A step repeats its job's allocation. Without the job's row, rows were filtered out.
@@ -64,7 +64,7 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
     let partial = forgeable.is_some() || !steps.is_empty();
     jobs.append(&mut steps);
     context.note("`sacct` has no GPU indices, so it gives no grants");
-    job::occupancy(&jobs, partial, context)
+    job_listing::occupancy(&jobs, partial, context)
 }
 
 struct Header<'a> {

@@ -1,33 +1,23 @@
 //! Getting from NVIDIA the manifests and OCSP replies that some reports need.
 
+mod service;
+
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use jiff::Timestamp;
-use poolproof_engine::bounds;
 use poolproof_engine::hardware::nvidia::{
     Device, Question, Reference, References, Roots, Standing,
 };
 use poolproof_engine::syntax::{Digest, text};
 use rayon::prelude::*;
-use ureq::Agent;
-use ureq::http::{Request, StatusCode};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::http::Request;
+
+pub use self::service::Service;
 
 pub const MANIFEST_URL: &str = "https://rim.attestation.nvidia.com/v1/rim/";
 pub const OCSP_URL: &str = "https://ocsp.ndis.nvidia.com/";
 /// Each chip needs a reply of its own, so a fleet asks thousands of questions.
 const CONNECTIONS: usize = 8;
-
-/// One of NVIDIA's services, or a mirror of it.
-pub struct Service {
-    url: String,
-    key: Option<String>,
-    agent: Agent,
-    /// Why it cannot be reached. Asking again for each chip would only multiply the wait.
-    outage: OnceLock<String>,
-}
 
 /// One thing that was asked for.
 pub struct Fetched {
@@ -42,54 +32,6 @@ pub struct ReferenceFile {
     /// Within the folder of references.
     pub path: String,
     pub bytes: Vec<u8>,
-}
-
-impl Service {
-    /// `key` is NVIDIA's service key, for those who have one.
-    pub fn new(url: &str, key: Option<String>) -> Self {
-        #[allow(deprecated, reason = "ring is not post-quantum; what comes is public, and signed")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider)
-            .root_certs(RootCerts::PlatformVerifier);
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(Duration::from_secs(30)))
-            .http_status_as_error(false);
-        Self { url: url.to_owned(), key, agent: config.build().into(), outage: OnceLock::new() }
-    }
-
-    pub fn outage(&self) -> Option<&str> {
-        self.outage.get().map(String::as_str)
-    }
-
-    fn ask(
-        &self,
-        mut request: ureq::http::request::Builder,
-        body: &[u8],
-    ) -> Result<Vec<u8>, String> {
-        if let Some(outage) = self.outage() {
-            return Err(outage.to_owned());
-        }
-        if let Some(key) = &self.key {
-            request = request.header("Authorization", format!("Bearer {key}"));
-        }
-        let sent = match body {
-            [] => request.body(()).map(|request| self.agent.run(request)),
-            _ => request.body(body).map(|request| self.agent.run(request)),
-        };
-        let mut response = sent.map_err(ureq::Error::from).flatten().map_err(|error| {
-            self.outage.get_or_init(|| format!("cannot reach {}: {error}", self.url)).clone()
-        })?;
-        match response.status() {
-            StatusCode::OK => {
-                let body = response.body_mut().with_config().limit(bounds::REFERENCE_BYTES);
-                body.read_to_vec().map_err(|error| format!("the answer cannot be read: {error}"))
-            }
-            StatusCode::NOT_FOUND => Err("the service does not have it".to_owned()),
-            status => Err(format!("the service answered {status}")),
-        }
-    }
 }
 
 /// Fetches what genuine `devices` need. `at_hand` gains the manifests, and any older editions in

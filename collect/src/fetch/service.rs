@@ -1,0 +1,114 @@
+//! Asking one service over HTTP.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use poolproof_engine::bounds;
+use ureq::Agent;
+use ureq::http::{Response, StatusCode};
+use ureq::tls::{RootCerts, TlsConfig};
+
+/// How long to wait before each new try, unless the service says.
+const PAUSE_SECONDS: [u64; 3] = [1, 3, 9];
+const LONGEST_PAUSE_SECONDS: u64 = 60;
+
+/// One of NVIDIA's services, or a mirror of it.
+pub struct Service {
+    pub(super) url: String,
+    key: Option<String>,
+    agent: Agent,
+    /// Why it cannot be reached. Asking again for each chip would only multiply the wait.
+    outage: OnceLock<String>,
+}
+
+impl Service {
+    /// `key` is NVIDIA's service key, for those who have one.
+    pub fn new(url: &str, key: Option<String>) -> Self {
+        #[allow(deprecated, reason = "ring is not post-quantum; what comes is public, and signed")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            .root_certs(RootCerts::PlatformVerifier);
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .timeout_global(Some(Duration::from_secs(30)))
+            .http_status_as_error(false);
+        Self { url: url.to_owned(), key, agent: config.build().into(), outage: OnceLock::new() }
+    }
+
+    pub fn outage(&self) -> Option<&str> {
+        self.outage.get().map(String::as_str)
+    }
+
+    pub(super) fn ask(
+        &self,
+        mut request: ureq::http::request::Builder,
+        body: &[u8],
+    ) -> Result<Vec<u8>, String> {
+        if let Some(outage) = self.outage() {
+            return Err(outage.to_owned());
+        }
+        if let Some(key) = &self.key {
+            request = request.header("Authorization", format!("Bearer {key}"));
+        }
+        let fail = |why: String| {
+            self.outage.get_or_init(|| format!("cannot reach {}: {why}", self.url)).clone()
+        };
+        let request = request.body(body).map_err(|error| fail(error.to_string()))?;
+        let send = || match body {
+            [] => self.agent.run(request.clone().map(drop)),
+            _ => self.agent.run(request.clone()),
+        };
+        let mut response = patiently(send).map_err(|error| fail(error.to_string()))?;
+        match response.status() {
+            StatusCode::OK => {
+                let body = response.body_mut().with_config().limit(bounds::REFERENCE_BYTES);
+                body.read_to_vec().map_err(|error| format!("the answer cannot be read: {error}"))
+            }
+            StatusCode::NOT_FOUND => Err("the service does not have it".to_owned()),
+            status if is_busy(status) => Err(fail(format!("it keeps answering {status}"))),
+            status => Err(format!("the service answered {status}")),
+        }
+    }
+}
+
+fn is_busy(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 429 | 502..=504)
+}
+
+/// Sends again while the service is busy, and gives its last answer.
+fn patiently<B, E>(mut send: impl FnMut() -> Result<Response<B>, E>) -> Result<Response<B>, E> {
+    for usual in PAUSE_SECONDS {
+        let response = send()?;
+        if !is_busy(response.status()) {
+            return Ok(response);
+        }
+        let asked =
+            response.headers().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
+        std::thread::sleep(Duration::from_secs(asked.unwrap_or(usual).min(LONGEST_PAUSE_SECONDS)));
+    }
+    send()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn last_of(statuses: &[u16]) -> u16 {
+        let mut statuses = statuses.iter();
+        let send = || {
+            Response::builder()
+                .status(*statuses.next().unwrap())
+                .header("retry-after", "0")
+                .body(())
+        };
+        patiently(send).unwrap().status().as_u16()
+    }
+
+    #[test]
+    fn only_a_busy_service_is_asked_again_and_not_for_ever() {
+        assert_eq!(last_of(&[429, 503, 200]), 200);
+        assert_eq!(last_of(&[404, 200]), 404);
+        assert_eq!(last_of(&[503, 503, 503, 429, 200]), 429);
+    }
+}

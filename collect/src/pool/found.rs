@@ -1,0 +1,122 @@
+//! What a pool's files have shown, and the evidence of each kind that it makes.
+
+use std::collections::BTreeMap;
+
+use poolproof_engine::evidence::{
+    Body, Congestion, Counters, Evidence, FabricSoak, ForeignPath, Kind, ManagementTraffic,
+    NodeName, NodeStorage, Partition, Partitions, Probe, Qos, QosPort, ReadLatency, Retransmits,
+    StorageLayout, StorageSoak, Sweep, Topology,
+};
+use poolproof_engine::syntax::wording::counted;
+
+use super::meaning::Measure;
+use super::tally::Tally;
+use super::{Meaning, counters, wiring};
+
+/// How many series the summary describes.
+const DESCRIBED: usize = 24;
+/// Empty windows take room too.
+const MOST_HOLES: usize = 500_000;
+
+/// All that the files have shown so far.
+#[derive(Default)]
+pub(super) struct Found {
+    pub(super) sweep: Sweep,
+    /// All but its series, which are in `tallies`. `None` until a run names its hosts.
+    pub(super) fabric_soak: Option<FabricSoak>,
+    /// All but its series.
+    pub(super) storage_soak: StorageSoak,
+    tallies: BTreeMap<(Measure, String), Tally>,
+    pub(super) readings: counters::Readings,
+    pub(super) wiring: wiring::Wiring,
+    pub(super) qos: Vec<QosPort>,
+    pub(super) partitions: Vec<Partition>,
+    pub(super) storage: BTreeMap<NodeName, NodeStorage>,
+    pub(super) summary: Vec<String>,
+}
+
+impl Found {
+    pub(super) fn tally(&mut self, measure: Measure, name: &str) -> &mut Tally {
+        self.tallies.entry((measure, name.to_owned())).or_insert_with(|| Tally::new(measure))
+    }
+
+    /// Completes the series, once the last file is read.
+    pub(super) fn close(&mut self, meaning: &Meaning) {
+        counters::derive_series(self, meaning);
+        self.tallies.retain(|_, tally| !tally.is_empty());
+    }
+
+    pub(super) fn into_summary(self) -> Vec<String> {
+        let Self { tallies, mut summary, .. } = self;
+        summary
+            .extend(tallies.iter().take(DESCRIBED).map(|((_, name), tally)| tally.describe(name)));
+        let more = tallies.len().saturating_sub(DESCRIBED);
+        summary.extend((more > 0).then(|| format!("and {}", counted(more, "other measurement"))));
+        summary
+    }
+
+    fn each<T>(
+        &self,
+        measure: Measure,
+        make: fn(&Tally, &str) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let own = self.tallies.iter().filter(|(_, tally)| tally.measure == measure);
+        if own.clone().map(|(_, tally)| tally.holes()).sum::<usize>() > MOST_HOLES {
+            return Err(format!(
+                "its series of {measure} are nearly all holes: look for a stray time"
+            ));
+        }
+        own.map(|((_, name), tally)| make(tally, name)).collect()
+    }
+
+    pub(super) fn evidence(&mut self, kind: &Kind, nodes: &[NodeName]) -> Result<Evidence, String> {
+        let values = |measure| self.each(measure, Tally::values);
+        let histograms = |measure| self.each(measure, Tally::histograms);
+        let is = |other: Kind| *kind == other;
+        Ok(if is(FabricSoak::KIND) {
+            let unnamed = || FabricSoak { hosts: nodes.to_vec(), ..FabricSoak::default() };
+            FabricSoak {
+                bandwidth: values(Measure::NetworkBandwidth)?,
+                latency: histograms(Measure::NetworkLatency)?,
+                ..self.fabric_soak.clone().unwrap_or_else(unnamed)
+            }
+            .into()
+        } else if is(StorageSoak::KIND) {
+            let mut soak = self.storage_soak.clone();
+            soak.read.throughput = values(Measure::ReadThroughput)?;
+            soak.write.throughput = values(Measure::WriteThroughput)?;
+            soak.read.latency = histograms(Measure::ReadLatency)?;
+            soak.write.latency = histograms(Measure::WriteLatency)?;
+            soak.queue_depth = values(Measure::QueueDepth)?;
+            soak.into()
+        } else if is(Probe::KIND) {
+            Probe { series: values(Measure::Probe)? }.into()
+        } else if is(Retransmits::KIND) {
+            Retransmits { series: values(Measure::Retransmits)? }.into()
+        } else if is(Congestion::KIND) {
+            Congestion { series: values(Measure::Congestion)? }.into()
+        } else if is(ReadLatency::KIND) {
+            ReadLatency { series: values(Measure::StorageLatency)? }.into()
+        } else if is(ForeignPath::KIND) {
+            ForeignPath { series: values(Measure::ForeignPath)? }.into()
+        } else if is(ManagementTraffic::KIND) {
+            ManagementTraffic { series: values(Measure::Management)? }.into()
+        } else if is(Sweep::KIND) {
+            self.sweep.clone().into()
+        } else if is(Counters::KIND) {
+            let ports = self.readings.ports();
+            self.summary.push(counters::describe(&ports));
+            Counters { ports }.into()
+        } else if is(Topology::KIND) {
+            let topology = self.wiring.topology();
+            self.summary.push(wiring::describe(&topology));
+            topology.into()
+        } else if is(Qos::KIND) {
+            Qos { ports: self.qos.clone() }.into()
+        } else if is(Partitions::KIND) {
+            Partitions { partitions: self.partitions.clone() }.into()
+        } else {
+            StorageLayout { nodes: self.storage.values().cloned().collect() }.into()
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Whose a job is, its class, and what it runs.
+
+use std::collections::BTreeSet;
+
+use poolproof_engine::evidence::{Artifact, ArtifactForm, Escape, Scheduler, Workload};
+
+use super::set;
+use crate::reader::ReadError;
+use crate::scheduler::image;
+
+const CLASS: &str = "poolproof/class=";
+const ARTIFACTS: [(&str, ArtifactForm); 3] = [
+    ("poolproof/image=", ArtifactForm::Image),
+    ("poolproof/tree=", ArtifactForm::ReadOnlyTree),
+    ("poolproof/model=", ArtifactForm::Model),
+];
+
+/// The fields that make a job's workload, as Slurm prints them.
+pub(super) struct Identity<'a> {
+    pub(super) name: &'a str,
+    pub(super) user: &'a str,
+    pub(super) uid: Option<u32>,
+    pub(super) account: &'a str,
+    /// The owner can edit `Comment`, even while the job runs, but not this.
+    pub(super) admin_comment: &'a str,
+    pub(super) container: &'a str,
+}
+
+impl Identity<'_> {
+    pub(super) fn workload(&self) -> Result<Workload, ReadError> {
+        let user = set(self.user).map(str::to_owned).or(self.uid.map(|uid| uid.to_string()));
+        if user.is_none() && set(self.account).is_none() {
+            return Err(ReadError::new("a job has neither an account nor a user"));
+        }
+        let root = self.uid.map_or(self.user == "root", |uid| uid == 0);
+        Ok(Workload {
+            name: self.name.to_owned(),
+            scheduler: Scheduler::Slurm,
+            owner: job_owner(self.account, &user.unwrap_or_default()),
+            service_account: None,
+            class: self.class(),
+            artifacts: self.artifacts(),
+            escapes: root.then_some(Escape::Root).into_iter().collect(),
+            gpu_memory_mib: None,
+            mig_profile: None,
+        })
+    }
+
+    fn tagged(&self, tag: &'static str) -> impl Iterator<Item = &str> {
+        let words = self.admin_comment.split(|c: char| c.is_whitespace() || ",;\"'".contains(c));
+        words.filter_map(move |word| word.strip_prefix(tag))
+    }
+
+    /// Slurm knows no digests. The site's submit hook, which has hashed or chosen what the job
+    /// runs, records them in the admin comment.
+    fn artifacts(&self) -> Vec<Artifact> {
+        let recorded = ARTIFACTS.into_iter().flat_map(|(tag, form)| {
+            self.tagged(tag).map(move |reference| Artifact {
+                form,
+                name: reference.rsplit_once('@').map_or(reference, |(name, _)| name).to_owned(),
+                digest: image::digest(reference),
+                running_digest: None,
+            })
+        });
+        let mut artifacts: Vec<Artifact> = recorded.collect();
+        let container = set(self.container)
+            .filter(|container| !artifacts.iter().any(|known| known.name == *container));
+        // It is a folder of the owner's choosing, whatever its name says.
+        artifacts
+            .extend(container.map(|it| Artifact { digest: None, ..image::artifact(it, None) }));
+        artifacts
+    }
+
+    /// Two classes make an unknown one. That refuses this job, and leaves the rest readable.
+    fn class(&self) -> Option<String> {
+        let classes: BTreeSet<&str> = self.tagged(CLASS).collect();
+        set(&Vec::from_iter(classes).join("+")).map(str::to_owned)
+    }
+}
+
+/// Whose a job is: its account's or, if it has none, `user:NAME`'s.
+pub fn job_owner(account: &str, user: &str) -> String {
+    set(account).map_or_else(|| format!("user:{user}"), str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_admin_comment_pins_what_a_job_runs() {
+        let digest = format!("sha256:{}", "a".repeat(64));
+        let admin_comment =
+            &format!("poolproof/image=/opt/bundle@{digest} poolproof/tree=/apps@{digest}");
+        let pins = |container: &str| {
+            let job = Identity {
+                name: "j",
+                user: "u",
+                uid: None,
+                account: "a",
+                admin_comment,
+                container,
+            };
+            job.artifacts()
+                .iter()
+                .map(|artifact| (artifact.form, artifact.digest.is_some()))
+                .collect::<Vec<_>>()
+        };
+        let recorded = [(ArtifactForm::Image, true), (ArtifactForm::ReadOnlyTree, true)];
+        assert_eq!(pins("/opt/bundle"), recorded);
+        for own in
+            ["/opt/other", &format!("mine@{digest}"), &format!("a poolproof/class=x b@{digest}")]
+        {
+            assert_eq!(pins(own), [&recorded[..], &[(ArtifactForm::Image, false)]].concat());
+        }
+    }
+}
