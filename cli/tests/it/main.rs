@@ -17,6 +17,7 @@ mod compatibility;
 mod configuration;
 mod corpus;
 mod daemon;
+mod device_files;
 mod facts;
 mod fleet;
 mod gate;

@@ -27,12 +27,33 @@ pub struct Grant {
     pub memory_mib: Option<u64>,
 }
 
-/// A GPU's or MIG device's UUID, or Slurm's index.
+/// A GPU's or MIG device's UUID, Slurm's index, or a device file's number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a GPU's or MIG device's UUID, or Slurm's index")]
+#[serde(untagged, expecting = "a GPU's or MIG device's UUID, Slurm's index, or a `minor`")]
 pub enum Device {
     Index(u32),
     Uuid(GpuId),
+    File(DeviceFile),
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(deny_unknown_fields)]
+pub struct DeviceFile {
+    /// N in `/dev/nvidiaN`.
+    pub minor: u32,
+    /// Left out for the whole GPU.
+    pub gpu_instance: Option<u32>,
+}
+
+impl fmt::Display for DeviceFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(instance) = self.gpu_instance {
+            write!(f, "instance {instance} of ")?;
+        }
+        write!(f, "/dev/nvidia{}", self.minor)
+    }
 }
 
 impl fmt::Display for Device {
@@ -40,6 +61,7 @@ impl fmt::Display for Device {
         match self {
             Self::Index(index) => write!(f, "GPU index {index}"),
             Self::Uuid(uuid) => uuid.fmt(f),
+            Self::File(file) => file.fmt(f),
         }
     }
 }

@@ -130,7 +130,7 @@ pub(super) fn current<'a>(q: &Inquiry<'a>) -> Option<Vec<Holding<'a>>> {
     // These two are asked for only where a grant cannot be placed without them.
     let by_mig_uuid = |grant: &Grant| match &grant.device {
         Device::Uuid(uuid) => uuid.as_str().starts_with("MIG-") && !uuid.as_str().contains('/'),
-        Device::Index(_) => false,
+        Device::Index(_) | Device::File(_) => false,
     };
     let live =
         |grant: &&Grant| occupancy.occupants.iter().any(|occupant| occupant.id == grant.workload);

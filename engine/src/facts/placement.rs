@@ -3,8 +3,8 @@
 use super::holdings::{Holding, Slot, label};
 use crate::config::GpuOrder;
 use crate::evidence::{
-    Body, Device, Devices, Gpu, GpuId, GpuSlot, Grants, Kind, Listing, Occupant, Sharing,
-    SharingMethod,
+    Body, Device, DeviceFile, Devices, Gpu, GpuId, GpuSlot, Grants, Kind, Listing, Occupant,
+    Sharing, SharingMethod,
 };
 
 /// A node's records of one time.
@@ -54,6 +54,7 @@ impl<'a> Layout<'a> {
         let has_index = |index| own.iter().any(|grant| grant.device == Device::Index(index));
         let placed = own.iter().map(|grant| match &grant.device {
             Device::Uuid(uuid) => self.by_uuid(uuid),
+            Device::File(file) => self.by_file(*file),
             Device::Index(index) => self.by_index(*index, &has_index).map_err(Unplaced::Because),
         });
         placed.zip(&own).map(|(slot, grant)| Ok(holding(slot?, grant.memory_mib))).collect()
@@ -83,6 +84,20 @@ impl<'a> Layout<'a> {
                 Some(Slot { gpu: &gpu.uuid, instance: Some(device.gpu_instance) })
             });
         slot.ok_or_else(unknown)
+    }
+
+    fn by_file(&self, file: DeviceFile) -> Result<Slot<'a>, Unplaced> {
+        let has_instance = |gpu: &Gpu| {
+            let mut instances = gpu.mig_devices.iter().flatten().map(|it| it.gpu_instance);
+            file.gpu_instance.is_none_or(|wanted| instances.any(|it| it == wanted))
+        };
+        let mut gpus = self.devices.gpus.iter().filter(|gpu| gpu.minor == Some(file.minor));
+        match (gpus.next(), gpus.next()) {
+            (Some(gpu), None) if has_instance(gpu) => {
+                Ok(Slot { gpu: &gpu.uuid, instance: file.gpu_instance })
+            }
+            _ => Err(Unplaced::Because(format!("it grants {file}, which the node does not show"))),
+        }
     }
 
     /// Unless the site says in which order Slurm numbers GPUs, a job's indices count only if

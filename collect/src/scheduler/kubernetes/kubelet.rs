@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use poolproof_engine::evidence::{Device, Grant, Grants, Scheduler, WorkloadId};
+use poolproof_engine::evidence::{Device, DeviceFile, Grant, Grants, Scheduler, WorkloadId};
 use serde::Deserialize;
 
 use super::resources;
@@ -83,6 +83,9 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
 }
 
 fn device(id: &str, context: &mut Context<'_>) -> Result<Device, ReadError> {
+    if let Some(file) = device_file(id) {
+        return Ok(Device::File(file));
+    }
     let mut id = id.split_once("::").map_or(id, |(device, _)| device);
     // A UUID's last group can be all digits too, so the groups are counted.
     if let Some((uuid, replica)) = id.rsplit_once('-')
@@ -100,6 +103,16 @@ fn device(id: &str, context: &mut Context<'_>) -> Result<Device, ReadError> {
             ReadError::new(why).with_hint("set the device plugin's `deviceIDStrategy` to `uuid`")
         }),
     }
+}
+
+/// GKE's plugin writes `nvidia0`, then `/gi1` under MIG, and then `/vgpu2` for a replica.
+fn device_file(id: &str) -> Option<DeviceFile> {
+    let device = id.split_once("/vgpu").map_or(id, |(device, _)| device).strip_prefix("nvidia")?;
+    let (minor, gpu_instance) = match device.split_once("/gi") {
+        Some((minor, instance)) => (minor, Some(instance.parse().ok()?)),
+        None => (device, None),
+    };
+    Some(DeviceFile { minor: minor.parse().ok()?, gpu_instance })
 }
 
 #[cfg(test)]
@@ -123,6 +136,21 @@ mod tests {
             "d MIG-11111111-1111-1111-1111-000000000003",
         ];
         assert_eq!(grants(&fixture("checkpoint.json")), expected);
+    }
+
+    #[test]
+    fn gke_names_device_files() {
+        let ids =
+            r#"["nvidia0", "nvidia1/vgpu0", "nvidia1/vgpu7", "nvidia2/gi13", "nvidia3/gi1/vgpu2"]"#;
+        let entry =
+            format!(r#"{{"PodUID": "a", "ResourceName": "nvidia.com/gpu", "DeviceIDs": {ids}}}"#);
+        let expected = [
+            "a /dev/nvidia0",
+            "a /dev/nvidia1",
+            "a instance 13 of /dev/nvidia2",
+            "a instance 1 of /dev/nvidia3",
+        ];
+        assert_eq!(grants(&format!(r#"{{"Data": {{"PodDeviceEntries": [{entry}]}}}}"#)), expected);
     }
 
     #[test]
