@@ -16,8 +16,9 @@ use super::driver;
 use crate::host::Host;
 use crate::sighting::Round;
 
-const LIBRARY_FOLDERS: [&str; 3] =
-    ["/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64"];
+/// Where the driver is installed: by a distribution, beside one, and by GKE.
+const DRIVER_PREFIXES: [&str; 3] = ["/usr", "/usr/local/nvidia", "/home/kubernetes/bin/nvidia"];
+const LIBRARY_FOLDERS: [&str; 3] = ["lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64"];
 /// A file whose inode shows no change is read again after this all the same.
 const TRUST: SignedDuration = SignedDuration::from_hours(1);
 /// The same when work starts. Short jobs must not keep the agent hashing.
@@ -51,7 +52,8 @@ pub(crate) fn usual(host: &Host) -> Vec<String> {
     let libraries = ["libcuda.so.1", "libnvidia-ml.so.1"].into_iter();
     let libraries =
         libraries.flat_map(|name| LIBRARY_FOLDERS.map(|folder| format!("{folder}/{name}")));
-    let drivers = libraries.chain(["/usr/bin/nvidia-smi".to_owned()]);
+    let drivers = libraries.chain(["bin/nvidia-smi".to_owned()]);
+    let drivers = drivers.flat_map(|path| DRIVER_PREFIXES.map(|at| format!("{at}/{path}")));
     let toolkits = [
         "/usr/bin/nvidia-container-runtime",
         "/usr/local/nvidia/toolkit/nvidia-container-runtime.real",
