@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::pool::{DEDICATED, Pool, UNATTESTED};
 use crate::daemon::eventually;
+use crate::shell::Shell;
 
 const FIRST: (u32, &str, u32) = (1, "vision", 0);
 
@@ -87,6 +88,21 @@ fn a_scrubber_that_finds_its_canary_clears_nothing() {
     pool.shows("ALLOW", "");
     let digest = pool.shell.run("sha256sum <hosts/gpu-001/scrub | head -c 64").out;
     assert!(host.logged("cleared").pop().unwrap()["done"].as_str().unwrap().ends_with(&digest));
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn our_scrubber_overwrites_all_and_reports_what_stays() {
+    let shell = Shell::new();
+    shell.run("cc -shared -fPIC -O -o libcuda.so.1 $CHECKOUT/testdata/libcuda.c").exits(0);
+    let scrub = |fault: &str, device: &str| {
+        let program = "python3 $CHECKOUT/deploy/scrubber/scrub.py";
+        shell.run(&format!("FAULT={fault} LD_LIBRARY_PATH=. {program} {device}"))
+    };
+    assert_eq!(scrub("", "GPU-1").exits(0).json(), json!({ "searched_mib": 64, "matches": 0 }));
+    assert_eq!(scrub("stuck", "GPU-1").json()["matches"], 1);
+    assert!(scrub("busy", "GPU-1").exits(1).err.contains("only 32 of 64 MiB are free"));
+    assert!(scrub("", "0").exits(1).err.starts_with("usage"));
 }
 
 #[test]

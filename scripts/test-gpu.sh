@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# Runs a gate and an agent on this host's real GPUs, with a stand-in for Slurm: the pool must be allowed,
+# stay so while a job comes and goes, and be denied once a stranger uses a GPU. It overwrites the GPUs'
+# memory and changes none of their settings. It needs root, cgroup v2, and idle GPUs without MIG.
+# Usage: test-gpu.sh [BINARY]. By default it builds the release.
+set -euo pipefail
+checkout=$(realpath "$(dirname "$0")/..")
+[[ $# -gt 0 ]] || cargo build --release --locked --manifest-path "$checkout/Cargo.toml"
+binary=$(realpath "${1:-$checkout/target/release/poolproof}")
+scratch=$(mktemp -d)
+scope=/sys/fs/cgroup/system.slice/poolproof-test_slurmstepd.scope
+finish() {
+  (($? == 0)) || tail -n 60 "$scratch"/{*.log,verdict} >&2 || true
+  jobs -p | xargs -r kill 2>/dev/null || true
+  wait
+  [[ ! -d $scope ]] || find "$scope" -depth -type d -delete
+  rm -rf "$scratch"
+}
+trap finish EXIT
+cd "$scratch"
+
+mkdir bin gpus slurm
+ln -s "$binary" bin/poolproof
+nvidia-smi -q -x >gpus/report.xml
+for name in squeue scontrol; do
+  ln -s "$checkout/testdata/stand-ins/slurm" slurm/$name
+  printf '#!/bin/sh\ncd %q && exec slurm/%s "$@"\n' "$scratch" $name >bin/$name
+  chmod +x bin/$name
+done
+PATH=$scratch/bin:$PATH
+image=$(awk '/name:/ { name = $NF } /digest:/ { print name "@" $NF }' "$checkout/testdata/small-pool/statements/release.yaml")
+
+queue() {
+  echo "{\"meta\": {\"Slurm\": {}}, \"errors\": [], \"jobs\": [$1]}" >next && mv next slurm/queue.json
+}
+# awaits WHAT COMMAND...: waits up to three minutes for the command to succeed.
+awaits() {
+  for _ in {1..180}; do
+    "${@:2}" >verdict 2>&1 && echo "ok: $1" && return
+    sleep 1
+  done
+  echo "failed: $1" >&2 && return 1
+}
+is_denied_by() {
+  { poolproof check || true; } | grep -A9 "FAIL *$1"
+}
+stays_allowed() {
+  for _ in {1..10}; do poolproof check >verdict && sleep 1 || return 1; done
+  echo "ok: $1"
+}
+# Keeps the first GPU busy, in the background, as a process of this cgroup.
+compute() {
+  (
+    [[ $# -eq 0 ]] || echo "$BASHPID" >"$1/cgroup.procs"
+    PYTHONPATH=$checkout/deploy/scrubber exec python3 -B -c 'import scrub
+device = scrub.Device()
+blocks = device.take_all()
+while True: device.count(blocks, 1)'
+  ) &
+}
+
+queue ''
+poolproof doctor --node gpu-1 || true
+poolproof init --agents --node gpu-1 --dedicated-to vision >/dev/null
+poolproof key invite gpu-1 --out tokens
+# How the host is set up is not on trial, so the driver's rules that the doctor finds unmet only warn.
+cat >>poolproof.toml <<END
+[limits]
+telemetry_window_minutes = 1
+[[slurm]]
+accounts = ["vision"]
+class = "sensitive"
+images = ["$image"]
+[levels]
+$(poolproof doctor --node gpu-1 --format json | python3 -c 'import json, sys
+for it in json.load(sys.stdin)["rules"]:
+    if it["standing"] in ("fails", "unprovable") and it["rule"].startswith(("driver.", "memory.scrub-on")): print(json.dumps(it["rule"]), "= \"warn\"")')
+END
+
+poolproof serve --listen 127.0.0.1:28470 --key keys/gate.key --enrol-key keys/nodes-ca.key 2>gate.log &
+poolproof agent --gate http://127.0.0.1:28470 --invitation tokens/gpu-1.token --node gpu-1 --state state \
+  --period 2s --hash "$(command -v nvidia-smi)" --clear scrubber --scrubber "$checkout/deploy/scrubber/scrub.py" 2>agent.log &
+awaits "the GPUs are overwritten" grep '"matches":0' state/clearing.jsonl
+cat verdict
+awaits "the inventory and the baseline are drafted" poolproof draft
+for kind in architecture pentest release; do
+  sed "s/^pool:.*/pool: gpus/; s/^tested_at:.*/tested_at: $(date -u +%FT%TZ)/; s/^until:.*/until: $(date -ud tomorrow +%FT%TZ)/" \
+    "$checkout/testdata/small-pool/statements/$kind.yaml" >drafts/gpus/$kind.yaml
+done
+poolproof sign drafts/gpus/*.yaml --observed-at now --key keys/operator.key >evidence/gpus.jsonl
+awaits "the idle pool is allowed" poolproof check
+cat verdict
+
+queue "{\"job_id\": 1, \"name\": \"job\", \"job_state\": \"RUNNING\", \"account\": \"vision\", \"user_id\": 1000,
+  \"user_name\": \"user\", \"nodes\": \"gpu-1\", \"gres_detail\": [\"gpu:1(IDX:0)\"],
+  \"admin_comment\": \"poolproof/class=sensitive poolproof/image=$image\"}"
+mkdir -p "$scope/job_1/step_0"
+compute "$scope/job_1/step_0"
+awaits "the job is on the GPU" sh -c "nvidia-smi --query-compute-apps=pid --format=csv | grep -x $!"
+stays_allowed "it is allowed while the job runs"
+kill $!
+wait $! || true
+SLURM_JOB_ID=1 SLURM_JOB_ACCOUNT=vision SLURM_JOB_GPUS=0 poolproof slurm epilog --state state
+queue ''
+stays_allowed "it is allowed after the job"
+
+compute
+awaits "a stranger is a breach" is_denied_by assignment.no-recent-breach
+cat verdict
