@@ -19,6 +19,7 @@ pub(crate) fn start(gate: &Arc<Gate>, services: Services) {
         complaints.hear("cannot verify the store", gate.keeper.follow())
     });
     by_the_clock(SignedDuration::from_mins(10), gate, |gate| gate.keeper.forget());
+    by_the_clock(SignedDuration::from_mins(10), gate, |gate| gate.keeper.summarise());
     by_the_clock(SignedDuration::from_hours(12), gate, |gate| gate.keeper.prune());
     if gate.keeper.is_sharing().is_some() {
         let mut complaints = Complaints::default();

@@ -91,9 +91,10 @@ impl Client {
                 roots.into()
             }
         };
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crate::ciphers());
+        let tls =
+            TlsConfig::builder().unversioned_rustls_crypto_provider(poolproof_site::ciphers());
         let config = Agent::config_builder().tls_config(tls.root_certs(roots).build());
-        // The gate ends a connection that has been idle for ten seconds.
+        // A call fails if its connection is closed under it, as proxies do with idle ones.
         let config = config.max_idle_age(Duration::from_secs(5));
         Ok(Self {
             url: url.to_owned(),

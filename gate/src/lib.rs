@@ -34,9 +34,3 @@ pub use client::{Client, Unanswered};
 pub use notary::Notary;
 pub use rollout::{Refused, Rollout};
 pub use service::{Options, Services, serve};
-
-/// The one set of ciphers, for the gate and for those who call it.
-fn ciphers() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    #[allow(deprecated, reason = "ring is not post-quantum, and needs no OpenSSL or CMake")]
-    rustls::crypto::ring::default_provider().into()
-}

@@ -13,7 +13,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, SubjectPublicKeyInfo,
 };
 
-use crate::files::{self, NewFiles};
+use crate::{NewFiles, files};
 
 const TOKEN_MARK: &str = "poolproof1";
 

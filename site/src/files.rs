@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use poolproof_engine::bounds::{CONFIG_BYTES, TOOL_OUTPUT_BYTES};
 use poolproof_engine::syntax::{Problem, SourceFile, text};
@@ -117,57 +117,4 @@ pub(crate) fn problem(path: &Path, error: &io::Error) -> Problem {
     let lowered: String =
         letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
     Problem::new(name_of(path), lowered)
-}
-
-/// Files that are created together, or not at all. None of them may exist yet.
-#[derive(Default)]
-pub struct NewFiles(Vec<NewFile>);
-
-struct NewFile {
-    path: PathBuf,
-    bytes: Vec<u8>,
-    secret: bool,
-}
-
-impl NewFiles {
-    pub fn add(&mut self, path: PathBuf, content: impl Into<Vec<u8>>) {
-        self.0.push(NewFile { path, bytes: content.into(), secret: false });
-    }
-
-    /// Adds a file that only its owner may read.
-    pub fn add_secret(&mut self, path: PathBuf, text: String) {
-        self.0.push(NewFile { path, bytes: text.into(), secret: true });
-    }
-
-    /// Writes the files, and gives their paths.
-    pub fn create(self) -> Result<Vec<PathBuf>, Problem> {
-        if let Some(taken) = self.0.iter().find(|file| file.path.symlink_metadata().is_ok()) {
-            let hint = "poolproof never overwrites a key or a site: choose another name".to_owned();
-            return Err(Problem::new(name_of(&taken.path), "it exists already").with_hint(hint));
-        }
-        let mut created = Vec::new();
-        for file in &self.0 {
-            if let Err(error) = file.write(&mut created) {
-                // The first error is the one to report, and these files are ours alone.
-                created.iter().for_each(|path| drop(fs::remove_file(path)));
-                return Err(problem(&file.path, &error));
-            }
-        }
-        Ok(created)
-    }
-}
-
-impl NewFile {
-    fn write(&self, created: &mut Vec<PathBuf>) -> io::Result<()> {
-        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut options = OpenOptions::new();
-        options.write(true).create_new(true);
-        #[cfg(unix)]
-        if self.secret {
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        }
-        let mut file = options.open(&self.path)?;
-        created.push(self.path.clone());
-        file.write_all(&self.bytes)
-    }
 }

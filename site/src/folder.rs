@@ -1,7 +1,9 @@
 //! Opening a site: its configuration and its own rules.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use poolproof_engine::bounds;
@@ -11,6 +13,7 @@ use poolproof_engine::syntax::{Digest, Problems, SourceFile};
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 
+use crate::store::Terms;
 use crate::{Location, Survey, evidence, files};
 
 pub const CONFIG_FILE: &str = "poolproof.toml";
@@ -22,6 +25,8 @@ pub struct SiteFiles {
     pub sources: Sources,
     /// The key files that the configuration has named, each as it was before it was read.
     keys: RefCell<Survey>,
+    /// What was then read of each, by its name in the configuration.
+    key_digests: RefCell<BTreeMap<String, Digest>>,
 }
 
 impl SiteFiles {
@@ -36,6 +41,7 @@ impl SiteFiles {
             folder: folder.to_owned(),
             config,
             keys: RefCell::default(),
+            key_digests: RefCell::default(),
             sources: Location::Site(folder.to_owned()).read()?,
         })
     }
@@ -46,7 +52,9 @@ impl SiteFiles {
             let path = self.folder.join(name);
             self.keys.borrow_mut().add(path.clone());
             let file = files::read_source(&path, bounds::POLICY_FILE_BYTES);
-            file.map(|file| file.text).map_err(|problem| problem.message)
+            let text = file.map_err(|problem| problem.message)?.text;
+            self.key_digests.borrow_mut().insert(name.to_owned(), Digest::of(text.as_bytes()));
+            Ok(text)
         };
         Config::parse(&self.config, declarations.kinds, declarations.limits, &key_files)
     }
@@ -63,15 +71,17 @@ impl SiteFiles {
             config: self.config.clone(),
             sources,
             keys: RefCell::default(),
+            key_digests: RefCell::default(),
         }
     }
 }
 
 /// Names what a site decides by.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Edition {
     pub rules: Digest,
     pub config: Digest,
+    pub(crate) terms: Arc<Terms>,
 }
 
 /// A site whose configuration and rules have loaded.
@@ -96,7 +106,9 @@ impl Site {
         let site = files.open();
         survey.merge(files.keys.take());
         let config = Digest::of(files.config.text.as_bytes());
-        Ok((site?.engine, Edition { rules: files.sources.digest(), config }))
+        let engine = site?.engine;
+        let terms = Terms::new(engine.config(), &files.config, &files.key_digests.take())?.into();
+        Ok((engine, Edition { rules: files.sources.digest(), config, terms }))
     }
 
     pub fn engine(&self) -> &Engine {

@@ -7,7 +7,7 @@ use poolproof_engine::bounds;
 use poolproof_engine::envelope::{Algorithm, Authority, Chain, PublicKey, SigningKey};
 use poolproof_engine::syntax::Problem;
 
-use crate::files::{self, NewFiles};
+use crate::{NewFiles, files};
 
 fn read_parsed<T>(path: &Path, read: fn(&str) -> Result<T, String>) -> Result<T, Problem> {
     let file = files::read_source(path, bounds::POLICY_FILE_BYTES)?;

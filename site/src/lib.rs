@@ -9,16 +9,18 @@ mod hashing;
 mod image;
 mod keys;
 mod model;
+mod new_files;
 pub mod pack;
 mod policies;
 mod scaffold;
+mod settings;
 mod store;
 mod survey;
 mod walk;
 
 pub use authority::NodeAuthority;
 pub use evidence::{REFERENCES_FOLDER, read_evidence, read_references};
-pub use files::{NewFiles, open, read_limited, read_source, replace_text, write_whole};
+pub use files::{open, read_limited, read_source, replace_text, write_whole};
 pub use folder::{CONFIG_FILE, Edition, Site, SiteFiles};
 pub use follower::Follower;
 pub use hashing::Progress;
@@ -27,7 +29,10 @@ pub use keys::{
     KeyPair, read_authority, read_chain, read_public_key, read_signing_key, read_trusted_root,
 };
 pub use model::{Differences, check_model, signed_name};
+pub use new_files::NewFiles;
 pub use policies::Location;
 pub use scaffold::{ClusterDraft, Collection, PoolDraft, Scaffold};
-pub use store::{Database, DatabaseUrl, FolderStore, News, Part, Reader, Store, StoreAddress};
+pub use store::{
+    Database, DatabaseUrl, FolderStore, News, Outset, Part, Reader, Store, StoreAddress, ciphers,
+};
 pub use survey::Survey;

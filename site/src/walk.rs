@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use crate::files;
+use crate::store::SUMMARY_FILE;
 
 /// Gives `read` the name and path of each file, and of each folder that `is_whole` in place of its
 /// files. What cannot be read is rejected like any other junk, so that it cannot lock a pool. Names
@@ -22,7 +23,9 @@ pub(crate) fn each_entry<T: Send>(
         return Default::default();
     }
     let mut walk = WalkDir::new(folder).follow_links(true).into_iter().filter_entry(|entry| {
-        ![".git", ".gitkeep", ".gitignore"].iter().any(|name| entry.file_name() == *name)
+        ![".git", ".gitkeep", ".gitignore", SUMMARY_FILE]
+            .iter()
+            .any(|name| entry.file_name() == *name)
     });
     let mut entries = Vec::new();
     while let Some(entry) = walk.next() {

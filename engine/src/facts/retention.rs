@@ -1,4 +1,7 @@
 //! Which documents no verdict will read again.
+//!
+//! Gates remember the answer. A change that keeps more, or reads another setting, must be matched
+//! by `VERSION` or `Terms` in `site/src/store/`.
 
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use poolproof_engine::bounds::POLICY_FILE_BYTES;
 use poolproof_engine::syntax::Problem;
-use poolproof_site::Survey;
+use poolproof_site::{Survey, ciphers};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -38,7 +38,7 @@ impl Identity {
     pub(crate) fn read(chain: PathBuf, key: PathBuf) -> Result<Self, Problem> {
         let survey = Survey::of([chain.clone(), key.clone()]);
         let current = Arc::new(Current(RwLock::new(read_pair(&chain, &key)?)));
-        let config = ServerConfig::builder_with_provider(crate::ciphers())
+        let config = ServerConfig::builder_with_provider(ciphers())
             .with_safe_default_protocol_versions()
             .map_err(|error| Problem::new("TLS", error.to_string()))?
             .with_no_client_auth()
@@ -82,7 +82,7 @@ fn read_pair(chain: &Path, key: &Path) -> Result<Arc<CertifiedKey>, Problem> {
         certificates.ok_or_else(|| Problem::new(&chain.name, "it has no certificate in PEM"))?;
     let private = PrivateKeyDer::from_pem_slice(key.text.as_bytes())
         .map_err(|_| Problem::new(&key.name, "it has no unencrypted private key in PEM"))?;
-    let pair = CertifiedKey::from_der(certificates, private, &crate::ciphers());
+    let pair = CertifiedKey::from_der(certificates, private, &ciphers());
     let unfit = |error| Problem::new(&key.name, format!("it does not fit {}: {error}", chain.name));
     pair.map(Arc::new).map_err(unfit)
 }

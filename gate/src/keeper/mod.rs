@@ -129,6 +129,20 @@ impl Keeper {
         });
     }
 
+    /// Notes in the store which of its old documents can still count.
+    pub(crate) fn summarise(&self) {
+        let (watch, desk) = (self.watch.lock(), self.desk.lock());
+        let snapshot = self.snapshot().filter(|_| watch.is_settled() && !desk.is_rewound);
+        let reader = desk.store.reader();
+        drop((desk, watch));
+        let Some(Snapshot { decider, edition, .. }) = snapshot.as_deref() else { return };
+        match reader.summarise((decider.engine(), edition), &decider.evidence, Timestamp::now()) {
+            Ok(false) => {}
+            Ok(true) => log::event(Severity::Info, "renewed the store's summary"),
+            Err(problem) => log::event(Severity::Warning, &format!("cannot summarise: {problem}")),
+        }
+    }
+
     /// Frees the disk of documents that no verdict of the retention period rested on.
     pub(crate) fn prune(&self) {
         let Some(snapshot) = self.snapshot().filter(|it| it.broken_since.is_none()) else { return };

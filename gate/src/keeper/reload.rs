@@ -1,6 +1,6 @@
 //! Following the site's folder.
 //!
-//! Verifying a week's store can take longer than evidence lives. So a new configuration counts at
+//! Verifying the store can take longer than evidence lives. So a new configuration counts at
 //! once, over the evidence as it stands less what is revoked, and a recount takes that one's place later.
 
 use std::sync::Arc;
@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::Mode;
+use poolproof_engine::syntax::wording::counted;
 use poolproof_engine::syntax::{Problem, Problems};
 use poolproof_engine::verdict::{Decider, Engine};
 use poolproof_engine::verify::{EvidenceSet, Rejection, Verifier};
-use poolproof_site::{Edition, Follower, Part, Reader, Site, Survey};
+use poolproof_site::{Edition, Follower, Outset, Part, Reader, Site, Survey};
 
 use super::{Keeper, forget_spent, report};
 use crate::log::{self, Severity};
@@ -36,6 +37,7 @@ pub(super) struct Watch {
 struct Recount {
     edition: Edition,
     reader: Reader,
+    has_set_out: bool,
     follower: Follower,
     tally: Tally,
     failing_since: Option<Timestamp>,
@@ -45,12 +47,19 @@ struct Tally {
     engine: Arc<Engine>,
     set: EvidenceSet,
     rejected: Vec<Rejection>,
+    /// How many of the store's documents have verified.
+    stored: usize,
     tidied_at: Timestamp,
 }
 
 impl Watch {
     pub(super) fn new(survey: Survey, follower: Follower) -> Self {
         Self { follower, glimpse: survey.clone(), survey, broken_since: None, recount: None }
+    }
+
+    /// Whether the evidence that is published was verified, and let go, by the configuration that is.
+    pub(super) fn is_settled(&self) -> bool {
+        self.recount.is_none()
     }
 }
 
@@ -61,6 +70,7 @@ impl Tally {
 
     fn add(&mut self, (intake, arrived_by): Part) {
         self.rejected.extend(intake.rejected);
+        self.stored += intake.verified.len();
         self.set.extend(intake.verified);
         if arrived_by.duration_since(self.tidied_at) >= TIDYING {
             self.tidied_at = arrived_by;
@@ -103,9 +113,10 @@ impl Keeper {
             }
         }
 
-        let counted = self.recount(watch);
+        let recounted = self.recount(watch);
         if let Some(Recount { failing_since, .. }) = &mut watch.recount {
-            *failing_since = counted.is_err().then(|| failing_since.unwrap_or_else(Timestamp::now));
+            *failing_since =
+                recounted.is_err().then(|| failing_since.unwrap_or_else(Timestamp::now));
         }
         let failing_since = watch.recount.as_ref().and_then(|it| it.failing_since);
         let broken_since = watch.broken_since.into_iter().chain(failing_since).min();
@@ -120,12 +131,12 @@ impl Keeper {
             std::mem::replace(&mut snapshot.broken_since, broken_since) != broken_since
                 || rejected.is_some()
         });
-        counted.map_err(|problem| problem.to_string())
+        recounted.map_err(|problem| problem.to_string())
     }
 
     fn adopt(&self, watch: &mut Watch, engine: Arc<Engine>, edition: Edition) {
         (watch.broken_since, watch.recount) =
-            (None, Some(self.start_recount(Arc::clone(&engine), edition)));
+            (None, Some(self.start_recount(Arc::clone(&engine), edition.clone())));
         // A small store is soon done, and then nothing is ever decided on the evidence as it stood.
         if self.recount(watch).is_ok() && watch.recount.is_none() {
             return;
@@ -150,18 +161,34 @@ impl Keeper {
             engine,
             set: EvidenceSet::default(),
             rejected: Vec::new(),
+            stored: 0,
             tidied_at: Timestamp::MIN,
         };
         tally.follow(&mut follower);
-        Recount { edition, reader: Reader::new(&self.store), follower, tally, failing_since: None }
+        let reader = Reader::new(&self.store);
+        Recount { edition, reader, has_set_out: false, follower, tally, failing_since: None }
     }
 
     /// Goes on with the recount for a spell, and publishes it if it is done.
     fn recount(&self, watch: &mut Watch) -> Result<(), Problem> {
-        let Some(Recount { reader, follower, tally, .. }) = &mut watch.recount else {
+        let Some(Recount { edition, reader, has_set_out, follower, tally, .. }) =
+            &mut watch.recount
+        else {
             return Ok(());
         };
         let (start, engine) = (Instant::now(), Arc::clone(&tally.engine));
+        if !*has_set_out {
+            match reader.set_out((engine.config(), edition), Timestamp::now())? {
+                Outset::Kept(intake) => tally.add((intake, Timestamp::MIN)),
+                Outset::Anew(why) => {
+                    log::event(
+                        Severity::Warning,
+                        &format!("the whole store is verified, since {why}"),
+                    );
+                }
+            }
+            *has_set_out = true;
+        }
         while let Some(part) = reader.next(&Tally::verifier(&engine))? {
             tally.add(part);
             if start.elapsed() > SPELL {
@@ -172,8 +199,9 @@ impl Keeper {
         let mut desk = self.desk.lock();
         reader.finish(&mut desk.store, &Tally::verifier(&engine), |part| tally.add(part))?;
         tally.follow(follower);
-        let Some(Recount { edition, follower, tally: Tally { mut set, rejected, .. }, .. }) =
-            watch.recount.take()
+        let Some(Recount {
+            edition, follower, tally: Tally { mut set, rejected, stored, .. }, ..
+        }) = watch.recount.take()
         else {
             return Ok(());
         };
@@ -181,6 +209,7 @@ impl Keeper {
             set.hold_to(&earlier.decider.evidence);
         }
         report(&rejected);
+        let stored = counted(stored, "stored document");
         let config = engine.config();
         if config.gate().mode != Mode::Enforce
             && config.pools().all(|pool| pool.mode == Mode::Enforce)
@@ -191,15 +220,15 @@ impl Keeper {
             );
         }
         (watch.follower, desk.is_rewound) = (follower, false);
+        let Edition { rules, config, .. } = edition;
         self.publish(Snapshot {
             decider: Decider::new(engine, set),
             edition,
             broken_since: watch.broken_since,
         });
-        let Edition { rules, config } = edition;
         log::event(
             Severity::Info,
-            &format!("loaded the configuration {config} and the rules {rules}"),
+            &format!("loaded the configuration {config}, the rules {rules} and {stored}"),
         );
         Ok(())
     }

@@ -17,9 +17,9 @@ use toml::{Table, Value};
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
-use super::{BUILT_IN, Contents, Files, KINDS, LIMITS, RULES, config};
+use super::{BUILT_IN, Contents, Files, KINDS, LIMITS, RULES};
 use crate::evidence::{ARTIFACTS_FOLDER, EVIDENCE_FOLDER};
-use crate::{CONFIG_FILE, REFERENCES_FOLDER, SiteFiles, files};
+use crate::{CONFIG_FILE, REFERENCES_FOLDER, SiteFiles, files, settings};
 
 /// Above this, a file of an image is a layer, which no verdict reads.
 const LARGEST_COPY: u64 = 16 << 20;
@@ -62,7 +62,7 @@ impl Contents {
             copy(folder, REFERENCES_FOLDER, &mut files)?;
         }
         add_rules(&site_files.sources, &mut files);
-        let mut config = config::parse(&site_files.config)?;
+        let mut config = settings::parse(&site_files.config)?;
         narrow(&mut config, engine.config(), settings, &mut disclosure);
         add_keys(folder, &mut config, &mut files)?;
         files.insert(CONFIG_FILE.to_owned(), config.to_string().into_bytes());
@@ -135,15 +135,15 @@ fn add_rules(own: &Sources, files: &mut Files) {
 fn narrow(config: &mut Table, parsed: &Config, pool: &Pool, disclosure: &mut Disclosure) {
     let name = pool.name.as_str();
     config.retain(|key, _| !["gate", "callers", "slurm", "incidents", "prometheus"].contains(&key));
-    if let Some(pools) = config::table(config, "pools") {
+    if let Some(pools) = settings::table(config, "pools") {
         pools.retain(|other, _| other == name);
-        let unenforced = config::table(pools, name).filter(|_| pool.mode != Mode::Enforce);
+        let unenforced = settings::table(pools, name).filter(|_| pool.mode != Mode::Enforce);
         unenforced.map(|it| it.insert("mode".into(), pool.mode.name().into()));
     }
-    for list in config::KEYHOLDERS {
-        config::retain_entries(config, list, |entry| {
-            let covers =
-                config::texts(entry, "pools").any(|pattern| WildMatch::new(pattern).matches(name));
+    for list in settings::KEYHOLDERS {
+        settings::retain_entries(config, list, |entry| {
+            let covers = settings::texts(entry, "pools")
+                .any(|pattern| WildMatch::new(pattern).matches(name));
             entry.insert("pools".into(), vec![name].into());
             covers && signs_for(entry, parsed, pool)
         });
@@ -151,17 +151,16 @@ fn narrow(config: &mut Table, parsed: &Config, pool: &Pool, disclosure: &mut Dis
     let mut present = disclosure.0.get(&NameOf::Tenant).cloned().unwrap_or_default();
     present.extend(pool.dedicated_to.iter().map(ToString::to_string));
     present.iter().for_each(|it| disclosure.add(NameOf::Tenant, it));
-    if let Some(system) = config::table(config, "system") {
-        config::retain_entries(system, "workloads", |entry| {
-            config::texts(entry, "namespace").any(|it| present.contains(it))
+    if let Some(system) = settings::table(config, "system") {
+        settings::retain_entries(system, "workloads", |entry| {
+            settings::texts(entry, "namespace").any(|it| present.contains(it))
         });
     }
-    let Some(tenants) = config::table(config, "tenants") else { return };
+    let Some(tenants) = settings::table(config, "tenants") else { return };
     tenants.retain(|tenant, entry| {
-        let owners = entry
-            .as_table()
-            .into_iter()
-            .flat_map(|it| config::texts(it, "namespaces").chain(config::texts(it, "accounts")));
+        let owners = entry.as_table().into_iter().flat_map(|it| {
+            settings::texts(it, "namespaces").chain(settings::texts(it, "accounts"))
+        });
         let names: Vec<&str> = owners.chain([tenant]).collect();
         let is_present = names.iter().any(|name| present.contains(*name));
         names.iter().filter(|_| is_present).for_each(|name| disclosure.add(NameOf::Tenant, name));
@@ -171,7 +170,7 @@ fn narrow(config: &mut Table, parsed: &Config, pool: &Pool, disclosure: &mut Dis
 
 /// A fleet can have an entry for each node.
 fn signs_for(entry: &Table, config: &Config, pool: &Pool) -> bool {
-    let is_meant = |name: &str| config::texts(entry, "name").any(|it| it == name);
+    let is_meant = |name: &str| settings::texts(entry, "name").any(|it| it == name);
     let nodes = entry
         .contains_key("nodes")
         .then(|| config.signers().find(|it| is_meant(&it.name))?.nodes.as_ref())
@@ -189,7 +188,7 @@ fn add_keys(folder: &Path, config: &mut Table, files: &mut Files) -> Result<(), 
     });
     for path in tables
         .filter_map(Value::as_table_mut)
-        .flat_map(config::paths)
+        .flat_map(settings::paths)
         .filter(|it| !it.starts_with("sha256:"))
     {
         let file = files::read_source(&folder.join(&*path), POLICY_FILE_BYTES)?;

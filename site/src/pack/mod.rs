@@ -4,7 +4,6 @@
 //! `trust` by what its reader has chosen to believe.
 
 mod archive;
-mod config;
 mod gather;
 mod replay;
 mod seal;

@@ -12,8 +12,9 @@ use poolproof_engine::verify::EvidenceSet;
 use serde::Serialize;
 use toml::Table;
 
-use super::{Contents, Pack, config};
+use super::{Contents, Pack};
 use crate::CONFIG_FILE;
+use crate::settings;
 
 /// Whom a reader believes, by fingerprint.
 #[derive(Default)]
@@ -84,12 +85,12 @@ impl Contents {
 
     pub fn keys(&self) -> Vec<Key> {
         let (mut table, mut keys) =
-            (self.config().and_then(|it| config::parse(&it)).unwrap_or_default(), Vec::new());
-        for list in config::KEYHOLDERS {
-            config::retain_entries(&mut table, list, |entry| {
+            (self.config().and_then(|it| settings::parse(&it)).unwrap_or_default(), Vec::new());
+        for list in settings::KEYHOLDERS {
+            settings::retain_entries(&mut table, list, |entry| {
                 let (name, is_auditor) =
-                    (config::texts(entry, "name").collect::<String>(), claims_audit(entry));
-                let fingerprints = config::paths(entry).filter_map(|path| self.fingerprint(path));
+                    (settings::texts(entry, "name").collect::<String>(), claims_audit(entry));
+                let fingerprints = settings::paths(entry).filter_map(|path| self.fingerprint(path));
                 keys.extend(fingerprints.map(|fingerprint| Key {
                     name: name.clone(),
                     fingerprint,
@@ -103,29 +104,29 @@ impl Contents {
 
     /// Of the pack's configuration, only what describes the pool is kept. No waiver counts.
     pub fn trusted(&self, trust: &Trust) -> Result<Trusted, Problems> {
-        let mut table = config::parse(&self.config()?)?;
+        let mut table = settings::parse(&self.config()?)?;
         table.retain(|key, _| {
             ["pools", "signers", "publishers", "tenants", "system", "revoked"].contains(&key)
         });
         let mut owner = String::new();
-        if let Some(pools) = config::table(&mut table, "pools") {
+        if let Some(pools) = settings::table(&mut table, "pools") {
             pools.retain(|name, _| name == self.pool.as_str());
-            if let Some(pool) = config::table(pools, self.pool.as_str()) {
+            if let Some(pool) = settings::table(pools, self.pool.as_str()) {
                 pool.retain(|key, _| {
                     ["nodes", "dedicated_to", "fabric", "gpu_order"].contains(&key)
                 });
                 // Work that states no class counts as this.
                 pool.insert("max_class".into(), Class::Restricted.name().into());
-                owner.extend(config::texts(pool, "dedicated_to"));
+                owner.extend(settings::texts(pool, "dedicated_to"));
             }
         }
         // To call strangers one tenant would hide that they share a GPU.
-        if let Some(tenants) = config::table(&mut table, "tenants") {
+        if let Some(tenants) = settings::table(&mut table, "tenants") {
             tenants.retain(|name, _| name == owner);
-            config::table(tenants, &owner).map(|entry| entry.remove("class"));
+            settings::table(tenants, &owner).map(|entry| entry.remove("class"));
         }
-        for list in config::KEYHOLDERS {
-            config::retain_entries(&mut table, list, |entry| self.keep_trusted(entry, trust));
+        for list in settings::KEYHOLDERS {
+            settings::retain_entries(&mut table, list, |entry| self.keep_trusted(entry, trust));
         }
         let sources = Sources { kinds: self.sources().kinds, ..Sources::default() };
         let (engine, mut evidence) =
@@ -139,14 +140,14 @@ impl Contents {
         if let Some(keys) = entry.get_mut("keys").and_then(toml::Value::as_array_mut) {
             keys.retain(|path| path.as_str().is_some_and(is_trusted));
         }
-        let paths: Vec<String> = config::paths(entry).map(|path| path.clone()).collect();
+        let paths: Vec<String> = settings::paths(entry).map(|path| path.clone()).collect();
         let is_independent =
             |path: &String| self.fingerprint(path).is_some_and(|key| trust.auditors.contains(&key));
         if claims_audit(entry) && !paths.iter().all(is_independent) {
             entry.remove("basis");
         }
         let has_signatory =
-            ["keys", "ca", "identity"].iter().any(|it| config::texts(entry, it).next().is_some());
+            ["keys", "ca", "identity"].iter().any(|it| settings::texts(entry, it).next().is_some());
         has_signatory && !paths.is_empty() && paths.iter().all(|path| is_trusted(path))
     }
 }

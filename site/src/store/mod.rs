@@ -1,10 +1,11 @@
 //! Where a gate keeps the evidence that it is sent: a folder of its own, or a database that
 //! replicas share.
 
-mod connection;
 mod database;
 mod folder;
 mod reader;
+mod summary;
+mod terms;
 
 use std::path::{Path, PathBuf};
 
@@ -13,10 +14,12 @@ use poolproof_engine::syntax::Problem;
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 
-pub use self::connection::DatabaseUrl;
-pub use self::database::{Database, News};
+pub use self::database::{Database, DatabaseUrl, News, ciphers};
 pub use self::folder::FolderStore;
+pub(crate) use self::folder::SUMMARY_FILE;
 pub use self::reader::{Part, Reader};
+pub use self::summary::Outset;
+pub(crate) use self::terms::Terms;
 use crate::Follower;
 
 #[derive(Clone)]

@@ -45,6 +45,17 @@ impl<'a> Postgres<'a> {
         self.shell.run(&format!("psql -XAt {} -c \"{statement}\"", self.url())).exits(0)
     }
 
+    /// Adds a document, as a gate would have at that time.
+    pub(super) fn put(&self, line: &str, at: Timestamp) {
+        let row = format!(
+            "SELECT length, '{at}', 1, decode('{}', 'hex') FROM poolproof_log",
+            hex::encode(line)
+        );
+        self.sql(&format!(
+            "UPDATE poolproof_log SET length = length + 1; INSERT INTO poolproof_evidence {row}"
+        ));
+    }
+
     pub(crate) fn replica(&self, name: &str) -> Gate {
         Gate::run(
             self.shell,
@@ -133,13 +144,7 @@ fn the_store_is_pruned_exported_and_left_alone_by_an_older_poolproof() {
     let lines = [40, 20, 2].map(|days| {
         let at = Timestamp::now() - SignedDuration::from_hours(24 * days);
         let line = signed_at(&fleet, fleet.doc("driver.devtools", OWN), at);
-        let row = format!(
-            "SELECT length, '{at}', 1, decode('{}', 'hex') FROM poolproof_log",
-            hex::encode(&line)
-        );
-        postgres.sql(&format!(
-            "UPDATE poolproof_log SET length = length + 1; INSERT INTO poolproof_evidence {row}"
-        ));
+        postgres.put(&line, at);
         line
     });
     postgres.replica("second").daemon.logs("pruned 1 documents");
@@ -153,6 +158,44 @@ fn the_store_is_pruned_exported_and_left_alone_by_an_older_poolproof() {
         .shell
         .run(&format!("poolproof serve --listen 127.0.0.1:0 --database {}", postgres.url()))
         .refuses("version 1000");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn rows_that_fill_several_pages_are_all_read() {
+    let fleet = live::site();
+    let postgres = Postgres::new(&fleet.shell);
+    let gate = postgres.replica("running");
+    postgres.sql(
+        "UPDATE poolproof_log SET length = 2005; INSERT INTO poolproof_evidence SELECT n, now(), 1, \
+         convert_to(repeat('x', CASE WHEN n <= 3 THEN 9 << 20 ELSE 1 END), 'UTF8') FROM generate_series(1, 2005) n",
+    );
+    postgres.put(&devtools(&fleet, OWN, true), Timestamp::now());
+    eventually("the last row counts", || !gate.allows(CLINICAL));
+    assert!(!postgres.replica("new").allows(CLINICAL));
+    fleet
+        .shell
+        .run(&format!("poolproof export --database {}", postgres.url()))
+        .prints("2006 documents");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_write_that_is_given_up_leaves_nothing_waiting() {
+    let fleet = live::site();
+    let postgres = Postgres::new(&fleet.shell);
+    let gate = postgres.replica("gate");
+    let hold = "BEGIN; UPDATE poolproof_log SET length = length; SELECT pg_sleep(600)";
+    let _holder =
+        Daemon::start(&fleet.shell, "holder", &format!("psql -X {} -c '{hold}'", postgres.url()));
+    let waiting_for = |what: &str| {
+        postgres
+            .sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE wait_event = '{what}'"))
+            .out
+    };
+    eventually("the row is locked", || waiting_for("PgSleep") == "1\n");
+    gate.post("/v1/evidence", devtools(&fleet, OWN, true)).is(507, "send it again");
+    eventually("no writer waits", || waiting_for("transactionid") == "0\n");
 }
 
 #[test]

@@ -10,3 +10,4 @@ mod series;
 mod service;
 mod slurm;
 pub(crate) mod slurm_cluster;
+mod summary;

@@ -16,6 +16,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const BULK_PATIENCE: Duration = Duration::from_mins(2);
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build());
@@ -69,7 +70,7 @@ impl FromStr for DatabaseUrl {
                 name == "localhost" || name.parse().is_ok_and(|it: IpAddr| it.is_loopback())
             }
             Host::Unix(_) => true,
-        });
+        }) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
         config.ssl_mode(mode.unwrap_or(if is_local { SslMode::Disable } else { SslMode::Require }));
         // Of several hosts, a standby would be behind.
         if config.get_hosts().len() > 1 {
@@ -78,6 +79,12 @@ impl FromStr for DatabaseUrl {
         config.application_name("poolproof").connect_timeout(PATIENCE / 3);
         Ok(Self { config, roots })
     }
+}
+
+/// The one set of ciphers, for the gate, for those who call it and for those whom it calls.
+pub fn ciphers() -> Arc<rustls::crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "ring is not post-quantum, and needs no OpenSSL or CMake")]
+    rustls::crypto::ring::default_provider().into()
 }
 
 impl DatabaseUrl {
@@ -91,9 +98,7 @@ impl DatabaseUrl {
                     .map_err(|error| Problem::new(path, error.to_string()))?,
             });
         }
-        #[allow(deprecated, reason = "ring is not post-quantum, and needs no OpenSSL or CMake")]
-        let ciphers = Arc::new(rustls::crypto::ring::default_provider());
-        let config = rustls::ClientConfig::builder_with_provider(ciphers)
+        let config = rustls::ClientConfig::builder_with_provider(ciphers())
             .with_safe_default_protocol_versions()
             .map_err(|error| problem(error.to_string()))?;
         Ok(MakeRustlsConnect::new(config.with_root_certificates(roots).with_no_client_auth()))
@@ -156,6 +161,7 @@ mod tests {
             ("postgres://a:b@127.0.0.1:5/c", SslMode::Disable),
             ("postgresql:///c?host=/run/postgresql", SslMode::Disable),
             ("postgres://db.example.com/c", SslMode::Require),
+            ("postgres://localhost/c?hostaddr=192.0.2.1", SslMode::Require),
             ("postgres://db.example.com/c?sslmode=prefer", SslMode::Require),
             ("postgres://localhost/c?sslmode=verify-full&user=a", SslMode::Require),
             ("postgres://db.example.com/c?sslmode=disable", SslMode::Disable),

@@ -1,5 +1,7 @@
 //! One gate's own store: append-only JSON Lines, in files named by the hour of arrival.
 
+mod reader;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
@@ -10,12 +12,13 @@ use poolproof_engine::bounds;
 use poolproof_engine::envelope::{self, Signed};
 use poolproof_engine::syntax::Problem;
 use poolproof_engine::verdict::Engine;
-use poolproof_engine::verify::{Intake, Verifier};
+use poolproof_engine::verify::Verifier;
 
-use super::Part;
+pub(super) use self::reader::FolderReader;
 use crate::evidence::EVIDENCE_FOLDER;
-use crate::files::{self, name_of};
+use crate::files;
 
+pub(crate) const SUMMARY_FILE: &str = ".poolproof-summary";
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 /// A file is closed at this size, well below what a reader of evidence accepts.
 const SEGMENT_BYTES: u64 = bounds::EVIDENCE_FILE_BYTES / 8;
@@ -25,11 +28,14 @@ pub struct FolderStore {
     /// The folder itself, locked against a second writer.
     handle: File,
     tail: Option<Tail>,
+    /// How much of each file the gate has read or written.
+    known: BTreeMap<PathBuf, u64>,
 }
 
 /// The file that is being written.
 struct Tail {
     hour: String,
+    path: PathBuf,
     file: File,
     length: u64,
 }
@@ -68,7 +74,7 @@ impl FolderStore {
                 }
             }
             segments(folder)?.last().map_or(Ok(()), |last| mend(&last.path))?;
-            Ok(Self { folder: folder.to_owned(), handle, tail: None })
+            Ok(Self { folder: folder.to_owned(), handle, tail: None, known: BTreeMap::new() })
         };
         let hint = "--store names a folder that this gate alone may write to".to_owned();
         open().map_err(|error| files::problem(folder, &error).with_hint(hint))
@@ -93,6 +99,7 @@ impl FolderStore {
                 // If even this fails, the file is not written to again.
                 Err(_) => tail.file.set_len(tail.length)?,
             }
+            self.known.insert(tail.path.clone(), tail.length);
             self.tail = Some(tail);
             written
         });
@@ -104,31 +111,17 @@ impl FolderStore {
         let number = (0..u32::MAX).find(|number| !path(*number).exists()).unwrap_or_default();
         let file = OpenOptions::new().append(true).create_new(true).open(path(number))?;
         self.handle.sync_all()?;
-        Ok(Tail { hour, file, length: 0 })
+        Ok(Tail { path: path(number), hour, file, length: 0 })
     }
 
-    /// Verifies the oldest file that `lengths` lacks, and adds it there.
-    pub(super) fn next_part(
-        folder: &Path,
-        lengths: &mut BTreeMap<PathBuf, u64>,
-        verifier: &Verifier<'_>,
-    ) -> Result<Option<Part>, Problem> {
-        let Some(Segment { path, end }) =
-            listed(folder)?.into_iter().find(|it| !lengths.contains_key(&it.path))
-        else {
-            return Ok(None);
-        };
-        // Going on without a file could bring back what it had replaced.
-        let mut bytes = files::read_limited(&path, bounds::EVIDENCE_FILE_BYTES)?;
-        // The rest is being written.
-        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
-        let intake = if bytes.is_empty() {
-            Intake::default()
-        } else {
-            verifier.file(&name_of(&path), &bytes)
-        };
-        lengths.insert(path, bytes.len() as u64);
-        Ok(Some((intake, end)))
+    pub(super) fn reader(&self) -> FolderReader {
+        let mut reader = FolderReader::new(&self.folder);
+        reader.lengths.clone_from(&self.known);
+        reader
+    }
+
+    pub(super) fn go_on_from(&mut self, reader: &FolderReader) {
+        self.known.clone_from(&reader.lengths);
     }
 
     /// It leaves the file that is being written alone, so it can run beside [`Self::append`].

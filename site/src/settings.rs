@@ -1,23 +1,23 @@
-//! Cutting a configuration down, as TOML.
+//! A configuration as TOML, to be cut down or compared.
 
 use poolproof_engine::syntax::{Problem, SourceFile};
 use toml::{Table, Value};
 
 /// The lists whose entries name keys and pools.
-pub(super) const KEYHOLDERS: [&str; 2] = ["signers", "publishers"];
+pub(crate) const KEYHOLDERS: [&str; 2] = ["signers", "publishers"];
 /// Settings that hold a path, or a list of them.
 const PATHS: [&str; 4] = ["keys", "ca", "trusted_root", "test_roots"];
 
-pub(super) fn parse(file: &SourceFile) -> Result<Table, Problem> {
+pub(crate) fn parse(file: &SourceFile) -> Result<Table, Problem> {
     file.text.parse().map_err(|error: toml::de::Error| Problem::new(&file.name, error.message()))
 }
 
-pub(super) fn table<'a>(within: &'a mut Table, key: &str) -> Option<&'a mut Table> {
+pub(crate) fn table<'a>(within: &'a mut Table, key: &str) -> Option<&'a mut Table> {
     within.get_mut(key)?.as_table_mut()
 }
 
 /// Keeps the entries of a list of tables for which `keep`, which may change them, says so.
-pub(super) fn retain_entries(
+pub(crate) fn retain_entries(
     config: &mut Table,
     list: &str,
     mut keep: impl FnMut(&mut Table) -> bool,
@@ -28,14 +28,14 @@ pub(super) fn retain_entries(
 }
 
 /// A setting's one text, or each of its list.
-pub(super) fn texts<'a>(entry: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub(crate) fn texts<'a>(entry: &'a Table, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let values = entry
         .get(key)
         .map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     values.into_iter().flatten().filter_map(Value::as_str)
 }
 
-pub(super) fn paths(entry: &mut Table) -> impl Iterator<Item = &mut String> {
+pub(crate) fn paths(entry: &mut Table) -> impl Iterator<Item = &mut String> {
     let values =
         entry.iter_mut().filter(|(key, _)| PATHS.contains(&key.as_str())).flat_map(|(_, value)| {
             match value {

@@ -11,3 +11,6 @@ CREATE TABLE poolproof_evidence (
 );
 -- Base64 gains little from compression, and trying costs more than the write.
 ALTER TABLE poolproof_evidence ALTER envelope SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
+
+-- It only spares reading, and may be emptied at any time.
+CREATE TABLE poolproof_summary (id boolean PRIMARY KEY DEFAULT true CHECK (id), summary bytea NOT NULL);

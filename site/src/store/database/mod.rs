@@ -1,0 +1,224 @@
+//! The store that replicas share: one log of envelopes in PostgreSQL.
+
+mod connection;
+mod export;
+mod schema;
+mod summary;
+
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use poolproof_engine::syntax::Problem;
+use poolproof_engine::verdict::Engine;
+use poolproof_engine::verify::{Intake, Verifier};
+use tokio_postgres::Client;
+use tokio_postgres::types::Type;
+
+use self::connection::{BULK_PATIENCE, Connection, PATIENCE, problem};
+pub use self::connection::{DatabaseUrl, ciphers};
+use self::schema::migrated;
+use super::Part;
+
+/// Writers queue for the one row of `poolproof_log`, so positions are committed in their order, and
+/// a reader who has seen one has seen all before it. A sequence would not promise that.
+const APPEND: &str = "
+    WITH log AS (UPDATE poolproof_log SET length = length + cardinality($1) RETURNING length)
+    INSERT INTO poolproof_evidence (position, received_at, writer, envelope)
+    SELECT length - cardinality($1) + number, $2, $3, envelope
+    FROM log, unnest($1) WITH ORDINALITY AS sent (envelope, number)";
+/// A page ends with the row that takes it past its bytes, so that each can be sent in time.
+const PAGE: &str = "
+    SELECT position, received_at, CASE WHEN writer <> $2 AND position > $1 THEN envelope END
+    FROM (
+        SELECT *, sum(octet_length(envelope)) FILTER (WHERE writer <> $2 AND position > $1)
+            OVER (ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
+        FROM (SELECT * FROM poolproof_evidence WHERE position >= $1 ORDER BY position LIMIT $3) AS next
+    ) AS page
+    WHERE coalesce(before, 0) < $4 ORDER BY position";
+const PAGE_ROWS: usize = 2000;
+const PAGE_BYTES: i64 = 16 << 20;
+const NO_WRITER: i64 = 0;
+
+pub struct Database {
+    url: DatabaseUrl,
+    connection: Option<Connection>,
+    /// Marks the rows that this replica need not read back.
+    writer: i64,
+    /// The last row that it has seen.
+    seen: Mark,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Mark {
+    position: i64,
+    received_at: Timestamp,
+}
+
+struct Row {
+    mark: Mark,
+    envelope: Option<String>,
+}
+
+/// What other replicas have done.
+pub enum News {
+    None,
+    Added(Intake),
+    /// The database no longer has what it had, as after a restore. It must be read anew.
+    Rewound,
+}
+
+impl Database {
+    pub(super) fn open(url: &DatabaseUrl) -> Result<Self, Problem> {
+        Ok(Self::over(url, migrated(url)?))
+    }
+
+    /// It connects when it is first used.
+    pub(super) fn at(url: &DatabaseUrl) -> Self {
+        Self {
+            url: url.clone(),
+            connection: None,
+            writer: fastrand::i64(1..),
+            seen: Mark::default(),
+        }
+    }
+
+    fn over(url: &DatabaseUrl, connection: Connection) -> Self {
+        Self { connection: Some(connection), ..Self::at(url) }
+    }
+
+    fn run<T>(
+        &mut self,
+        patience: Duration,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, Problem> {
+        let mut connection = self.connection.take().map_or_else(|| migrated(&self.url), Ok)?;
+        let outcome = connection.run(patience, work)?;
+        self.connection = Some(connection);
+        Ok(outcome)
+    }
+
+    pub(super) fn append(&mut self, documents: &[&str], at: Timestamp) -> Result<(), Problem> {
+        let (envelopes, writer) =
+            (Vec::from_iter(documents.iter().map(|it| it.as_bytes())), self.writer);
+        let added = self.run(PATIENCE, async |client| {
+            let values: [(&(dyn tokio_postgres::types::ToSql + Sync), _); 3] =
+                [(&envelopes, Type::BYTEA_ARRAY), (&at, Type::TIMESTAMPTZ), (&writer, Type::INT8)];
+            client.execute_typed(APPEND, &values).await
+        });
+        // A write that got no answer may have happened, and must then be read back.
+        match added.inspect_err(|_| self.writer = fastrand::i64(1..))? {
+            count if count == documents.len() as u64 => Ok(()),
+            _ => Err(problem("the table `poolproof_log` has lost its row")),
+        }
+    }
+
+    /// The rows from the last that it has seen on. That one, and those of the writer `own`, lack
+    /// their envelopes.
+    fn page(&mut self, own: i64, patience: Duration) -> Result<Vec<Row>, Problem> {
+        let values = [self.seen.position, own, PAGE_ROWS as i64, PAGE_BYTES];
+        self.run(patience, async |client| {
+            let values = values.each_ref().map(|it| (it as _, Type::INT8));
+            client.query_typed(PAGE, &values).await?.iter().map(Row::read).collect()
+        })
+    }
+
+    /// The next rows after the last that it has seen, whoever wrote them.
+    fn next_page(&mut self) -> Result<Option<Vec<Row>>, Problem> {
+        let mut rows = self.page(NO_WRITER, BULK_PATIENCE)?;
+        rows.retain(|row| row.envelope.is_some());
+        let Some(last) = rows.last() else { return Ok(None) };
+        self.seen = last.mark;
+        Ok(Some(rows))
+    }
+
+    /// Gives those rows in pages, up to the first that is not wanted.
+    fn each_page_while(
+        &mut self,
+        is_wanted: impl Fn(Mark) -> bool,
+        mut take: impl FnMut(&[Row]),
+    ) -> Result<(), Problem> {
+        while let Some(rows) = self.next_page()? {
+            let (wanted, later) =
+                rows.split_at(rows.iter().take_while(|it| is_wanted(it.mark)).count());
+            take(wanted);
+            if !later.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn next_part(&mut self, verifier: &Verifier<'_>) -> Result<Option<Part>, Problem> {
+        Ok(self.next_page()?.map(|rows| (verify(verifier, &rows), self.seen.received_at)))
+    }
+
+    /// Another connection, which has seen as much.
+    pub(super) fn reader(&self) -> Self {
+        Self { seen: self.seen, ..Self::at(&self.url) }
+    }
+
+    pub(super) fn go_on_from(&mut self, other: &Self) {
+        self.seen = other.seen;
+    }
+
+    /// Verifies what other replicas have added since the last look, or the next page of it.
+    pub fn news(&mut self, verifier: &Verifier<'_>) -> Result<News, Problem> {
+        let rows = self.page(self.writer, PATIENCE)?;
+        if self.seen != Mark::default() && rows.first().is_none_or(|row| row.mark != self.seen) {
+            return Ok(News::Rewound);
+        }
+        let Some(last) = rows.last().filter(|last| last.mark != self.seen) else {
+            return Ok(News::None);
+        };
+        self.seen = last.mark;
+        Ok(News::Added(verify(verifier, &rows)))
+    }
+
+    pub(super) fn prune(
+        &mut self,
+        site: &Path,
+        engine: &Engine,
+        since: Timestamp,
+    ) -> Result<usize, Problem> {
+        let mut old = Vec::new();
+        self.each_page_while(
+            |mark| mark.received_at <= since,
+            |rows| {
+                if let Some(end) = rows.iter().map(|row| row.mark.received_at).max() {
+                    // Its certificates may have ended since.
+                    old.extend(verify(&Verifier::new(engine.config(), end), rows).verified);
+                }
+            },
+        )?;
+        if old.is_empty() {
+            return Ok(0);
+        }
+        let mut places = Vec::from_iter(old.iter().map(|it| (it.id(), it.source().1 as i64)));
+        let mut beside = super::beside(site, None, engine, since);
+        beside.extend(old);
+        let spent = engine.spent(&beside, since);
+        places.retain(|(id, _)| spent.contains(id));
+        for some in places.chunks(10 * PAGE_ROWS) {
+            let positions = Vec::from_iter(some.iter().map(|(_, position)| *position));
+            let delete = "DELETE FROM poolproof_evidence WHERE position = ANY ($1)";
+            self.run(BULK_PATIENCE, async |client| client.execute(delete, &[&positions]).await)?;
+        }
+        Ok(places.len())
+    }
+}
+
+impl Row {
+    fn read(row: &tokio_postgres::Row) -> Result<Self, tokio_postgres::Error> {
+        let mark = Mark { position: row.try_get(0)?, received_at: row.try_get(1)? };
+        let envelope = row.try_get::<_, Option<&[u8]>>(2)?;
+        Ok(Self { mark, envelope: envelope.map(|it| String::from_utf8_lossy(it).into_owned()) })
+    }
+}
+
+/// Whoever can write to the database gains no more than whoever can write to `evidence/`.
+fn verify(verifier: &Verifier<'_>, rows: &[Row]) -> Intake {
+    let items =
+        rows.iter().filter_map(|it| Some((it.mark.position as usize, it.envelope.as_deref()?)));
+    verifier.items("database", &Vec::from_iter(items))
+}

@@ -1,0 +1,102 @@
+//! Reading only those of the old rows that the summary names.
+
+use jiff::Timestamp;
+use poolproof_engine::syntax::Problem;
+use poolproof_engine::verify::{Intake, Verifier};
+use serde::{Deserialize, Serialize};
+
+use super::connection::{BULK_PATIENCE, PATIENCE};
+use super::{Database, Mark, PAGE_ROWS, Row, verify};
+use crate::store::summary::{Sieve, Summarised};
+
+const ROWS: &str = "
+    SELECT position, received_at, envelope FROM poolproof_evidence WHERE position = ANY ($1)";
+const LAST_ROW: &str = "
+    SELECT position, received_at, NULL::bytea FROM poolproof_evidence
+    WHERE position <= $1 ORDER BY position DESC LIMIT 1";
+
+/// Of the positions up to `through`, those that are kept.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(in crate::store) struct Positions {
+    through: i64,
+    kept: Vec<i64>,
+}
+
+impl Database {
+    /// The last row that `index` covers, unless by its own date it arrived after `horizon`.
+    fn end_of(&mut self, index: &Positions, horizon: Timestamp) -> Result<Option<Mark>, Problem> {
+        let last = self.run(PATIENCE, async |client| {
+            client.query_opt(LAST_ROW, &[&index.through]).await?.as_ref().map(Row::read).transpose()
+        })?;
+        Ok(last.map(|row| row.mark).filter(|mark| mark.received_at <= horizon))
+    }
+
+    fn rows_at(&mut self, positions: &[i64]) -> Result<Vec<Row>, Problem> {
+        self.run(BULK_PATIENCE, async |client| {
+            client.query(ROWS, &[&positions]).await?.iter().map(Row::read).collect()
+        })
+    }
+}
+
+impl Summarised for Database {
+    type Index = Positions;
+
+    fn summary(&mut self) -> Result<Vec<u8>, Problem> {
+        self.run(BULK_PATIENCE, async |client| {
+            let rows = client.query("SELECT summary FROM poolproof_summary", &[]).await?;
+            rows.first().map_or(Ok(Vec::new()), |row| row.try_get(0))
+        })
+    }
+
+    fn set_summary(&mut self, summary: &[u8]) -> Result<(), Problem> {
+        const SET: &str = "
+            INSERT INTO poolproof_summary (summary) VALUES ($1)
+            ON CONFLICT (id) DO UPDATE SET summary = excluded.summary";
+        self.run(BULK_PATIENCE, async |client| client.execute(SET, &[&summary]).await).map(drop)
+    }
+
+    fn skip(
+        &mut self,
+        index: &Positions,
+        horizon: Timestamp,
+        verifier: &Verifier<'_>,
+    ) -> Result<Intake, Problem> {
+        let mut intake = Intake::default();
+        if let Some(end) = self.end_of(index, horizon)? {
+            for positions in index.kept.chunks(PAGE_ROWS) {
+                intake = intake.merge(verify(verifier, &self.rows_at(positions)?));
+            }
+            self.seen = end;
+        }
+        Ok(intake)
+    }
+
+    fn sift(
+        &mut self,
+        index: &Positions,
+        horizon: Timestamp,
+        sieve: &mut Sieve<'_>,
+    ) -> Result<Positions, Problem> {
+        let (passed, mut sifted) = (self.seen.position, Positions::default());
+        let mut sift = |rows: &[Row]| {
+            let documents =
+                rows.iter().filter_map(|it| Some((it.mark.position, it.envelope.as_ref()?)));
+            sieve.kept(&Vec::from_iter(documents))
+        };
+        let end = self.end_of(index, horizon)?.filter(|end| end.position <= passed);
+        for positions in index.kept.chunks(PAGE_ROWS).filter(|_| end.is_some()) {
+            sifted.kept.extend(sift(&self.rows_at(positions)?));
+        }
+        self.seen = end.unwrap_or_default();
+        sifted.through = self.seen.position;
+        self.each_page_while(
+            |mark| mark.position <= passed && mark.received_at <= horizon,
+            |rows| {
+                sifted.kept.extend(sift(rows));
+                sifted.through =
+                    rows.iter().map(|it| it.mark.position).fold(sifted.through, Ord::max);
+            },
+        )?;
+        Ok(sifted)
+    }
+}
