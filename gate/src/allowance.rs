@@ -50,3 +50,22 @@ impl Allowances {
         self.0.retain(|(_, kind), it| grown(kind, *it, at) < MOST_SAVED);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use poolproof_engine::evidence::Devices;
+
+    use super::*;
+
+    #[test]
+    fn a_debt_is_paid_off_at_the_kinds_rate() {
+        for (kind, rate) in [(Devices::KIND, 4 << 10), (TpmAttestation::KIND, 64 << 10)] {
+            let (mut allowances, account) = (Allowances::default(), ("n".parse().unwrap(), kind));
+            let at = |second| Timestamp::from_second(second).unwrap();
+            assert!(allowances.spend(&account, (16 << 20) + 10 * rate, at(0)));
+            assert!(!allowances.spend(&account, 1, at(10)));
+            assert!(allowances.spend(&account, rate, at(11)));
+            assert!(!allowances.spend(&account, 1, at(11)));
+        }
+    }
+}

@@ -11,6 +11,7 @@ mod agents;
 mod allowance;
 mod chores;
 mod client;
+mod decisions;
 mod http;
 mod incidents;
 mod keeper;

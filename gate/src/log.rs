@@ -1,18 +1,10 @@
-//! The decision log, and messages for the operator. Both are JSON, one object a line.
+//! Messages for the operator: JSON, one object a line.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use poolproof_engine::config::{Class, Mode};
-use poolproof_engine::syntax::Digest;
-use poolproof_engine::verdict::Decision;
 use serde::Serialize;
-
-/// A reader that has stopped must not stop the scheduler, or fill the memory.
-const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,69 +32,5 @@ impl Complaints {
             event(Severity::Alert, &format!("{what}: {why}"));
             self.0 = Some((why, Instant::now()));
         }
-    }
-}
-
-/// One answer, and what was behind it.
-#[derive(Serialize)]
-pub(crate) struct Entry<'a> {
-    pub(crate) at: Timestamp,
-    /// The way by which the question came.
-    pub(crate) via: &'static str,
-    /// The caller's name, or the scheduler's user.
-    pub(crate) by: &'a str,
-    pub(crate) dry_run: bool,
-    pub(crate) pool: Option<&'a str>,
-    pub(crate) node: Option<&'a str>,
-    pub(crate) class: Option<Class>,
-    pub(crate) tenant: Option<&'a str>,
-    pub(crate) owner: Option<&'a str>,
-    pub(crate) workload: Option<&'a str>,
-    pub(crate) decision: Decision,
-    /// `None` where nothing is admitted by it.
-    pub(crate) mode: Option<Mode>,
-    pub(crate) denied_by: Vec<&'a str>,
-    pub(crate) evidence: Vec<Digest>,
-    pub(crate) rules: Digest,
-    pub(crate) config: Digest,
-}
-
-pub(crate) struct DecisionLog {
-    waiting: Mutex<Vec<u8>>,
-    /// Where the lines go, and the buffer that changes places with `waiting`.
-    sink: Mutex<(Box<dyn Write + Send>, Vec<u8>)>,
-    lost: AtomicU64,
-}
-
-impl DecisionLog {
-    pub(crate) fn new(sink: Box<dyn Write + Send>) -> Self {
-        Self { waiting: Mutex::default(), sink: Mutex::new((sink, Vec::new())), lost: 0.into() }
-    }
-
-    pub(crate) fn record(&self, entry: &Entry<'_>) {
-        let mut line = Vec::with_capacity(4096);
-        let written = serde_json::to_writer(&mut line, entry);
-        line.push(b'\n');
-        let mut waiting = self.waiting.lock();
-        if written.is_ok() && waiting.len() < MOST_BYTES {
-            waiting.extend_from_slice(&line);
-        } else {
-            self.lost.fetch_add(1, Ordering::Relaxed);
-        }
-    }
-
-    pub(crate) fn flush(&self) {
-        let (sink, lines) = &mut *self.sink.lock();
-        std::mem::swap(lines, &mut self.waiting.lock());
-        if sink.write_all(lines).and_then(|()| sink.flush()).is_err() {
-            let count = lines.iter().filter(|byte| **byte == b'\n').count();
-            self.lost.fetch_add(count as u64, Ordering::Relaxed);
-        }
-        lines.clear();
-    }
-
-    /// How many entries could not be written.
-    pub(crate) fn lost(&self) -> u64 {
-        self.lost.load(Ordering::Relaxed)
     }
 }

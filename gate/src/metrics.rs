@@ -12,8 +12,8 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::decisions::Entry;
 use crate::incidents::Action;
-use crate::log::Entry;
 use crate::protocol::Status;
 use crate::service::Gate;
 
@@ -68,7 +68,7 @@ pub(crate) fn render(gate: &Gate) -> Result<String, fmt::Error> {
         metrics.store_failures.clone(),
     );
     all.register(
-        "admission_seconds",
+        "admission_duration_seconds",
         "Time to answer a webhook",
         metrics.admission_seconds.clone(),
     );

@@ -5,7 +5,7 @@ use poolproof_engine::config::{Class, Mode, Pool};
 use poolproof_engine::evidence::{NodeName, Occupant, Workload};
 use poolproof_engine::verdict::{Decision, Ruling};
 
-use crate::log::Entry;
+use crate::decisions::Entry;
 use crate::reasons;
 use crate::snapshot::Snapshot;
 

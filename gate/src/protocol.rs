@@ -68,11 +68,11 @@ pub struct Petition {
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
     Token(String),
-    /// The token of the agent's pod, for the audience [`AUDIENCE`].
+    /// The token of the agent's pod, for the audience `poolproof`.
     ServiceAccount(String),
 }
 
-pub const AUDIENCE: &str = "poolproof";
+pub(crate) const AUDIENCE: &str = "poolproof";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TpmClaim {

@@ -14,11 +14,12 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::chores::{self, every};
+use crate::decisions::{DecisionLog, Entry};
 use crate::http::{self, Identity, Limits};
 use crate::incidents::Board;
 use crate::keeper::Keeper;
 use crate::kubernetes::{self, Cluster};
-use crate::log::{self, DecisionLog, Entry, Severity};
+use crate::log::{self, Severity};
 use crate::metrics::Metrics;
 use crate::snapshot::Snapshot;
 use crate::{Client, Notary, Registrar};

@@ -14,9 +14,6 @@ use crate::host::Host;
 use crate::settings::Settings;
 use crate::sighting::{Round, output};
 
-/// Of the API for device claims, newest first.
-const VERSIONS: [&str; 3] = ["v1", "v1beta2", "v1beta1"];
-
 #[derive(Default)]
 pub(crate) struct Kubernetes {
     api: Option<(kube::Client, Runtime)>,
@@ -114,7 +111,7 @@ impl Kubernetes {
     }
 
     fn get_devices(&mut self, path: &str, patience: Duration) -> Result<Option<String>, String> {
-        let mut answers = VERSIONS
+        let mut answers = Claimed::API_VERSIONS
             .iter()
             .map(|version| self.get(&format!("/apis/resource.k8s.io/{version}/{path}"), patience));
         answers.find(|answer| *answer != Ok(None)).unwrap_or(Ok(None))

@@ -167,6 +167,12 @@ pub struct Occupant {
     pub time_limit_seconds: Option<u64>,
 }
 
+impl Occupant {
+    pub fn may_hold_gpus(&self) -> bool {
+        self.gpus > 0 || self.has_claims
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Share {

@@ -155,7 +155,7 @@ fn witnessed_uses<'a>(q: &Inquiry<'a>, gpus: &'a [Gpu]) -> Vec<Use<'a>> {
             let Some(tenant) = tenant_of(q.config, occupant) else { continue };
             let own = held.iter().filter(|held| held.occupant.id == occupant.id);
             let mut slots: Vec<_> = own.map(|held| today(held.slot)).collect();
-            if slots.is_empty() && (occupant.gpus > 0 || occupant.has_claims) {
+            if slots.is_empty() && occupant.may_hold_gpus() {
                 // It came and went between two lists of grants, so it may have had any that was free.
                 let later = records.grants.next_after(until).into_iter().flat_map(|(_, grants)| {
                     view.occupants.iter().filter_map(|it| records.granted(it, grants, until))

@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod asking;
 mod evidence;
 mod hooks;
 mod limits;

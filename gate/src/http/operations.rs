@@ -10,7 +10,7 @@ use poolproof_engine::evidence::PoolName;
 use serde_json::json;
 
 use super::access::forbidden;
-use super::verdicts::{Asking, answer};
+use super::asking::{Asking, answer};
 use super::{Answer, Refusal, Shared, reply};
 use crate::Rollout;
 use crate::service::Gate;

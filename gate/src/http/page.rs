@@ -8,7 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 use poolproof_audit::Grounds;
 use poolproof_audit::report::{self, Section};
 
-use super::verdicts::{self, Asking, Parameters};
+use super::asking::{Asking, answer};
+use super::verdicts::{self, Parameters};
 use super::{Answer, Refusal, Shared};
 
 pub(super) async fn report(
@@ -21,8 +22,7 @@ pub(super) async fn report(
         headers.insert(header::AUTHORIZATION, bearer);
     }
     let page =
-        verdicts::answer(gate, headers, move |asking| page(asking, asking.each_pool(&question)?))
-            .await;
+        answer(gate, headers, move |asking| page(asking, asking.each_pool(&question)?)).await;
     match page {
         Err(Refusal(status @ StatusCode::UNAUTHORIZED, why)) => Ok((
             status,

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -23,6 +24,8 @@ use crate::log::{self, Severity};
 use crate::service::Gate;
 
 const HEAD_BYTES: usize = 64 << 10;
+/// An API server keeps a connection for 90 seconds, and fails the pod if it is closed under a call.
+const LONGEST_IDLE: Duration = Duration::from_secs(100);
 
 /// Serves until `stop`, and then gives the requests that are under way a moment to end.
 pub(crate) async fn serve(
@@ -67,15 +70,21 @@ async fn converse(
     watcher: Watcher,
 ) {
     let routes = TowerToHyperService::new(router);
+    let has_asked = Arc::new(AtomicBool::new(false));
+    let asked = Arc::clone(&has_asked);
     let service = service_fn(move |mut request: Request<Incoming>| {
+        asked.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(peer);
         routes.call(request)
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        // This also ends a connection that is idle.
-        .header_read_timeout(2 * PATIENCE)
-        .max_buf_size(HEAD_BYTES)
+        .header_read_timeout(LONGEST_IDLE)
+        .max_header_size(HEAD_BYTES)
+        .max_buf_size(2 * HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), service);
-    watcher.watch(connection).await.ok();
+    let mut connection = pin!(watcher.watch(connection));
+    if timeout(2 * PATIENCE, &mut connection).await.is_err() && has_asked.load(Ordering::Relaxed) {
+        connection.await.ok();
+    }
 }

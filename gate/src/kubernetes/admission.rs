@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use tokio::task::block_in_place;
 
 use super::api::escaped;
+use super::objects::Object;
 use super::review::{Operation, Request, Response, object};
 use super::subject::{Namespace, Wishes};
-use super::watch::Object;
 use super::{Cluster, events, labels};
 use crate::outlook::Outlook;
 use crate::placement::{Ground, Objection, Placement};
@@ -194,7 +194,7 @@ impl Admission<'_> {
             escaped(&self.request.namespace),
             escaped(name)
         );
-        for version in ["v1", "v1beta2", "v1beta1"] {
+        for version in Claimed::API_VERSIONS {
             let path = format!("/apis/resource.k8s.io/{version}/{place}");
             if let Some(claim) = self.cluster.api.get::<Value>(&path).await? {
                 return Ok(has_admin_access(claim)?.then_some(Escape::AdminDeviceClaim));

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::api::Api;
+use super::objects::Watched;
 use super::view::{Node, Seen};
-use super::watch::Watched;
 
 /// The labels by which providers group nodes, and then the GPU's model.
 const GROUPS: [&str; 6] = [

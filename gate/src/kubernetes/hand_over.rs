@@ -11,10 +11,6 @@ use super::Cluster;
 use super::api::escaped;
 use crate::snapshot::Snapshot;
 
-fn may_hold_gpus(pod: &Occupant) -> bool {
-    pod.gpus > 0 || pod.has_claims
-}
-
 impl Cluster {
     /// Asks the API server itself whether each other tenant's pod that the evidence shows on GPUs is still there.
     pub(super) async fn check_hand_over(
@@ -23,7 +19,7 @@ impl Cluster {
         (pool, node): (&Pool, &NodeName),
         pod: &Occupant,
     ) -> Result<(), String> {
-        if !may_hold_gpus(pod) || self.view.read().is_settled(&pod.id) {
+        if !pod.may_hold_gpus() || self.view.read().is_settled(&pod.id) {
             return Ok(());
         }
         let (config, evidence) = (snapshot.config(), &snapshot.decider.evidence);
@@ -33,7 +29,7 @@ impl Cluster {
             .into_iter()
             .flat_map(|it| &it.occupants);
         let others = shown.filter(|it| {
-            may_hold_gpus(it)
+            it.may_hold_gpus()
                 && !config.is_system(&it.workload)
                 && config.tenants().of(&it.workload) != tenant
         });

@@ -15,8 +15,8 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::Cluster;
+use super::objects::Object;
 use super::view::{MOST_LAG, View};
-use super::watch::Object;
 use crate::placement::Placement;
 use crate::snapshot::Snapshot;
 

@@ -16,6 +16,7 @@ mod identity;
 mod labels;
 mod leader;
 mod ledger;
+mod objects;
 mod occupancy;
 mod response;
 mod review;

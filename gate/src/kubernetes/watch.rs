@@ -1,142 +1,26 @@
 //! Listing and watching. A watch is renewed every few seconds, since a quiet one cannot be told
 //! from a dead one, and occupancy must not be signed from a dead one.
 
-use std::collections::{BTreeMap, HashSet};
-use std::hash::Hash;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::{Method, StatusCode};
 use http_body_util::BodyExt;
-use poolproof_collect::kubernetes::{Metadata, Pod, is_gpu};
-use poolproof_engine::evidence::{NodeName, WorkloadId};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
 use super::Cluster;
+use super::objects::{Object, Watched, parse};
 use super::subject::Namespace;
-use super::view::{Collection, Known, Node, Seen, View};
+use super::view::{Node, Seen};
 use crate::log::Complaints;
 use crate::service::Gate;
 
 const SPELL: Duration = Duration::from_secs(15);
-
-/// An object that the view holds.
-pub(super) trait Watched: Sized + Send + 'static {
-    const COLLECTION: Collection;
-    const PATH: &str;
-    type Key: Clone + Eq + Hash + Send;
-
-    fn read(json: &RawValue) -> Result<(Self::Key, Self), String>;
-    fn keys(view: &View) -> Vec<Self::Key>;
-    fn set(self, key: Self::Key, view: &mut View);
-    fn remove(key: &Self::Key, view: &mut View);
-}
-
-#[derive(Deserialize)]
-pub(super) struct Object {
-    pub(super) metadata: Metadata,
-}
-
-fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, String> {
-    serde_json::from_str(json.get()).map_err(|error| format!("an object cannot be read: {error}"))
-}
-
-impl Watched for Namespace {
-    const COLLECTION: Collection = Collection::Namespaces;
-    const PATH: &str = "/api/v1/namespaces?";
-    type Key = String;
-
-    fn read(json: &RawValue) -> Result<(String, Self), String> {
-        parse(json).map(|Object { metadata }| (metadata.name.clone(), Self::new(&metadata)))
-    }
-
-    fn keys(view: &View) -> Vec<String> {
-        view.namespaces.keys().cloned().collect()
-    }
-
-    fn set(self, name: String, view: &mut View) {
-        view.set_namespace(name, self);
-    }
-
-    fn remove(name: &String, view: &mut View) {
-        view.namespaces.remove(name);
-    }
-}
-
-impl Watched for Node {
-    const COLLECTION: Collection = Collection::Nodes;
-    const PATH: &str = "/api/v1/nodes?";
-    type Key = NodeName;
-
-    fn read(json: &RawValue) -> Result<(NodeName, Self), String> {
-        #[derive(Deserialize)]
-        struct Written {
-            metadata: Metadata,
-            #[serde(default)]
-            status: Status,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            capacity: BTreeMap<String, String>,
-        }
-        let Written { metadata: Metadata { name, uid, labels, .. }, status } = parse(json)?;
-        // With DRA a node offers no resource, and only discovery's labels tell.
-        let offers_gpus = status.capacity.iter().any(|(name, count)| is_gpu(name) && count != "0")
-            || labels.get("nvidia.com/gpu.present").is_some_and(|present| present == "true");
-        Ok((name.parse()?, Self { uid, labels, offers_gpus }))
-    }
-
-    fn keys(view: &View) -> Vec<NodeName> {
-        view.nodes.keys().cloned().collect()
-    }
-
-    fn set(self, name: NodeName, view: &mut View) {
-        view.nodes.insert(name, self);
-    }
-
-    fn remove(name: &NodeName, view: &mut View) {
-        view.nodes.remove(name);
-    }
-}
-
-impl Watched for Seen {
-    const COLLECTION: Collection = Collection::Pods;
-    const PATH: &str =
-        "/api/v1/pods?fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed";
-    type Key = WorkloadId;
-
-    fn read(json: &RawValue) -> Result<(WorkloadId, Self), String> {
-        #[derive(Deserialize)]
-        struct Placed {
-            metadata: Metadata,
-            spec: Spec,
-        }
-        #[derive(Deserialize)]
-        struct Spec {
-            #[serde(default, rename = "nodeName")]
-            node: String,
-        }
-        let Placed { metadata, spec } = parse(json)?;
-        // One tenant's odd pod must not blind the gate to the rest.
-        let known = parse::<Pod>(json).ok().as_ref().and_then(Known::new);
-        Ok((metadata.uid.parse()?, Self { node: spec.node.parse().ok(), known }))
-    }
-
-    fn keys(view: &View) -> Vec<WorkloadId> {
-        view.pod_ids().cloned().collect()
-    }
-
-    fn set(self, id: WorkloadId, view: &mut View) {
-        view.set_pod(id, self);
-    }
-
-    fn remove(id: &WorkloadId, view: &mut View) {
-        view.end_pod(id);
-    }
-}
+/// A watch that ends sooner, as behind a broken proxy, may not have caught up.
+const SHORTEST_SPELL: Duration = Duration::from_secs(1);
 
 pub(super) fn start(gate: &Arc<Gate>) {
     tokio::spawn(keep::<Namespace>(Arc::clone(gate)));
@@ -146,28 +30,62 @@ pub(super) fn start(gate: &Arc<Gate>) {
 
 async fn keep<T: Watched>(gate: Arc<Gate>) {
     let Some(cluster) = &gate.cluster else { return };
-    let (mut complaints, mut version, mut failures) = (Complaints::default(), None, 0);
+    let (mut complaints, mut version, mut pace) = (Complaints::default(), None, Pace::default());
     loop {
         let start = Instant::now();
-        let outcome = match &mut version {
-            None => list::<T>(cluster).await.map(|listed| version = Some(listed)),
-            Some(_) => {
-                let watched =
-                    timeout(SPELL + Duration::from_secs(10), watch::<T>(cluster, &mut version))
-                        .await;
-                watched.unwrap_or_else(|_| Err("the watch has stalled".to_owned()))
+        let outcome = match version {
+            None => {
+                list::<T>(cluster).await.map(|listed| version = Some(listed)).map(|()| Step::Listed)
             }
+            Some(_) => spell::<T>(cluster, &mut version).await,
         };
-        let is_complete = outcome.is_ok() && version.is_some();
-        if is_complete {
+        let step = outcome.as_ref().map_or(Step::Failed, |step| *step);
+        if step != Step::Failed {
             let mut view = cluster.view.write();
             view.complete_at.insert(T::COLLECTION, start);
             view.tidy();
         }
-        complaints.hear("cannot follow the cluster", outcome);
-        // An API server that is overloaded is asked less and less often.
-        failures = if is_complete { 0 } else { 4.min(failures + 1) };
-        sleep(Duration::from_millis(if is_complete { 10 } else { 500 << failures })).await;
+        complaints.hear("cannot follow the cluster", outcome.map(drop));
+        sleep(pace.pause_after(step)).await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Listed,
+    Watched,
+    Failed,
+}
+
+/// An API server that is overloaded is asked less and less often.
+#[derive(Default)]
+struct Pace {
+    failures: u32,
+}
+
+impl Pace {
+    fn pause_after(&mut self, step: Step) -> Duration {
+        match step {
+            // A list is the costliest call, so one that works must not bring the next one nearer.
+            Step::Listed => {}
+            Step::Watched => self.failures = 0,
+            Step::Failed => self.failures = 4.min(self.failures + 1),
+        }
+        Duration::from_millis(if step == Step::Failed { 500 << self.failures } else { 10 })
+    }
+}
+
+async fn spell<T: Watched>(
+    cluster: &Cluster,
+    version: &mut Option<String>,
+) -> Result<Step, String> {
+    let start = Instant::now();
+    let watched = timeout(SPELL + Duration::from_secs(10), watch::<T>(cluster, version)).await;
+    watched.map_err(|_| "the watch has stalled")??;
+    match version {
+        None => Ok(Step::Failed),
+        Some(_) if start.elapsed() < SHORTEST_SPELL => Err("the watch ended at once".to_owned()),
+        Some(_) => Ok(Step::Watched),
     }
 }
 
@@ -238,4 +156,18 @@ async fn watch<T: Watched>(cluster: &Cluster, version: &mut Option<String>) -> R
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Step::{Failed, Listed, Watched};
+    use super::*;
+
+    #[test]
+    fn only_a_watch_that_works_ends_the_backing_off() {
+        let mut pace = Pace::default();
+        let steps = [Failed, Failed, Listed, Failed, Listed, Failed, Failed, Watched, Failed];
+        let pauses = steps.map(|step| pace.pause_after(step).as_millis());
+        assert_eq!(pauses, [1000, 2000, 10, 4000, 10, 8000, 8000, 10, 1000]);
+    }
 }

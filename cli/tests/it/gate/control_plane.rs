@@ -31,7 +31,7 @@ impl<'a> ControlPlane<'a> {
             plane.create(&json!({ "apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status })).exits(0);
         }
         plane.kubectl("taint nodes --all node.kubernetes.io/not-ready-").exits(0);
-        for (name, class) in namespaces.iter().chain(&[("poolproof", "")]) {
+        for (name, class) in namespaces {
             let labels =
                 if class.is_empty() { json!({}) } else { json!({ "poolproof/class": class }) };
             plane.create(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name, "labels": labels } })).exits(0);
@@ -45,7 +45,7 @@ impl<'a> ControlPlane<'a> {
     /// Installs the chart for a gate that runs outside the cluster, as the chart's service account.
     pub(crate) fn install(&self, values: &str) {
         let script = format!(
-            "helm install poolproof $CHECKOUT/deploy/helm/poolproof -n poolproof \
+            "helm install poolproof $CHECKOUT/deploy/helm/poolproof -n poolproof --create-namespace \
                --set webhook.url=https://127.0.0.1:{} --set 'tls.ipAddresses={{127.0.0.1}}' \
                --set 'webhook.nodesWithoutGpus=cpu-.*' {values}
              for file in ca.crt tls.crt tls.key; do

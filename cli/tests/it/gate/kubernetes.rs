@@ -424,7 +424,7 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
     let commands = |marked: &str| {
         blocks(&manual).into_iter().find(|(_, text)| text.contains(marked)).unwrap().1
     };
-    let install = commands("helm upgrade").replace("kubectl create namespace poolproof\n", "");
+    let install = commands("helm upgrade");
     shell
         .run(&format!("ln -s $CHECKOUT/deploy .; {}\n{install}", commands("init --from-cluster")))
         .exits(0);

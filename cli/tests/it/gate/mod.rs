@@ -1,11 +1,14 @@
 //! The gate, as a process that is called, killed and obeyed.
 
 mod agreement;
+mod api_server;
 pub(crate) mod control_plane;
 pub(crate) mod database;
 mod durability;
 mod kubernetes;
+mod limits;
 pub(crate) mod live;
+mod manual;
 mod series;
 mod service;
 mod slurm;

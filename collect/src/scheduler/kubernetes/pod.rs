@@ -53,6 +53,11 @@ pub enum Claimed<'a> {
     Template(&'a str),
 }
 
+impl Claimed<'_> {
+    /// Of the API for device claims, newest first.
+    pub const API_VERSIONS: [&'static str; 3] = ["v1", "v1beta2", "v1beta1"];
+}
+
 #[derive(Deserialize)]
 struct ContainerStatus {
     name: String,

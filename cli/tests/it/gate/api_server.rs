@@ -1,0 +1,88 @@
+//! What the control plane of the other tests cannot be made to do, from a made-up API server.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::{Value, json};
+
+use super::live::{self, pod, with};
+use crate::daemon::{Gate, eventually};
+use crate::fleet::{Fleet, OWN};
+
+/// A gate whose cluster is empty, and ends each watch at once. `objects` gives what else it has.
+fn gate_in(fleet: &Fleet, objects: fn(&str) -> Option<Value>) -> Gate {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = json!({
+        "clusters": [{ "name": "it", "cluster": { "server": format!("http://{}", listener.local_addr().unwrap()) } }],
+        "contexts": [{ "name": "it", "context": { "cluster": "it" } }],
+        "current-context": "it",
+    });
+    fleet.shell.write("kubeconfig", kubeconfig.to_string());
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|it| answer(&it, objects)));
+    let gate = Gate::start(&fleet.shell, "--kubernetes");
+    eventually("it is ready", || gate.get("/readyz").status == 200);
+    gate
+}
+
+fn answer(mut stream: &TcpStream, objects: fn(&str) -> Option<Value>) {
+    let lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+    let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    let body = match path {
+        _ if path.contains("watch=true") => Some(String::new()),
+        _ if path.contains("limit=") => {
+            Some(json!({ "metadata": { "resourceVersion": "1" } }).to_string())
+        }
+        "/api/v1/namespaces/radiology" => {
+            Some(json!({ "metadata": { "name": "radiology" } }).to_string())
+        }
+        _ => objects(path).map(|object| object.to_string()),
+    };
+    let (status, body) = body.map_or(("404 Not Found", String::new()), |body| ("200 OK", body));
+    write!(
+        stream,
+        "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .ok();
+}
+
+#[test]
+fn a_watch_that_ends_at_once_is_a_fault() {
+    let fleet = live::site();
+    gate_in(&fleet, |_| None).daemon.logs("cannot follow the cluster: the watch ended at once");
+}
+
+#[test]
+fn a_claim_is_found_in_each_version_of_its_api() {
+    let fleet = live::site();
+    // Each claim is named after the one version that has it.
+    let gate = gate_in(&fleet, |path| {
+        let (version, name) = path
+            .strip_prefix("/apis/resource.k8s.io/")?
+            .split_once("/namespaces/radiology/resourceclaims/")?;
+        let request = match name {
+            "plain" => json!({}),
+            _ if name != version => return None,
+            "v1beta1" => json!({ "adminAccess": true }),
+            _ => json!({ "exactly": { "adminAccess": true } }),
+        };
+        Some(
+            json!({ "kind": "ResourceClaim", "metadata": { "name": name }, "spec": { "devices": { "requests": [request] } } }),
+        )
+    });
+    let review = |claim: &str| {
+        let pod = with(pod("radiology", "p", Some("sensitive")), "/spec/nodeName", json!(OWN));
+        let pod = with(
+            pod,
+            "/spec/resourceClaims",
+            json!([{ "name": "gpu", "resourceClaimName": claim }]),
+        );
+        let request = json!({ "uid": "u", "kind": { "kind": "Pod" }, "operation": "CREATE", "userInfo": {}, "namespace": "radiology", "object": pod });
+        gate.post("/v1/kubernetes/validate", json!({ "request": request }))
+    };
+    review("plain").is(200, "\"allowed\":true");
+    for version in ["v1", "v1beta2", "v1beta1"] {
+        review(version).is(200, "\"allowed\":false").is(200, "claims devices with admin access");
+    }
+}

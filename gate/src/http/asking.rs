@@ -1,0 +1,117 @@
+//! A caller's question: what it may ask, and the record of what it was told.
+
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use poolproof_engine::config::Right;
+use poolproof_engine::evidence::{NodeName, Tenant};
+use poolproof_engine::verdict::{Question, Verdict};
+
+use super::access::{Access, forbidden};
+use super::{Answer, Refusal, ready};
+use crate::decisions::Entry;
+use crate::service::Gate;
+use crate::snapshot::Snapshot;
+
+pub(super) struct Asking<'a> {
+    pub(super) gate: &'a Gate,
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) access: Access<'a>,
+    pub(super) at: Timestamp,
+}
+
+pub(super) async fn answer(
+    gate: Arc<Gate>,
+    headers: HeaderMap,
+    work: impl FnOnce(&Asking<'_>) -> Answer + Send + 'static,
+) -> Answer {
+    // A stranger takes no turn from those who may ask.
+    Access::of(&gate, &*ready(&gate)?, &headers, Right::Verdicts)?;
+    let shared = Arc::clone(&gate);
+    let work = move || {
+        let snapshot = ready(&shared)?;
+        let access = Access::of(&shared, &snapshot, &headers, Right::Verdicts)?;
+        work(&Asking { gate: &shared, snapshot: &snapshot, access, at: Timestamp::now() })
+    };
+    gate.limits.verdicts.run(work).await?
+}
+
+impl Asking<'_> {
+    /// The verdict on each pool that the caller may see.
+    pub(super) fn each_pool(&self, question: &Question) -> Result<Vec<Verdict>, Refusal> {
+        let pools = self.snapshot.config().pools().filter(|pool| self.access.sees(pool));
+        pools
+            .map(|pool| {
+                self.verdict(Question { pool: Some(pool.name.clone()), ..question.clone() })
+            })
+            .collect()
+    }
+
+    pub(super) fn verdict(&self, mut question: Question) -> Result<Verdict, Refusal> {
+        self.check_place(&question)?;
+        if let Some(own) = self.access.tenant() {
+            let of_workload =
+                question.workload.as_ref().map(|it| self.snapshot.config().tenants().of(it));
+            if question.tenant.iter().chain(&of_workload).any(|tenant| tenant != own) {
+                return Err(forbidden(format!("this caller may ask only for the tenant {own}")));
+            }
+            question.tenant = Some(own.clone());
+        }
+        let verdict =
+            self.snapshot.decide(&question, self.at).map_err(Refusal::bad)?.verdicts.pop();
+        let mut verdict = verdict.ok_or_else(|| Refusal::internal("there is no verdict"))?;
+        self.record(&question, &verdict);
+        self.access.censor(self.snapshot, &mut verdict);
+        Ok(verdict)
+    }
+
+    /// To a caller who may not see it, a pool is no different from one that does not exist.
+    fn check_place(&self, question: &Question) -> Result<(), Refusal> {
+        let config = self.snapshot.config();
+        let found = match (&question.pool, &question.node) {
+            (None, None) => return Err(Refusal::bad("name a `pool` or a `node`")),
+            (Some(pool), _) => config.pool(pool),
+            (None, Some(node)) => config
+                .pool_of(node)
+                .ok_or_else(|| format!("no pool of this site has the node `{node}`")),
+        };
+        let why = match found {
+            Ok(pool) if self.access.sees(pool) => return Ok(()),
+            Err(why) if !self.access.is_limited() => why,
+            _ => "this caller can see no such pool or node".to_owned(),
+        };
+        Err(Refusal(StatusCode::NOT_FOUND, why))
+    }
+
+    fn record(&self, question: &Question, verdict: &Verdict) {
+        let waivers =
+            verdict.findings.iter().filter_map(|finding| Some(&finding.waiver.as_ref()?.id));
+        let read = verdict.findings.iter().flat_map(|finding| &finding.evidence);
+        let mut evidence: Vec<_> = read.chain(waivers).copied().collect();
+        evidence.sort();
+        evidence.dedup();
+        let denials = verdict.findings.iter().filter(|it| it.denies()).map(|it| it.rule.as_str());
+        let mut denied_by: Vec<_> =
+            denials.chain(verdict.errors.first().map(|_| "gate.error")).collect();
+        denied_by.dedup();
+        self.gate.record(&Entry {
+            at: self.at,
+            via: "api",
+            by: self.access.name(),
+            dry_run: false,
+            pool: Some(verdict.pool.as_str()),
+            node: verdict.node.as_ref().map(NodeName::as_str),
+            class: Some(verdict.class),
+            tenant: verdict.tenant.as_ref().map(Tenant::as_str),
+            owner: question.workload.as_ref().map(|workload| workload.owner.as_str()),
+            workload: verdict.workload.as_deref(),
+            decision: verdict.decision,
+            mode: None,
+            denied_by,
+            evidence,
+            rules: self.snapshot.edition.rules,
+            config: self.snapshot.edition.config,
+        });
+    }
+}

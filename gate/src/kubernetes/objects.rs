@@ -1,0 +1,128 @@
+//! Reading the objects that are watched, and putting them into the view.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use poolproof_collect::kubernetes::{Metadata, Pod, is_gpu};
+use poolproof_engine::evidence::{NodeName, WorkloadId};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::subject::Namespace;
+use super::view::{Collection, Known, Node, Seen, View};
+
+/// An object that the view holds.
+pub(super) trait Watched: Sized + Send + 'static {
+    const COLLECTION: Collection;
+    const PATH: &str;
+    type Key: Clone + Eq + Hash + Send;
+
+    fn read(json: &RawValue) -> Result<(Self::Key, Self), String>;
+    fn keys(view: &View) -> Vec<Self::Key>;
+    fn set(self, key: Self::Key, view: &mut View);
+    fn remove(key: &Self::Key, view: &mut View);
+}
+
+#[derive(Deserialize)]
+pub(super) struct Object {
+    pub(super) metadata: Metadata,
+}
+
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, String> {
+    serde_json::from_str(json.get()).map_err(|error| format!("an object cannot be read: {error}"))
+}
+
+impl Watched for Namespace {
+    const COLLECTION: Collection = Collection::Namespaces;
+    const PATH: &str = "/api/v1/namespaces?";
+    type Key = String;
+
+    fn read(json: &RawValue) -> Result<(String, Self), String> {
+        parse(json).map(|Object { metadata }| (metadata.name.clone(), Self::new(&metadata)))
+    }
+
+    fn keys(view: &View) -> Vec<String> {
+        view.namespaces.keys().cloned().collect()
+    }
+
+    fn set(self, name: String, view: &mut View) {
+        view.set_namespace(name, self);
+    }
+
+    fn remove(name: &String, view: &mut View) {
+        view.namespaces.remove(name);
+    }
+}
+
+impl Watched for Node {
+    const COLLECTION: Collection = Collection::Nodes;
+    const PATH: &str = "/api/v1/nodes?";
+    type Key = NodeName;
+
+    fn read(json: &RawValue) -> Result<(NodeName, Self), String> {
+        #[derive(Deserialize)]
+        struct Written {
+            metadata: Metadata,
+            #[serde(default)]
+            status: Status,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            capacity: BTreeMap<String, String>,
+        }
+        let Written { metadata: Metadata { name, uid, labels, .. }, status } = parse(json)?;
+        // With DRA a node offers no resource, and only discovery's labels tell.
+        let offers_gpus = status.capacity.iter().any(|(name, count)| is_gpu(name) && count != "0")
+            || labels.get("nvidia.com/gpu.present").is_some_and(|present| present == "true");
+        Ok((name.parse()?, Self { uid, labels, offers_gpus }))
+    }
+
+    fn keys(view: &View) -> Vec<NodeName> {
+        view.nodes.keys().cloned().collect()
+    }
+
+    fn set(self, name: NodeName, view: &mut View) {
+        view.nodes.insert(name, self);
+    }
+
+    fn remove(name: &NodeName, view: &mut View) {
+        view.nodes.remove(name);
+    }
+}
+
+impl Watched for Seen {
+    const COLLECTION: Collection = Collection::Pods;
+    const PATH: &str =
+        "/api/v1/pods?fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed";
+    type Key = WorkloadId;
+
+    fn read(json: &RawValue) -> Result<(WorkloadId, Self), String> {
+        #[derive(Deserialize)]
+        struct Placed {
+            metadata: Metadata,
+            spec: Spec,
+        }
+        #[derive(Deserialize)]
+        struct Spec {
+            #[serde(default, rename = "nodeName")]
+            node: String,
+        }
+        let Placed { metadata, spec } = parse(json)?;
+        // One tenant's odd pod must not blind the gate to the rest.
+        let known = parse::<Pod>(json).ok().as_ref().and_then(Known::new);
+        Ok((metadata.uid.parse()?, Self { node: spec.node.parse().ok(), known }))
+    }
+
+    fn keys(view: &View) -> Vec<WorkloadId> {
+        view.pod_ids().cloned().collect()
+    }
+
+    fn set(self, id: WorkloadId, view: &mut View) {
+        view.set_pod(id, self);
+    }
+
+    fn remove(id: &WorkloadId, view: &mut View) {
+        view.end_pod(id);
+    }
+}
