@@ -122,13 +122,12 @@ impl ClauseReader<'_> {
                     otherwise: Box::new(otherwise?),
                 })
             }
-            Expr::HasAttr { expr: holder, attrs } => {
-                let Some((variable, mut attributes)) = term::path_of(holder) else {
-                    return self.unsupported(expr);
-                };
-                attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
-                self.presence(&variable, &attributes).map(Condition::Present)
-            }
+            Expr::HasAttr { .. } => match term::asked_path(expr) {
+                Some((variable, attributes)) => {
+                    self.presence(&variable, &attributes).map(Condition::Present)
+                }
+                None => self.unsupported(expr),
+            },
             Expr::Literal(Literal::Bool(true)) => Some(Condition::All(Vec::new())),
             _ => {
                 let mut reads = Vec::new();
@@ -228,9 +227,8 @@ impl ClauseReader<'_> {
                 }
                 None => self.unsupported(expr).unwrap_or(()),
             },
-            Expr::HasAttr { expr: holder, attrs } => {
-                if let Some((variable, mut attributes)) = term::path_of(holder) {
-                    attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
+            Expr::HasAttr { .. } => {
+                if let Some((variable, attributes)) = term::asked_path(expr) {
                     self.presence(&variable, &attributes);
                 }
                 self.flaws.push(flaw(

@@ -126,7 +126,7 @@ impl Rules {
         if let Some(known) = rule.precedents.0.read().get(&inputs) {
             return Ok(Arc::clone(known));
         }
-        let judgement = Arc::new(self.evaluate(rule, &inputs)?);
+        let judgement = Arc::new(super::stack::with_room(|| self.evaluate(rule, &inputs))?);
         let mut precedents = rule.precedents.0.write();
         if precedents.len() >= MOST_PRECEDENTS {
             precedents.clear();

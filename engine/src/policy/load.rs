@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::condition::{ClauseReader, Flaw, flaw};
 use super::judge::Precedents;
 use super::statement::Statement;
-use super::{Actions, Controls, Rule, Rules, Vocabulary, annotations};
+use super::{Actions, Controls, Rule, Rules, Vocabulary, annotations, stack};
 use crate::bounds;
 use crate::config::{Config, Level};
 use crate::evidence::Scope;
@@ -86,7 +86,7 @@ impl Rules {
                 rules,
                 problems,
             };
-            files.iter().for_each(|file| loader.file(file));
+            stack::with_room(|| files.iter().for_each(|file| loader.file(file)));
             (loader.rules, loader.problems)
         };
         // Sound files are read side by side. A repeated id is told only by reading them in order.

@@ -10,6 +10,7 @@ mod load;
 mod rule;
 mod schema;
 mod sources;
+mod stack;
 mod statement;
 mod term;
 

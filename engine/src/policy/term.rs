@@ -247,6 +247,14 @@ pub(super) fn path_of(expr: &Expr) -> Option<(Var, Vec<&str>)> {
     }
 }
 
+/// The same of what a `has` asks about. `None` for any other expression.
+pub(super) fn asked_path(expr: &Expr) -> Option<(Var, Vec<&str>)> {
+    let Expr::HasAttr { expr: holder, attrs } = expr else { return None };
+    let (variable, mut attributes) = path_of(holder)?;
+    attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
+    Some((variable, attributes))
+}
+
 /// The name of the fact or limit at a path.
 pub(super) fn name_at(variable: &Var, attributes: &[&str]) -> FactName {
     let prefix = if *variable == Var::Principal { "principal." } else { "" };
@@ -255,12 +263,8 @@ pub(super) fn name_at(variable: &Var, attributes: &[&str]) -> FactName {
 
 /// The fact, record of facts or limit that an expression reads, or asks about with `has`.
 pub fn name_of(expr: &Expr) -> Option<FactName> {
-    if let Expr::HasAttr { expr, attrs } = expr {
-        let (variable, mut attributes) = path_of(expr)?;
-        attributes.extend(attrs.iter().map(|attribute| attribute.as_str()));
-        return Some(name_at(&variable, &attributes));
-    }
-    path_of(expr)
+    asked_path(expr)
+        .or_else(|| path_of(expr))
         .filter(|(_, attributes)| !attributes.is_empty())
         .map(|(variable, attributes)| name_at(&variable, &attributes))
 }

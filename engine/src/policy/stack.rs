@@ -1,0 +1,8 @@
+//! Room on the stack for the deepest rule, whichever thread reads or judges it.
+
+/// Unoptimised, Cedar needs more than the 2 MiB that a thread usually has.
+const NEEDED_BYTES: usize = if cfg!(debug_assertions) { 6 << 20 } else { 1 << 20 };
+
+pub(super) fn with_room<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(NEEDED_BYTES, 2 * NEEDED_BYTES, work)
+}
