@@ -219,7 +219,9 @@ impl Reader<'_> {
             return Err(too_much());
         }
         let Some(bytes) = (self.blobs)(digest)? else { return Ok(None) };
-        self.bytes_left = self.bytes_left.saturating_sub(bytes.len() as u64);
+        let left = self.bytes_left.checked_sub(bytes.len() as u64);
+        self.bytes_left = left.unwrap_or(0);
+        left.ok_or_else(too_much)?;
         if Digest::of(&bytes) != digest {
             return Err(format!("the blob {digest} has other content than its name says"));
         }
