@@ -18,7 +18,7 @@ ln -s "$(command -v poolproof)" bin/
 cat "$deploy/poolproof.env" - >poolproof.env <<END
 PATH=$PWD/bin:/usr/bin:/bin
 SLURM_CONF=$PWD/slurm.conf
-POOLPROOF_STATE=$PWD/state
+POOLPROOF_SLURM_STATE=$PWD/state
 POOLPROOF_TIMEOUT=6
 POOLPROOF_POOLS="clinical=gpu-001 research=gpu-002 serving=serving-1"
 POOLPROOF_KEY=$PWD/../keys/gate.key
@@ -67,7 +67,7 @@ PartitionName=serving-secure Nodes=serving-1
 PartitionName=cpu Nodes=cpu-1
 END
 
-export SLURM_CONF=$PWD/slurm.conf POOLPROOF_STATE=$PWD/state
+export SLURM_CONF=$PWD/slurm.conf POOLPROOF_SLURM_STATE=$PWD/state
 (umask 077 && head -c 1024 /dev/urandom >munge.key)
 munged --force --socket="$PWD/run/munge.sock" --key-file="$PWD/munge.key" \
   --pid-file="$PWD/run/munge.pid" --seed-file="$PWD/run/seed" --log-file="$PWD/run/munge.log"

@@ -1,11 +1,7 @@
-//! The allocator, and its settings.
+//! The settings of the allocator that `main` chooses.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-
-/// The system's allocator took a tenth of the time of each admission.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// No huge pages, and freed memory goes back at once.
 const FRUGAL: [&str; 2] = ["MIMALLOC_ALLOW_THP", "MIMALLOC_PURGE_DELAY"];

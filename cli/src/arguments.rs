@@ -7,15 +7,13 @@ use std::time::Duration;
 use clap::Args;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use poolproof_collect::Input;
 use poolproof_engine::bounds;
 use poolproof_engine::config::{Config, Pool};
 use poolproof_engine::evidence::{NodeName, PoolName};
-use poolproof_engine::hardware::nvidia::Presented;
-use poolproof_engine::syntax::{Problem, hostlist, text, time};
+use poolproof_engine::syntax::{Problem, hostlist, time};
 use poolproof_gate::Client;
 
-use crate::output::{self, Failure};
+use crate::output;
 
 #[derive(Args)]
 pub(crate) struct SiteFolder {
@@ -172,48 +170,4 @@ impl Capture {
             ));
         }
     }
-}
-
-pub(crate) fn read_input(path: &Path) -> Result<Input, Failure> {
-    let bytes = poolproof_site::read_limited(path, bounds::TOOL_OUTPUT_BYTES)?;
-    Ok(Input { name: input_name(path), bytes })
-}
-
-/// A questionnaire's name, without its folder, and its bytes.
-pub(crate) fn read_workbook(path: &Path) -> Result<(String, Vec<u8>), Problem> {
-    Ok((short_name(path), poolproof_site::read_limited(path, bounds::WORKBOOK_BYTES)?))
-}
-
-/// An input's name without its folder.
-pub(crate) fn short_name(path: &Path) -> String {
-    input_name(path.file_name().map_or(path, Path::new))
-}
-
-/// Splits `NAME=FILE`, unless a file has that whole name.
-pub(crate) fn named_file<T: FromStr>(path: &Path) -> (Option<T>, &Path) {
-    let parts = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
-    let named = parts.and_then(|(name, file)| Some((name.parse().ok()?, Path::new(file))));
-    named.map_or((None, path), |(name, file)| (Some(name), file))
-}
-
-pub(crate) fn input_name(path: &Path) -> String {
-    if path.as_os_str() == "-" { "standard input".to_owned() } else { path.display().to_string() }
-}
-
-/// A list of GPU reports, or a single one if its `chain` is given.
-pub(crate) fn read_reports(file: &Path, chain: Option<&Path>) -> Result<Vec<Presented>, Failure> {
-    let bytes = poolproof_site::read_limited(file, bounds::ENVELOPE_BYTES)?;
-    let text = text::decode(&bytes);
-    let reports = match (text.trim_start().starts_with(['[', '{']), chain) {
-        (true, None) => Presented::list(&text),
-        (true, Some(_)) => Err("a list holds its own certificates: leave out --chain".to_owned()),
-        _ if text.trim().is_empty() => Err("it is empty".to_owned()),
-        (false, None) => Err("it is not a JSON list; for a single report, give --chain".to_owned()),
-        (false, Some(chain)) => {
-            let chain = poolproof_site::read_source(chain, bounds::POLICY_FILE_BYTES)?;
-            let report = Presented::bare(&bytes, &chain.text);
-            return Ok(vec![report.map_err(|why| Problem::new(&chain.name, why))?]);
-        }
-    };
-    Ok(reports.map_err(|why| Problem::new(file.display().to_string(), why))?)
 }

@@ -20,7 +20,7 @@ pub(crate) struct HostOptions {
     /// Where the host's files are, if this runs in a container
     #[arg(long, value_name = "DIR", default_value = "/")]
     root: PathBuf,
-    /// [default: whichever the host has]
+    /// What places work on the node [default: whichever the host has]
     #[arg(long, value_enum)]
     scheduler: Option<SchedulerName>,
     /// The kubelet's folder on the host
@@ -36,7 +36,7 @@ pub(crate) struct HostOptions {
     #[arg(long, value_name = "PATH")]
     hash: Vec<String>,
     /// How long a tool may take before it counts as hung
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = arguments::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = arguments::duration)]
     timeout: Duration,
 }
 

@@ -41,13 +41,15 @@ impl TrustOptions {
 pub(crate) struct Offer {
     /// `None` if it cannot be believed, or is too old.
     pub(crate) grounds: Option<Grounds>,
+    /// Whether it lacks only the buyer's trust in its key, so that no other pack is needed.
+    pub(crate) awaits_trust: bool,
     pub(crate) notes: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
 pub(crate) fn read(path: &Path) -> Result<Pack, Problem> {
     Pack::read(
-        &crate::arguments::input_name(path),
+        &crate::inputs::input_name(path),
         &poolproof_site::read_limited(path, bounds::PACK_BYTES)?,
     )
 }
@@ -64,12 +66,12 @@ pub(crate) fn age(at: Timestamp, now: Timestamp) -> String {
 /// The options with which a reader would trust some keys.
 pub(crate) fn write_keys(page: &mut Page, keys: &[Key]) {
     for key in keys {
-        page.line(&format!("  {}", option(key)));
+        page.line(&format!("  {:<9} {}   {}", option(key), key.fingerprint, key.name));
     }
 }
 
-fn option(Key { name, fingerprint, is_auditor }: &Key) -> String {
-    format!("{} {fingerprint}   {name}", if *is_auditor { "--auditor" } else { "--trust  " })
+fn option(key: &Key) -> &'static str {
+    if key.is_auditor { "--auditor" } else { "--trust" }
 }
 
 impl Offer {
@@ -90,13 +92,14 @@ impl Offer {
         } else if age < -bounds::CLOCK_SKEW {
             Some(format!("it is dated {at}, in the future"))
         } else {
-            (!trust.has(&pack.signer))
-                .then(|| "you have not trusted the key that signed it".to_owned())
+            offer.awaits_trust = !trust.has(&pack.signer);
+            offer.awaits_trust.then(|| "you have not trusted the key that signed it".to_owned())
         };
         offer.warnings.extend(refusal.iter().map(|why| format!("The pack does not count: {why}.")));
         let unheard = untrusted.iter().take(20).filter(|_| pack.damage.is_empty());
         offer.warnings.extend(unheard.map(|key| {
-            format!("Not trusted, until its owner confirms it and you give: {}", option(key))
+            let (option, Key { name, fingerprint, .. }) = (option(key), key);
+            format!("The key of {name} is not trusted. Once its owner confirms it, give {option} {fingerprint}")
         }));
         if refusal.is_some() {
             return Ok(offer);

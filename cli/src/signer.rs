@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use poolproof_engine::envelope::{Bundle, Chain, Envelope, SigningKey, Statement};
+use poolproof_engine::envelope::{Bundle, Chain, SigningKey, Subject};
+use poolproof_engine::evidence::Document;
+use poolproof_engine::syntax::Digest;
 
 use crate::output::Failure;
 
@@ -38,20 +40,29 @@ pub(crate) fn read_identity(
     Ok((poolproof_site::read_signing_key(key)?, chain))
 }
 
+pub(crate) struct Signed {
+    /// One line of JSON, with its line end.
+    pub(crate) line: String,
+    pub(crate) id: Digest,
+}
+
 impl Signer {
     pub(crate) fn new(key: SigningKey, chain: Chain) -> Self {
         Self { key, chain, bundle: false }
     }
 
-    /// One line of JSON, with its line end.
-    pub(crate) fn sign(&self, statement: &Statement) -> Result<String, Failure> {
-        let envelope = Envelope::sign(serde_json::to_vec(statement)?, &self.key, &self.chain)?;
+    pub(crate) fn sign(
+        &self,
+        document: &Document,
+        sources: Vec<Subject>,
+    ) -> Result<Signed, Failure> {
+        let envelope = document.envelope(sources, &self.key, &self.chain)?;
         let line = if self.bundle { Bundle::wrap(&envelope) } else { envelope.to_json() }?;
         if line.len() as u64 > poolproof_engine::bounds::ENVELOPE_BYTES {
-            return Err("the document is too large for an envelope: import a shorter stretch"
-                .to_owned()
-                .into());
+            return Err(
+                "the document is too large for an envelope: import a shorter stretch".into()
+            );
         }
-        Ok(line + "\n")
+        Ok(Signed { line: line + "\n", id: envelope.id() })
     }
 }

@@ -2,7 +2,7 @@
 -- table that `poolproof slurm steer` writes, and calls nothing, since Slurm waits for it.
 -- It admits nothing: PrologSlurmctld decides.
 
-local TABLE = (os.getenv("POOLPROOF_STATE") or "/var/lib/poolproof-slurm") .. "/steering.tsv"
+local TABLE = (os.getenv("POOLPROOF_SLURM_STATE") or "/var/lib/poolproof-slurm") .. "/steering.tsv"
 local RANK = { general = 1, sensitive = 2, restricted = 3 }
 local NO_VALUE = 4294967294
 

@@ -8,7 +8,7 @@ use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::Decision;
 use serde::Serialize;
 
-use super::form::{Entry, Meaning};
+use super::entry::{Entry, Meaning};
 use super::questions::Question;
 use super::showing::{Check, Showing, Shown};
 use super::{Answer, Edition, Form, Questions};
@@ -45,7 +45,8 @@ pub struct Judged {
     pub written: String,
     pub comment: String,
     pub status: Status,
-    pub finding: String,
+    /// What the evidence shows of it.
+    pub detail: String,
     pub basis: Option<Basis>,
     pub rules: BTreeSet<String>,
 }
@@ -202,7 +203,7 @@ fn left_out(question: &Question, grounds: Option<&Grounds>) -> Judged {
         written: String::new(),
         comment: String::new(),
         status: if shown == Shown::NotApplicable { Status::OutOfScope } else { Status::Unanswered },
-        finding: text,
+        detail: text,
         basis,
         rules: rules_of(&question.rules),
     }
@@ -210,7 +211,7 @@ fn left_out(question: &Question, grounds: Option<&Grounds>) -> Judged {
 
 fn judge(entry: &Entry<'_>, class: Class, grounds: Option<&Grounds>) -> Judged {
     let aside = |why: String| (Status::OutOfScope, why, None, &[][..]);
-    let (status, finding, basis, checks) = match &entry.meaning {
+    let (status, detail, basis, checks) = match &entry.meaning {
         Meaning::Other => aside("Evidence about a GPU pool does not bear on it.".to_owned()),
         Meaning::Mismatched => {
             aside("The question is not the one that its id stands for.".to_owned())
@@ -248,7 +249,7 @@ fn judge(entry: &Entry<'_>, class: Class, grounds: Option<&Grounds>) -> Judged {
         written,
         comment,
         status,
-        finding,
+        detail,
         basis,
         rules: rules_of(checks),
     }

@@ -4,7 +4,7 @@ use poolproof_engine::syntax::Problem;
 use poolproof_engine::syntax::wording::first_of;
 use serde::Serialize;
 
-use super::form::Meaning;
+use super::entry::Meaning;
 use super::showing::{Showing, Shown};
 use super::{Answer, Form};
 use crate::Grounds;
@@ -16,7 +16,7 @@ pub struct Filled {
     pub bytes: Vec<u8>,
     /// The ids that were answered yes.
     pub answered: Vec<String>,
-    pub left: Vec<Left>,
+    pub unanswered: Vec<Left>,
     pub warnings: Vec<String>,
 }
 
@@ -73,6 +73,6 @@ impl Form<'_> {
             }
         }
         let bytes = self.workbook.edited(&edits).map_err(|why| Problem::new(&self.name, why))?;
-        Ok(Filled { bytes, answered, left, warnings })
+        Ok(Filled { bytes, answered, unanswered: left, warnings })
     }
 }

@@ -1,12 +1,13 @@
 //! Questionnaires.
 //!
 //! `questions` are our own, and `standards` tie CAIQ's and HECVAT's to rules. `export` writes ours.
-//! `form` finds the questions in a file, `answer` reads what was answered, and `edition` says whose
-//! they are. `showing` says what the evidence shows of each, so that `evaluation` can judge the
-//! answers or `fill` can give them.
+//! `form` gathers each `entry` of a file, `answer` reads what was answered, and `edition` says whose
+//! the questions are. `showing` says what the evidence shows of each, so that `evaluation` can
+//! judge the answers or `fill` can give them.
 
 mod answer;
 mod edition;
+mod entry;
 mod evaluation;
 mod export;
 mod fill;

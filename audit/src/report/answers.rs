@@ -58,7 +58,7 @@ fn table<'a>(answers: impl Iterator<Item = &'a Judged>) -> Markup {
                 td { (answer.question) }
                 td { b { (answer.written) } .faint { (answer.comment) } }
                 td { (tag(answer.status, answer.status.words())) @if let Some(basis) = answer.basis { .faint { (basis) } } }
-                td { (prose(&answer.finding)) }
+                td { (prose(&answer.detail)) }
             } } }
         }
     }

@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 const MOST_NODES: u32 = 10_000_000;
-pub(super) const LOCKED: &str = "it is protected by a password; ask for a copy without one";
+const LOCKED: &str = "it is protected by a password; ask for a copy without one";
 
 type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
 

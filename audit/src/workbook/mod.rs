@@ -40,7 +40,10 @@ pub(crate) struct Workbook<'a> {
 }
 
 /// A few bytes of a workbook can stand for billions of cells.
-struct Budget(usize, usize);
+struct Budget {
+    cells: usize,
+    text_bytes: usize,
+}
 
 impl Sheet {
     fn set(
@@ -49,8 +52,9 @@ impl Sheet {
         text: &str,
         budget: &mut Budget,
     ) -> Result<(), String> {
-        let left = budget.0.checked_sub(1).zip(budget.1.checked_sub(text.len()));
-        (budget.0, budget.1) = left.ok_or("it has far more cells than a questionnaire does")?;
+        let left = budget.cells.checked_sub(1).zip(budget.text_bytes.checked_sub(text.len()));
+        (budget.cells, budget.text_bytes) =
+            left.ok_or("it has far more cells than a questionnaire does")?;
         if !text.trim().is_empty() {
             self.rows.entry(row).or_default().insert(column, text.to_owned());
         }
@@ -60,7 +64,7 @@ impl Sheet {
 
 impl<'a> Workbook<'a> {
     pub(crate) fn read(bytes: &'a [u8]) -> Result<Self, String> {
-        let budget = &mut Budget(MOST_CELLS, MOST_TEXT_BYTES);
+        let budget = &mut Budget { cells: MOST_CELLS, text_bytes: MOST_TEXT_BYTES };
         let (form, sheets) = match bytes {
             _ if bytes.len() as u64 > poolproof_engine::bounds::WORKBOOK_BYTES => {
                 return Err("it is far larger than a questionnaire".to_owned());

@@ -40,7 +40,7 @@ pub(crate) struct Agent {
     #[arg(long)]
     once: bool,
     /// The time between two looks
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = period, conflicts_with = "once")]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = period, conflicts_with = "once")]
     period: Duration,
     /// The private key to sign with [default: one that the agent makes, and enrols]
     #[arg(long, value_name = "FILE")]

@@ -6,7 +6,7 @@ use poolproof_site::Site;
 
 use super::Outcome;
 use crate::Answer;
-use crate::arguments::SiteFolder;
+use crate::arguments::{self, SiteFolder};
 use crate::output::Output;
 
 /// `<name>` stands for the value of that limit.
@@ -14,7 +14,7 @@ const TEMPLATE: &str = include_str!("alerts.yaml");
 
 #[derive(Args)]
 pub(crate) struct Alerts {
-    /// Use this pool's limits [default: the built-in ones]
+    /// Use this pool's limits [default: the site's only pool; with no site, the built-in ones]
     #[arg(long)]
     pool: Option<PoolName>,
     #[command(flatten)]
@@ -25,9 +25,11 @@ pub(crate) struct Alerts {
 
 impl Alerts {
     pub(super) fn run(self) -> Outcome {
-        let rules = match &self.pool {
-            Some(pool) => fill(&Site::open(&self.site.path)?.engine().config().pool(pool)?.limits),
-            None => fill(&Sources::built_in().declarations()?.limits.defaults()),
+        let rules = if self.pool.is_none() && self.site.is_absent() {
+            fill(&Sources::built_in().declarations()?.limits.defaults())
+        } else {
+            let site = Site::open(&self.site.path)?;
+            fill(&arguments::one_pool(site.engine().config(), self.pool.as_ref())?.limits)
         };
         self.output.show(&serde_json::json!({ "rules": rules }), |page| page.lines("", &rules))?;
         Ok(Answer::Yes)

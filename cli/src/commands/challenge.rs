@@ -21,7 +21,7 @@ pub(crate) struct Challenge {
     #[arg(long)]
     pool: PoolName,
     /// Only these nodes, as a host list [default: every node of the pool]
-    #[arg(long)]
+    #[arg(long, value_name = "NODES")]
     node: Option<Nodes>,
     /// The private key of a signer who may sign `challenge`, and no attestation
     #[arg(long, value_name = "FILE")]
@@ -62,7 +62,7 @@ impl Challenge {
             return Err(format!("the pool `{}` has no node `{stranger}`", pool.name).into());
         } else if nodes.is_empty() {
             let why = "no inventory lists the pool's nodes: sign one, or name them with --node";
-            return Err(why.to_owned().into());
+            return Err(why.into());
         }
 
         let nonces = nodes.into_iter().map(|node| Ok((node, Nonce::random()?)));
@@ -73,7 +73,7 @@ impl Challenge {
         let document =
             Document::new(header, evidence::Challenge { nonces }.into(), config.kinds())?;
         let source = Subject::new("nonces", Digest::of(table.as_bytes()));
-        let line = signer.sign(&document.to_statement(vec![source])?)?;
+        let line = signer.sign(&document, vec![source])?.line;
         // Otherwise a whole fleet would attest before anybody learnt that it was in vain.
         let intake = Verifier::new(config, at).file("challenge", line.as_bytes());
         if let Some(rejection) = intake.rejected.first() {
@@ -84,7 +84,7 @@ impl Challenge {
 
         let mut aside = Page::default();
         match &self.nonces {
-            Some(path) => poolproof_site::write_whole(path, table.as_bytes())?,
+            Some(path) => output::files::write_nonces(path, &table)?,
             None => aside.lines("", &table),
         }
         output::print_json_lines(&line)?;

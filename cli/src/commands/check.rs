@@ -7,7 +7,8 @@ use poolproof_engine::verdict::Question;
 use poolproof_site::Site;
 
 use super::Outcome;
-use crate::arguments::{self, Moment, SiteFolder};
+use crate::arguments::{Moment, SiteFolder};
+use crate::inputs;
 use crate::output::{self, Output};
 
 #[derive(Args)]
@@ -41,7 +42,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(super) fn run(self) -> Outcome {
-        let input = self.workload.as_deref().map(arguments::read_input).transpose()?;
+        let input = self.workload.as_deref().map(inputs::read_input).transpose()?;
         let workload = input.as_ref().map(poolproof_collect::read_workload).transpose()?;
         let question = Question {
             pool: self.pool,

@@ -21,7 +21,7 @@ pub(crate) struct Demo {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// The GPUs of the pools clinical and research, eight to a node. The others are small
-    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u32).range(16..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(16..=1_000_000))]
     gpus: u32,
     /// Date the evidence, and judge it, as of this time (RFC 3339)
     #[arg(long, value_name = "TIME", default_value = "now")]
@@ -71,8 +71,8 @@ impl Demo {
         files.create()?;
         let research = pools.iter().find(|it| it.verdict.pool.as_str() == "research");
         let evaluation = research.map(|grounds| report::evaluate(&path, grounds)).transpose()?;
-        output::deliver(
-            Some(&folder.join("report.html")),
+        output::files::write_report(
+            &folder.join("report.html"),
             &report::html(pools, evaluation.as_ref()),
         )?;
         let Some(evaluation) =

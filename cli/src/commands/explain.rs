@@ -18,7 +18,7 @@ const QUESTIONS: &str = include_str!("provider.txt");
 #[derive(Args)]
 pub(crate) struct Explain {
     /// A rule's id, a kind of evidence, a lint's code, or `provider` for what to ask one [default: list the rules and kinds]
-    #[arg(value_name = "RULE|KIND")]
+    #[arg(value_name = "RULE|KIND|LINT")]
     name: Option<String>,
     #[command(flatten)]
     site: SiteFolder,
@@ -102,17 +102,31 @@ impl Explain {
         if let Some(entry) = kinds.get(name).map(|spec| KindEntry::of(spec, kinds)) {
             return self.output.show(&entry, |page| entry.write(page));
         }
-        let names = rules
-            .iter()
-            .map(|rule| rule.id.as_str())
-            .chain(kinds.iter().map(|spec| spec.kind.as_str()));
-        let hint = wording::nearest(name, names)
-            .map_or("`poolproof explain` lists them".to_owned(), |near| {
-                format!("did you mean `{near}`?")
-            });
-        Err(format!("there is no rule or kind of evidence {}; {hint}", wording::quoted(name))
+        let hint = hint(name, rules, kinds);
+        Err(format!("there is no rule, kind of evidence or lint {}; {hint}", wording::quoted(name))
             .into())
     }
+}
+
+/// A verdict names limits and facts too, which the rules that read them explain.
+fn hint(name: &str, rules: &Rules, kinds: &Kinds) -> String {
+    let reads = |rule: &&Rule| {
+        rule.reads().iter().any(|fact| **fact == *name)
+            || rules.limits_for(rule).any(|(limit, _)| limit == name)
+    };
+    let readers: Vec<_> = rules.iter().filter(reads).map(|rule| &rule.id).collect();
+    if !readers.is_empty() {
+        return format!("explain a rule that reads it: {}", wording::first_of(&readers, 5));
+    }
+    let names = rules
+        .iter()
+        .map(|rule| rule.id.as_str())
+        .chain(kinds.iter().map(|spec| spec.kind.as_str()))
+        .chain(Lint::ALL.iter().map(|lint| lint.code()));
+    wording::nearest(name, names)
+        .map_or("`poolproof explain` lists the rules and kinds".to_owned(), |near| {
+            format!("did you mean `{near}`?")
+        })
 }
 
 impl Index<'_> {

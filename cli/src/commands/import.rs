@@ -10,7 +10,8 @@ use poolproof_site::Progress;
 
 use super::Outcome;
 use crate::Answer;
-use crate::arguments::{self, Capture, Moment, Nodes};
+use crate::arguments::{Capture, Moment, Nodes};
+use crate::inputs;
 use crate::masking::Masking;
 use crate::output::{self, Bar, Page};
 use crate::signer::SigningOptions;
@@ -55,18 +56,15 @@ pub(crate) struct Import {
 impl Import {
     pub(super) fn run(self) -> Outcome {
         let signer = self.key.as_deref().map(|key| self.signing.signer(key)).transpose()?;
-        let files = self
-            .files
-            .iter()
-            .map(|path| arguments::named_file::<NodeName>(path))
-            .collect::<Vec<_>>();
+        let files =
+            self.files.iter().map(|path| inputs::named_file::<NodeName>(path)).collect::<Vec<_>>();
         let bar = Bar::new("reading");
         bar.start(
             files.iter().filter_map(|(_, path)| path.metadata().ok()).map(|it| it.len()).sum(),
         );
         let mut streams = files.into_iter().map(|(node, path)| {
             let reader = Box::new(bar.follow(poolproof_site::open(path)?));
-            Stream::open(arguments::input_name(path), node, reader)
+            Stream::open(inputs::input_name(path), node, reader)
         });
         // The clock is read after the input has come: a sampler may write to the pipe for minutes.
         let first = streams.next();
@@ -90,10 +88,9 @@ impl Import {
         self.masking.apply(&mut imported.documents)?;
         let mut lines = String::new();
         for Written { document, sources } in &imported.documents {
-            let statement = document.to_statement(sources.clone())?;
             lines += &match &signer {
-                Some(signer) => signer.sign(&statement)?,
-                None => serde_json::to_string(&statement)? + "\n",
+                Some(signer) => signer.sign(document, sources.clone())?.line,
+                None => serde_json::to_string(&document.to_statement(sources.clone())?)? + "\n",
             };
         }
         output::print_json_lines(&lines)?;

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::Outcome;
 use crate::Answer;
-use crate::arguments::{self, Capture, Moment, Nodes, SiteFolder};
+use crate::arguments::{Capture, Moment, Nodes, SiteFolder};
+use crate::inputs;
 use crate::output::{self, Failure, Output, Tone};
 
 #[derive(Args)]
@@ -27,7 +28,7 @@ pub(crate) struct Init {
     #[arg(long, default_value = "gpus")]
     pool: PoolName,
     /// The node that the one file is from; without --from, a host list of the pool's nodes
-    #[arg(long)]
+    #[arg(long, value_name = "NODES")]
     node: Option<Nodes>,
     /// The tenant that the pool is dedicated to [default: it is shared]
     #[arg(long, value_name = "TENANT")]
@@ -94,6 +95,7 @@ impl Init {
             next.extend([
                 "Start the gate: poolproof serve --key keys/gate.key --enrol-key keys/nodes-ca.key".to_owned(),
                 format!("Make a token for each node's agent: poolproof key invite '{nodes}' --out tokens"),
+                "On each node: poolproof agent --gate URL --invitation NODE.token".to_owned(),
             ]);
         }
         if self.agents || self.from_cluster {
@@ -143,7 +145,7 @@ impl Init {
                 timezone: self.capture.timezone(),
                 boot_id: None,
             };
-            let imported = import.read(&[arguments::read_input(path)?])?;
+            let imported = import.read(&[inputs::read_input(path)?])?;
             used_timezone |= imported.used_timezone;
             documents.extend(imported.documents.into_iter().map(|sourced| sourced.document));
         }
@@ -157,8 +159,7 @@ impl Init {
     }
 
     fn node_and_path<'a>(&self, argument: &'a Path) -> Result<(NodeName, &'a Path), String> {
-        match (self.node.as_ref().map(|nodes| nodes.0.as_slice()), arguments::named_file(argument))
-        {
+        match (self.node.as_ref().map(|nodes| nodes.0.as_slice()), inputs::named_file(argument)) {
             (None, (Some(node), file)) => Ok((node, file)),
             (None, (None, file)) => {
                 let stem = file.file_stem().unwrap_or_default().to_string_lossy();

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
 use super::Outcome;
-use crate::{Answer, Arguments, output};
+use crate::{Answer, grammar, output};
 
 #[derive(Args)]
 pub(crate) struct Completions {
+    /// The shell that is to load them
     shell: Shell,
 }
 
@@ -23,8 +24,8 @@ pub(crate) struct Manual {
 impl Completions {
     pub(super) fn run(self) -> Outcome {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), "poolproof", &mut script);
-        output::deliver(None, &String::from_utf8_lossy(&script).replace('\t', "    "))?;
+        clap_complete::generate(self.shell, &mut grammar(), "poolproof", &mut script);
+        output::print_text(&String::from_utf8_lossy(&script).replace('\t', "    "))?;
         Ok(Answer::Yes)
     }
 }
@@ -32,7 +33,7 @@ impl Completions {
 impl Manual {
     pub(super) fn run(self) -> Outcome {
         std::fs::create_dir_all(&self.out)
-            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &self.out))
+            .and_then(|()| clap_mangen::generate_to(grammar(), &self.out))
             .map_err(|error| format!("{}: {error}", self.out.display()))?;
         Ok(Answer::Yes)
     }

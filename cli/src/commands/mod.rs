@@ -109,7 +109,6 @@ impl Command {
             Self::Doctor(command) => command.run(),
             Self::Draft(command) => command.run(),
             Self::Slurm(command) => command.run(),
-
             Self::Rollout(command) => command.run(),
             Self::Questionnaire(command) => command.run(),
             Self::Pack(command) => command.run(),

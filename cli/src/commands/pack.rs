@@ -5,7 +5,7 @@ use poolproof_engine::evidence::{NameOf, PoolName};
 use poolproof_engine::verdict::{Decision, Question};
 use poolproof_site::pack::{Contents, Disclosure, Key, Pack as Sealed};
 use poolproof_site::{NewFiles, SiteFiles};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Outcome;
 use crate::arguments::{Moment, SiteFolder};
@@ -37,6 +37,7 @@ pub(crate) struct Pack {
 
 #[derive(Serialize)]
 struct Packed {
+    #[serde(serialize_with = "by_sort")]
     discloses: Disclosure,
     decision: Decision,
     /// `None` if nothing was written.
@@ -57,7 +58,7 @@ impl Pack {
         let question = Question { pool: Some(self.pool), class: self.class, ..Question::default() };
         let own = engine.decide(&evidence, &question, at)?.verdicts;
         if own.iter().any(|own| own.eligible_nodes != verdict.eligible_nodes) {
-            return Err("the pool's verdict depends on another pool's evidence, so a pack would misstate it; `poolproof check` shows why".to_owned().into());
+            return Err("the pool's verdict depends on another pool's evidence, so a pack would misstate it; `poolproof check` shows why".into());
         }
 
         let mut packed =
@@ -102,14 +103,7 @@ fn write_names(page: &mut Page, Disclosure(names): &Disclosure) {
     )
     .line("");
     for (of, names) in names {
-        let sort = match of {
-            NameOf::Tenant => "tenants, namespaces and accounts",
-            NameOf::Workload => "workloads",
-            NameOf::ServiceAccount => "service accounts",
-            NameOf::Artifact => "images, models and software",
-            NameOf::Process => "processes",
-            NameOf::HostProgram => "programs on the hosts",
-        };
+        let (_, sort) = wording(*of);
         page.line(&format!(
             "  {sort}: {}",
             Vec::from_iter(names.iter().map(String::as_str)).join(", ")
@@ -120,4 +114,26 @@ fn write_names(page: &mut Page, Disclosure(names): &Disclosure) {
     } else {
         "`poolproof import --opaque` records ids in place of such names."
     });
+}
+
+/// A sort of name: its field in JSON, and its words.
+fn wording(of: NameOf) -> (&'static str, &'static str) {
+    match of {
+        NameOf::Tenant => ("tenants", "tenants, namespaces and accounts"),
+        NameOf::Workload => ("workloads", "workloads"),
+        NameOf::ServiceAccount => ("service_accounts", "service accounts"),
+        NameOf::Artifact => ("artifacts", "images, models and software"),
+        NameOf::Process => ("processes", "processes"),
+        NameOf::HostProgram => ("host_programs", "programs on the hosts"),
+    }
+}
+
+/// A sort with no names has an empty list.
+fn by_sort<S: Serializer>(Disclosure(names): &Disclosure, to: S) -> Result<S::Ok, S::Error> {
+    use NameOf::{Artifact, HostProgram, Process, ServiceAccount, Tenant, Workload};
+    let mut all = names.clone();
+    for of in [Tenant, Workload, ServiceAccount, Artifact, Process, HostProgram] {
+        all.entry(of).or_default();
+    }
+    to.collect_map(all.into_iter().map(|(of, names)| (wording(of).0, names)))
 }

@@ -8,7 +8,8 @@ use poolproof_site::Site;
 use serde::Serialize;
 
 use super::Outcome;
-use crate::arguments::{self, Moment, SiteFolder};
+use crate::arguments::{Moment, SiteFolder};
+use crate::inputs;
 use crate::output::{Output, Page, Tone};
 
 /// Holds NVIDIA's service key. An argument would show in the list of processes.
@@ -16,7 +17,7 @@ const KEY_VARIABLE: &str = "POOLPROOF_NVIDIA_KEY";
 
 #[derive(Subcommand)]
 pub(crate) enum References {
-    /// Fetch the manifests and OCSP replies that GPU reports need. Only this uses the network
+    /// Fetch the manifests and OCSP replies that GPU reports need, from NVIDIA
     Fetch {
         /// Lists of reports, as nvattest writes [default: the last reports in the site's evidence]
         #[arg(value_name = "FILE")]
@@ -49,7 +50,7 @@ struct Summary {
 
 #[derive(Serialize)]
 struct Trouble {
-    about: String,
+    source: String,
     reason: String,
 }
 
@@ -61,7 +62,7 @@ impl References {
         let site = files.is_empty().then(|| Site::open(&site.path)).transpose()?;
         let mut reports: Vec<(String, Presented, &Roots)> = Vec::new();
         for file in &files {
-            let listed = arguments::read_reports(file, None)?.into_iter();
+            let listed = inputs::read_reports(file, None)?.into_iter();
             reports.extend(listed.map(|report| (file.display().to_string(), report, &pinned)));
         }
         if let Some(site) = &site {
@@ -73,7 +74,7 @@ impl References {
         }
         if reports.is_empty() {
             let why = "the site has no GPU reports: import some, or name nvattest's files";
-            return Err(why.to_owned().into());
+            return Err(why.into());
         }
 
         let mut at_hand = nvidia::References::default();
@@ -112,13 +113,13 @@ impl References {
 }
 
 impl Summary {
-    fn note(&mut self, about: String, reason: String) {
-        self.problems.push(Trouble { about, reason });
+    fn note(&mut self, source: String, reason: String) {
+        self.problems.push(Trouble { source, reason });
     }
 
     fn write(&self, page: &mut Page) {
-        for Trouble { about, reason } in &self.problems {
-            page.styled(Tone::Bad, "problem  ").line(&format!("{about}: {reason}"));
+        for Trouble { source, reason } in &self.problems {
+            page.styled(Tone::Bad, "problem  ").line(&format!("{source}: {reason}"));
         }
         let manifests = self.written.iter().filter(|path| path.ends_with(".xml")).count();
         page.line(&format!(

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use poolproof_site::pack::Replay as Replayed;
+use serde::Serialize;
 
 use super::Outcome;
 use crate::arguments::Moment;
@@ -18,20 +19,41 @@ pub(crate) struct Replay {
     output: Output,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Conclusion {
+    Same,
+    Untrusted,
+    Differs,
+}
+
+#[derive(Serialize)]
+struct Concluded<'a> {
+    result: Conclusion,
+    #[serde(flatten)]
+    replay: &'a Replayed,
+}
+
 impl Replay {
     pub(super) fn run(self) -> Outcome {
         let replay = packs::read(&self.file)?.replay(&self.trust.trust())?;
-        self.output.show(&replay, |page| write(page, &replay))?;
+        let result = match (replay.holds, replay.differences.is_empty()) {
+            (true, _) => Conclusion::Same,
+            (false, true) => Conclusion::Untrusted,
+            (false, false) => Conclusion::Differs,
+        };
+        self.output
+            .show(&Concluded { result, replay: &replay }, |page| write(page, result, &replay))?;
         Ok(replay.holds.into())
     }
 }
 
-fn write(page: &mut Page, replay: &Replayed) {
+fn write(page: &mut Page, result: Conclusion, replay: &Replayed) {
     let Replayed { pool, class, at, .. } = replay;
-    let (tone, word) = match (replay.differences.is_empty(), replay.signer_is_trusted) {
-        (false, _) => (Tone::Bad, "DIFFERS  "),
-        (true, false) => (Tone::Warn, "UNTRUSTED"),
-        (true, true) => (Tone::Good, "SAME     "),
+    let (tone, word) = match result {
+        Conclusion::Differs => (Tone::Bad, "DIFFERS  "),
+        Conclusion::Untrusted => (Tone::Warn, "UNTRUSTED"),
+        Conclusion::Same => (Tone::Good, "SAME     "),
     };
     page.styled(tone, word).line(&format!(
         "  {pool}: {class} work as of {at}, {}",

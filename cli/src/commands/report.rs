@@ -6,11 +6,13 @@ use poolproof_audit::questionnaire::{Evaluation, Form, Qualification, Questions}
 use poolproof_audit::report::{self, Section};
 use poolproof_audit::{Grounds, oscal};
 use poolproof_engine::evidence::PoolName;
+use poolproof_engine::syntax::wording::counted;
 use poolproof_engine::verdict::{self, Decision, Question};
 use poolproof_site::Site;
 
 use super::{Outcome, questionnaire};
-use crate::arguments::{self, Moment, SiteFolder};
+use crate::arguments::{Moment, SiteFolder};
+use crate::inputs;
 use crate::output::{self, Failure};
 use crate::packs::{self, Offer, TrustOptions};
 
@@ -68,9 +70,7 @@ impl Report {
             (None, _) => None,
             (Some(path), [grounds]) => Some(evaluate(path, grounds)?),
             (Some(_), _) => {
-                return Err("a questionnaire is about one pool: name it with --pool"
-                    .to_owned()
-                    .into());
+                return Err("a questionnaire is about one pool: name it with --pool".into());
             }
         };
         let text = match self.format {
@@ -80,18 +80,32 @@ impl Report {
                     + "\n"
             }
         };
-        output::deliver(self.out.as_deref(), &text)?;
-        let is_allowed = pools.iter().all(|it| it.verdict.decision == Decision::Allow);
-        Ok((is_allowed && evaluation.is_none_or(|it| it.result == Qualification::Qualified)).into())
+        let allowed = pools.iter().filter(|it| it.verdict.decision == Decision::Allow).count();
+        let result = evaluation.map(|it| it.result);
+        match self.out.filter(|path| path.as_os_str() != "-") {
+            None => output::print_text(&text)?,
+            Some(path) => {
+                output::files::write_report(&path, &text)?;
+                let provider = result.map(|it| format!(", provider {}", it.words()));
+                output::note(&format!(
+                    "wrote {}: {allowed} of {} allowed{}",
+                    path.display(),
+                    counted(pools.len(), "pool"),
+                    provider.unwrap_or_default()
+                ));
+            }
+        }
+        Ok((allowed == pools.len() && result.is_none_or(|it| it == Qualification::Qualified))
+            .into())
     }
 
     fn of_pack(&self, path: &Path) -> Result<Grounds, Failure> {
         let pack = packs::read(path)?;
         let class = self.class.as_deref().map_or(Ok(pack.class()), questionnaire::class)?;
-        let Offer { grounds, notes, warnings } =
+        let Offer { grounds, notes, warnings, .. } =
             Offer::of(&pack, &self.trust.trust(), class, self.at.resolve())?;
         warnings.iter().for_each(|warning| output::note(warning));
-        let mut grounds = grounds.ok_or_else(|| "there is nothing to report on".to_owned())?;
+        let mut grounds = grounds.ok_or("there is nothing to report on")?;
         grounds.verdict.notes.splice(..0, notes.into_iter().chain(warnings));
         Ok(grounds)
     }
@@ -115,7 +129,7 @@ pub(super) fn of_site(
 }
 
 pub(super) fn evaluate(path: &Path, grounds: &Grounds) -> Result<Evaluation, Failure> {
-    let (questions, (name, bytes)) = (Questions::new(None)?, arguments::read_workbook(path)?);
+    let (questions, (name, bytes)) = (Questions::new(None)?, inputs::read_workbook(path)?);
     let form = Form::read(&name, &bytes, &questions, None)?;
     Ok(Evaluation::new(
         grounds.verdict.pool.to_string(),

@@ -7,7 +7,6 @@ use poolproof_engine::syntax::wording::{counted, first_of};
 use poolproof_gate::{Refused, Rollout as Report};
 
 use super::Outcome;
-use crate::Answer;
 use crate::arguments::{Credentials, SiteFolder};
 use crate::output::{Output, Page, Tone};
 
@@ -31,11 +30,7 @@ impl Rollout {
             None => Report::of_site(&self.site.path)?,
         };
         self.output.show(&report, |page| write(page, &report))?;
-        Ok(if report.refused.is_empty() && report.unseen_nodes.is_empty() {
-            Answer::Yes
-        } else {
-            Answer::No
-        })
+        Ok((report.refused.is_empty() && report.unseen_nodes.is_empty()).into())
     }
 }
 

@@ -62,7 +62,7 @@ struct Enrolment {
     #[arg(long, value_name = "FILE", requires = "key")]
     enrol_key: Option<PathBuf>,
     /// The life of a node's certificate, which is renewed after a third of it
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = time::length)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = time::length)]
     enrol_for: SignedDuration,
     /// The service account whose pods may enrol their own nodes
     #[arg(long, value_name = "NAMESPACE/NAME", requires_all = ["enrol_key", "kubernetes"], value_parser = account)]

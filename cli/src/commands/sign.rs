@@ -11,7 +11,7 @@ use super::Outcome;
 use crate::Answer;
 use crate::arguments::{Moment, SiteFolder};
 use crate::output::{self, Failure, Page};
-use crate::signer::SigningOptions;
+use crate::signer::{Signed, SigningOptions};
 
 #[derive(Args)]
 pub(crate) struct Sign {
@@ -47,11 +47,10 @@ impl Sign {
         let mut summary = Page::default();
         for path in &self.files {
             for Written { document, sources } in read(path, observed_at, &kinds)? {
-                let statement = document.to_statement(sources)?;
-                lines += &signer.sign(&statement)?;
+                let Signed { line, id } = signer.sign(&document, sources)?;
+                lines += &line;
                 let header = document.header();
                 let about = header.node.as_ref().map_or(header.pool.as_str(), |node| node.as_str());
-                let id = Digest::of(&serde_json::to_vec(&statement)?);
                 summary.line(&format!(
                     "signed {} for {about}, observed at {}, as {id}",
                     document.evidence().kind(),

@@ -7,7 +7,7 @@ use poolproof_gate::slurm::Hooks;
 
 use super::Outcome;
 use crate::Answer;
-use crate::arguments::{AgentState, Credentials};
+use crate::arguments::{self, AgentState, Credentials};
 use crate::output::{self, Failure};
 
 #[derive(Subcommand)]
@@ -22,8 +22,8 @@ pub(crate) enum Slurm {
     /// Write the table that job_submit.lua reads, and keep waiting jobs off closed nodes
     Steer {
         /// Do so again and again, with this pause [default: once]
-        #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
-        every: Option<u64>,
+        #[arg(long, value_name = "DURATION", value_parser = arguments::duration)]
+        period: Option<Duration>,
         #[command(flatten)]
         options: Options,
     },
@@ -86,7 +86,7 @@ pub(crate) struct Options {
     #[arg(
         long,
         value_name = "DIR",
-        env = "POOLPROOF_STATE",
+        env = "POOLPROOF_SLURM_STATE",
         hide_env_values = true,
         default_value = "/var/lib/poolproof-slurm"
     )]
@@ -106,12 +106,10 @@ impl Slurm {
             Self::Prolog { job, options } => {
                 let start = options.hooks()?.prolog(job)?;
                 start.message.iter().for_each(|message| output::note(message));
-                Ok(if start.is_admitted { Answer::Yes } else { Answer::No })
+                Ok(start.is_admitted.into())
             }
-            Self::Steer { every: Some(pause), options } => {
-                options.hooks()?.keep_steering(Duration::from_secs(pause))
-            }
-            Self::Steer { every: None, options } => {
+            Self::Steer { period: Some(pause), options } => options.hooks()?.keep_steering(pause),
+            Self::Steer { period: None, options } => {
                 options.hooks()?.steer()?;
                 Ok(Answer::Yes)
             }

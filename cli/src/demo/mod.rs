@@ -106,10 +106,8 @@ pub(crate) fn site(folder: &Path, gpus: u32, at: Timestamp) -> Result<NewFiles, 
             fields.extend(header.clone().map(|(key, value)| (key.to_owned(), value)))
         });
         let source = Subject::new("demo", Digest::of(fields.to_string().as_bytes()));
-        signer.sign(
-            &Document::from_predicate(kinds.named(kind)?, fields, &kinds)?
-                .to_statement(vec![source])?,
-        )
+        let document = Document::from_predicate(kinds.named(kind)?, fields, &kinds)?;
+        signer.sign(&document, vec![source]).map(|signed| signed.line)
     };
     for pool in [Pool::Clinical, Pool::Research].into_iter().chain(SMALL) {
         let challenge = (pool == Pool::Serving).then(|| challenge.clone());

@@ -82,7 +82,7 @@ pub(crate) fn answers(page: &mut Page, evaluation: &Evaluation, status: Status) 
         page.line(&format!("    answer     {:.200}", answer.written));
         page.line(&format!(
             "    evidence   {}{}",
-            answer.finding,
+            answer.detail,
             answer.basis.map(|it| format!(" ({it})")).unwrap_or_default()
         ));
     }

@@ -3,6 +3,7 @@
 pub(crate) mod answers;
 mod checks;
 mod failure;
+pub(crate) mod files;
 mod page;
 mod progress;
 pub(crate) mod verdict;
@@ -54,15 +55,10 @@ fn is_unsafe(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
 }
 
-/// Writes a document to a file, in place of what was there, or else to standard output.
-pub(crate) fn deliver(file: Option<&std::path::Path>, text: &str) -> Result<(), Failure> {
-    match file.filter(|path| path.as_os_str() != "-") {
-        Some(path) => Ok(poolproof_site::write_whole(path, text.as_bytes())?),
-        None => write_out(
-            std::io::stdout().lock(),
-            &text.replace(|c| is_unsafe(c) && !matches!(c, '\n' | '\u{feff}'), "\u{fffd}"),
-        ),
-    }
+/// Prints a whole document, such as a script or a table.
+pub(crate) fn print_text(text: &str) -> Result<(), Failure> {
+    let is_kept = |c| matches!(c, '\n' | '\u{feff}');
+    write_out(io::stdout().lock(), &text.replace(|c| is_unsafe(c) && !is_kept(c), "\u{fffd}"))
 }
 
 pub(crate) fn print_json(result: &impl Serialize) -> Result<(), Failure> {

@@ -71,6 +71,71 @@ fn one_absent_document_and_one_fault_on_many_nodes_are_one_message_each() {
 }
 
 #[test]
+fn a_silent_node_is_one_message_about_its_agent() {
+    let shell = Shell::new();
+    shell
+        .run(
+            "poolproof init --agents --dedicated-to a --site agents; poolproof init --site by-hand",
+        )
+        .exits(0);
+    let out = shell
+        .run("poolproof check --site agents")
+        .exits(1)
+        .prints("poolproof doctor")
+        .prints("poolproof draft")
+        .out;
+    // One for the rules that deny, and one for those that warn.
+    assert_eq!(
+        (out.matches("poolproof agent").count(), out.matches("poolproof import").count()),
+        (2, 0),
+        "{out}"
+    );
+    shell
+        .run("poolproof check --site agents --format json")
+        .prints("poolproof import nvidia-params");
+    shell
+        .run("poolproof check --site by-hand")
+        .prints("import nvidia-params")
+        .prints("docs/agent.md");
+}
+
+#[test]
+fn a_report_or_nonces_replace_only_their_own_sort() {
+    let shell = Shell::new();
+    shell.run("poolproof init; poolproof questionnaire export --out acme.csv").exits(0);
+    let before = shell.run("cksum acme.csv poolproof.toml keys/*").out;
+    for (command, code, own) in [
+        ("report --out", 1, "report"),
+        ("report --format oscal --out", 1, "report"),
+        ("questionnaire evaluate acme.csv --report", 1, "report"),
+        ("challenge --pool gpus --key keys/operator.key --nonces", 0, "nonces"),
+    ] {
+        for other in ["acme.csv", "poolproof.toml", "keys/operator.key"] {
+            shell.run(&format!("poolproof {command} {other}")).refuses("exists already");
+        }
+        (0..2).for_each(|_| _ = shell.run(&format!("poolproof {command} {own}")).exits(code));
+    }
+    assert_eq!(shell.run("cksum acme.csv poolproof.toml keys/*").out, before);
+    shell.run("poolproof questionnaire evaluate acme.csv --report -").refuses("name a file");
+}
+
+#[test]
+fn explain_leads_on_from_any_name_in_a_verdict() {
+    let explain = |name| Shell::new().run(&format!("poolproof explain {name}"));
+    explain("driver.fixed").refuses("a rule that reads it: driver.patched");
+    explain("mmu_faults").refuses("a rule that reads it: telemetry.driver-faults");
+    explain("inverted-hs").refuses("did you mean `inverted-has`?");
+}
+
+#[test]
+fn alerts_never_pass_over_a_sites_limits() {
+    let shell = Shell::new();
+    shell.run("poolproof alerts --site nowhere").refuses("no such file");
+    let script = "poolproof init; printf '[limits]\\nprobe_percent = 93\\n' >>poolproof.toml; poolproof alerts";
+    shell.run(script).exits(0).prints("< 93 * scalar");
+}
+
+#[test]
 fn colour_is_for_terminals_and_a_closed_pipe_keeps_the_exit_status() {
     let shell = Shell::with_demo();
     assert!(!shell.run("poolproof check --at $AT").out.contains('\x1b'));

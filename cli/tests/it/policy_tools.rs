@@ -15,7 +15,7 @@ fn codes(shell: &Shell) -> Vec<String> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|finding| finding["code"].as_str().unwrap().to_owned())
+        .map(|finding| finding["lint"].as_str().unwrap().to_owned())
         .collect()
 }
 
@@ -261,7 +261,7 @@ fn a_solver_that_is_absent_hung_or_unsure_proves_nothing() {
             shell
                 .run(&format!(
                     "chmod +x {solver}; CVC5=./{solver} poolproof policy {command} --timeout \
-                     {seconds}"
+                     {seconds}s"
                 ))
                 .exits(1)
                 .prints(reason)
@@ -275,7 +275,7 @@ fn a_solver_that_is_absent_hung_or_unsure_proves_nothing() {
 #[ignore = "needs cvc5"]
 fn the_built_in_rules_are_proved() {
     let proofs = Shell::new()
-        .run("poolproof policy prove built-in --timeout 120 --format json")
+        .run("poolproof policy prove built-in --timeout 2m --format json")
         .exits(0)
         .json();
     assert_eq!(

@@ -105,20 +105,30 @@ impl Document {
         Ok(Statement::new(sources, self.predicate_type.clone(), predicate))
     }
 
-    /// The envelope, as one line. A document that was read from no file is its own subject.
+    /// The signed envelope, as one line.
     pub fn sign(
+        &self,
+        sources: Vec<Subject>,
+        key: &SigningKey,
+        chain: &Chain,
+    ) -> Result<String, String> {
+        self.envelope(sources, key, chain)?.to_json().map_err(|error| error.to_string())
+    }
+
+    /// Signs the statement. A document that was read from no file is its own subject.
+    pub fn envelope(
         &self,
         mut sources: Vec<Subject>,
         key: &SigningKey,
         chain: &Chain,
-    ) -> Result<String, String> {
+    ) -> Result<Envelope, String> {
         let text = |error: serde_json::Error| error.to_string();
         if sources.is_empty() {
             let content = serde_json::to_vec(&self.evidence).map_err(text)?;
             sources.push(Subject::new(self.evidence.kind().as_str(), Digest::of(&content)));
         }
         let payload = serde_json::to_vec(&self.to_statement(sources).map_err(text)?);
-        Envelope::sign(payload.map_err(text)?, key, chain)?.to_json().map_err(text)
+        Envelope::sign(payload.map_err(text)?, key, chain)
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Decision, Need, Posture, Question, Verdict};
 use crate::config::{Class, Pool};
 use crate::evidence::{Kind, NodeName, Origin, Scope};
 use crate::facts::{Gap, PoolView};
+use crate::verify::Cause;
 
 /// The commands that fill a gap on some nodes, and whose key they need.
 pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need {
@@ -18,8 +19,13 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
     let key = if certified { "--key KEY --cert CERTIFICATE" } else { "--key KEY" };
     let place = if of_node { " --node NODE --observed-at now" } else { "" };
     let imports = spec.iter().flat_map(|spec| spec.origin.commands());
-    let mut commands: Vec<String> =
-        imports.map(|command| format!("{command} --pool {pool}{place} {key} >> {file}")).collect();
+    // Where each node has a key of its own, agents gather all but a site's own kinds.
+    let by_agent = of_node
+        && spec.is_some_and(|spec| spec.fields.is_empty())
+        && signers.first().is_some_and(|signer| signer.is_bound_by_certificate());
+    let mut commands = Vec::from_iter(by_agent.then(|| agent(kind)));
+    commands
+        .extend(imports.map(|command| format!("{command} --pool {pool}{place} {key} >> {file}")));
     commands.extend(match spec.map(|spec| &spec.origin) {
         Some(Origin::Written(_) | Origin::Either(..)) => Some(format!(
             "poolproof sign {kind}.yaml --observed-at now {key} >> {file}  # template: poolproof \
@@ -29,15 +35,29 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
         None if *kind == Kind::REFERENCES => {
             Some("poolproof references fetch  # on a machine that reaches NVIDIA".to_owned())
         }
-        Some(Origin::Enrolled) => Some("poolproof agent --gate URL  # on the node".to_owned()),
+        Some(Origin::Enrolled) => (!by_agent).then(|| agent(kind)),
         Some(Origin::Imported(_)) | None => None,
     });
+    if ["inventory", "baseline"].contains(&kind.as_str()) && gap.cause == Cause::Absent {
+        commands.push(format!(
+            "poolproof draft --pool {pool}  # from what the nodes have sent; then sign it"
+        ));
+    }
     Need {
         gap: gap.clone(),
         scope,
         commands,
+        by_agent,
         signer: signers.first().map(|signer| signer.name.clone()),
     }
+}
+
+fn agent(kind: &Kind) -> String {
+    let attest = kind.as_str().strip_prefix("attestation.").map(|form| format!(" --attest {form}"));
+    format!(
+        "poolproof agent --gate URL{}  # on the node; if it runs, see its log and `poolproof doctor`",
+        attest.unwrap_or_default()
+    )
 }
 
 /// Choices that would change a deny, beyond meeting the rules.

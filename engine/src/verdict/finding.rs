@@ -48,6 +48,9 @@ pub struct Need {
     pub scope: Scope,
     /// Any one of these produces it. `NODE` and `KEY` stand for a node and the signer's private key.
     pub commands: Vec<String>,
+    /// Whether the first of them is the node's agent.
+    #[serde(skip)]
+    pub by_agent: bool,
     /// The signer's entry that may sign it. `None` if the site has none.
     pub signer: Option<String>,
 }

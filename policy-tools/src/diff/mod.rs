@@ -30,6 +30,7 @@ pub enum Relation {
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
+    #[serde(rename = "result")]
     pub relation: Relation,
     pub changes: Vec<Change>,
     /// Why the relation is unknown.

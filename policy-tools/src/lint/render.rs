@@ -7,8 +7,8 @@ use super::{Finding, Lint, Severity};
 
 /// A finding as JSON. Lines and columns count from 1, and a column is a character.
 #[derive(Serialize)]
-pub struct Entry {
-    code: &'static str,
+pub(super) struct Entry {
+    lint: &'static str,
     severity: Severity,
     file: String,
     line: Option<usize>,
@@ -24,7 +24,7 @@ impl From<Finding> for Entry {
     fn from(Finding { lint, problem }: Finding) -> Self {
         let excerpt = problem.excerpt.as_deref();
         Self {
-            code: lint.code(),
+            lint: lint.code(),
             severity: lint.severity(),
             line: problem.line,
             column: problem.column,
@@ -73,7 +73,7 @@ pub fn sarif(findings: &[Finding]) -> Value {
         });
         let place = json!({ "artifactLocation": { "uri": uri }, "region": region });
         json!({
-            "ruleId": entry.code,
+            "ruleId": entry.lint,
             "level": entry.severity,
             "message": { "text": entry.text() },
             "locations": [{ "physicalLocation": place }],
@@ -105,7 +105,7 @@ pub fn github(findings: &[Finding]) -> Vec<String> {
             .filter_map(|(key, number)| Some(format!(",{key}={}", number?)))
             .collect();
         let text = percent_encoded(&entry.text(), |byte| !b"%\r\n".contains(&byte));
-        format!("::{} file={file}{place},title={}::{text}", entry.severity, entry.code)
+        format!("::{} file={file}{place},title={}::{text}", entry.severity, entry.lint)
     });
     commands.collect()
 }

@@ -78,7 +78,9 @@ impl Solver {
             .block_on(async { tokio::time::timeout(self.timeout, question(compiler)).await })
         {
             Ok(answer) => answer.map_err(|error| format!("the solver gave no answer: {error}")),
-            Err(_) => Err(format!("the solver did not answer within {} s", self.timeout.as_secs())),
+            Err(_) => {
+                Err(format!("the solver did not answer within {} s", self.timeout.as_secs_f64()))
+            }
         };
         answer.inspect_err(|why| {
             let _context = self.runtime.enter();

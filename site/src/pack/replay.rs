@@ -15,10 +15,12 @@ use super::{Key, Pack, Trust};
 #[derive(Serialize)]
 pub struct Replay {
     /// Whether the pack is whole, from a trusted key, and gives the verdict that was signed.
+    #[serde(skip)]
     pub holds: bool,
     pub pool: PoolName,
     pub class: Class,
     pub at: Timestamp,
+    #[serde(rename = "trusted")]
     pub signer_is_trusted: bool,
     pub keys: Vec<Key>,
     pub differences: Vec<String>,

@@ -31,6 +31,7 @@ pub struct Key {
     pub name: String,
     pub fingerprint: Digest,
     /// Whether the pack says that it is a third party's.
+    #[serde(rename = "auditor")]
     pub is_auditor: bool,
 }
 

@@ -18,6 +18,7 @@ pub(crate) enum Key {
     New {
         /// Where the two files go, such as keys/auditor
         name: PathBuf,
+        /// The kind of key
         #[arg(long, value_enum, default_value = "ed25519")]
         algorithm: AlgorithmName,
         #[command(flatten)]
@@ -43,8 +44,8 @@ pub(crate) enum AlgorithmName {
 
 #[derive(Serialize)]
 struct Made {
-    private_key: String,
-    public_key: String,
+    private_key_file: String,
+    public_key_file: String,
     fingerprint: Digest,
 }
 
@@ -66,8 +67,7 @@ impl Key {
 
 fn token(file: PathBuf, output: &Output) -> Outcome {
     let secret = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
-    let token =
-        hex::encode(secret.map_err(|_| "the system gives no random numbers".to_owned())?.expose());
+    let token = hex::encode(secret.map_err(|_| "the system gives no random numbers")?.expose());
     let made = MadeToken { file: file.display().to_string(), digest: Digest::of(token.as_bytes()) };
     let mut files = NewFiles::default();
     files.add_secret(file, token + "\n");
@@ -93,13 +93,13 @@ fn key_pair(name: PathBuf, algorithm: AlgorithmName, output: &Output) -> Outcome
     let pair = KeyPair::generate(&stem, algorithm, &mut files)?;
     files.create()?;
     let made = Made {
-        private_key: pair.private_path.display().to_string(),
-        public_key: pair.public_path.display().to_string(),
+        private_key_file: pair.private_path.display().to_string(),
+        public_key_file: pair.public_path.display().to_string(),
         fingerprint: pair.key.public_key().fingerprint(),
     };
     output.show(&made, |page| {
-        page.line(&format!("private key  {}", made.private_key))
-            .line(&format!("public key   {}", made.public_key))
+        page.line(&format!("private key  {}", made.private_key_file))
+            .line(&format!("public key   {}", made.public_key_file))
             .line(&format!("fingerprint  {}", made.fingerprint));
     })?;
     Ok(Answer::Yes)

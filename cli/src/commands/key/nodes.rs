@@ -34,18 +34,19 @@ pub(crate) enum NodeKey {
         #[arg(long, value_name = "DIR", default_value = ".")]
         out: PathBuf,
         /// How long a token waits to be used
-        #[arg(long = "for", value_name = "TIME", default_value = "24h", value_parser = time::length)]
+        #[arg(long = "for", value_name = "DURATION", default_value = "24h", value_parser = time::length)]
         life: SignedDuration,
         #[command(flatten)]
         options: Options,
     },
     /// Certify the key of a node that reaches no gate, in a file beside it that ends in .pem
     Certify {
+        /// The name that the certificate is for
         node: NodeName,
         /// The agent's node.pub
         public_key: PathBuf,
         /// The certificate's life
-        #[arg(long = "for", value_name = "TIME", default_value = "365d", value_parser = time::length)]
+        #[arg(long = "for", value_name = "DURATION", default_value = "365d", value_parser = time::length)]
         life: SignedDuration,
         #[command(flatten)]
         options: Options,

@@ -55,7 +55,6 @@ impl Diff {
         {
             return Err("both paths are part of one site, and stand for all of it: compare two \
                         copies of the site"
-                .to_owned()
                 .into());
         }
         let (before, after) = (old.load()?, new.load()?);

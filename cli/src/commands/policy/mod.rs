@@ -14,6 +14,7 @@ use clap::{Args, Subcommand};
 use poolproof_policy_tools::SolverOptions;
 
 use super::Outcome;
+use crate::arguments;
 
 #[derive(Subcommand)]
 pub(crate) enum Policy {
@@ -47,15 +48,15 @@ impl Policy {
 #[derive(Args)]
 struct Solving {
     /// How long the solver may take over one question. It is cvc5 on the path, or $CVC5
-    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=86_400))]
-    timeout: u64,
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = arguments::duration)]
+    timeout: Duration,
 }
 
 impl Solving {
     fn options(&self) -> SolverOptions {
         SolverOptions {
             program: std::env::var_os("CVC5").unwrap_or_else(|| "cvc5".into()),
-            timeout: Duration::from_secs(self.timeout),
+            timeout: self.timeout,
         }
     }
 }

@@ -35,7 +35,6 @@ impl Test {
         if all.tests.is_empty() && !all.coverage.is_empty() {
             return Err("there are rules and no cases: docs/writing-rules.md shows how to write \
                         one"
-            .to_owned()
             .into());
         }
         let mut page = Page::default();

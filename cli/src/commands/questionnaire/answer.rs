@@ -11,6 +11,7 @@ use poolproof_site::{NewFiles, SiteFiles};
 
 use super::{Added, Outcome};
 use crate::arguments::{self, Moment, SiteFolder};
+use crate::inputs;
 use crate::output::{Output, Tone};
 
 #[derive(Args)]
@@ -43,7 +44,7 @@ pub(crate) struct Answer {
 impl Answer {
     pub(super) fn run(self) -> Outcome {
         let (questions, (name, bytes), at) =
-            (self.added.questions()?, arguments::read_workbook(&self.file)?, self.at.resolve());
+            (self.added.questions()?, inputs::read_workbook(&self.file)?, self.at.resolve());
         let form = Form::read(&name, &bytes, &questions, self.edition)?;
         let site_files = SiteFiles::read(&self.site.path)?;
         let site = site_files.open()?;
@@ -72,10 +73,10 @@ impl Answer {
             for warning in &filled.warnings {
                 page.styled(Tone::Warn, "warning: ").line(warning);
             }
-            if !filled.left.is_empty() {
+            if !filled.unanswered.is_empty() {
                 page.line("").line("Left blank for you, since the evidence does not show it:");
             }
-            for left in &filled.left {
+            for left in &filled.unanswered {
                 page.line(&format!("  {}  {}", left.id, left.reason));
             }
         })?;

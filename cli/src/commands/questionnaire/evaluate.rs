@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::{Added, Outcome};
 use crate::arguments::{self, Moment, SiteFolder};
+use crate::inputs;
 use crate::output::{self, Failure, Output};
 use crate::packs::{Offer, TrustOptions};
 
@@ -29,7 +30,7 @@ pub(crate) struct Evaluate {
     #[command(flatten)]
     trust: TrustOptions,
     /// Also write the report, as HTML
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = real_file)]
     report: Option<PathBuf>,
     /// Take the questionnaires for this edition, whatever they say
     #[arg(long)]
@@ -48,6 +49,10 @@ pub(crate) struct Evaluate {
     output: Output,
 }
 
+fn real_file(name: &str) -> Result<PathBuf, &'static str> {
+    if name == "-" { Err("standard output has the result: name a file") } else { Ok(name.into()) }
+}
+
 #[derive(Default)]
 struct Provider {
     /// Its name and bytes.
@@ -61,7 +66,7 @@ impl Evaluate {
             (self.added.questions()?, self.providers()?, self.at.resolve());
         let is_alone = providers.len() == 1 && providers.values().all(|it| it.pack.is_none());
         if self.pool.is_some() && !is_alone {
-            return Err("--pool is for one questionnaire with no pack".to_owned().into());
+            return Err("--pool is for one questionnaire with no pack".into());
         }
         let mut results = Vec::new();
         for (name, provider) in &providers {
@@ -84,6 +89,9 @@ impl Evaluate {
                 form.as_ref(),
                 offer.grounds.as_ref(),
             );
+            if offer.awaits_trust {
+                evaluation.ask_for.clear();
+            }
             evaluation.notes = offer.notes;
             evaluation.warnings.extend(offer.warnings);
             results.push((evaluation, offer.grounds));
@@ -93,7 +101,7 @@ impl Evaluate {
                 grounds: grounds.as_ref(),
                 evaluation: Some(evaluation),
             });
-            output::deliver(Some(path), &report::html(&Vec::from_iter(sections), false))?;
+            output::files::write_report(path, &report::html(&Vec::from_iter(sections), false))?;
         }
         let evaluations: Vec<_> = results.iter().map(|(evaluation, _)| evaluation).collect();
         self.output.show(&json!({ "at": now, "providers": evaluations }), |page| {
@@ -104,8 +112,8 @@ impl Evaluate {
 
     fn providers(&self) -> Result<BTreeMap<String, Provider>, Failure> {
         let (mut providers, mut is_named) = (BTreeMap::<String, Provider>::new(), false);
-        for (given, path) in self.files.iter().map(|path| arguments::named_file::<String>(path)) {
-            let file = arguments::short_name(path);
+        for (given, path) in self.files.iter().map(|path| inputs::named_file::<String>(path)) {
+            let file = inputs::short_name(path);
             is_named |= given.is_some();
             let name =
                 given.unwrap_or_else(|| file.split('.').next().unwrap_or_default().to_owned());
@@ -142,6 +150,6 @@ impl Evaluate {
         let pool = &arguments::one_pool(config, self.pool.as_ref().or(namesake.as_ref()))?.name;
         let grounds = Grounds::for_buyer(site.engine(), &site.evidence(at), pool, self.class, at)?;
         let note = format!("The evidence is the site's, for the pool {pool}, as of {at}.");
-        Ok(Offer { grounds: Some(grounds), notes: vec![note], warnings: Vec::new() })
+        Ok(Offer { grounds: Some(grounds), notes: vec![note], ..Offer::default() })
     }
 }

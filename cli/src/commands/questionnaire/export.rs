@@ -16,7 +16,7 @@ pub(crate) struct Export {
     /// The class of work to ask about: sensitive, restricted or an alias
     #[arg(long, default_value = "sensitive", value_parser = super::class)]
     class: Class,
-    /// [default: by the file's ending, or else markdown]
+    /// The file's form [default: by the file's ending, or else markdown]
     #[arg(long, value_enum)]
     format: Option<FormatName>,
     #[command(flatten)]
@@ -41,7 +41,7 @@ impl Export {
         };
         let format = match self.format.map(Ok).or(self.out.as_ref().map(by_ending)).transpose()? {
             Some(FormatName::Xlsx) if self.out.is_none() => {
-                return Err("a workbook needs a file: give --out".to_owned().into());
+                return Err("a workbook needs a file: give --out".into());
             }
             Some(FormatName::Xlsx) => Format::Xlsx,
             Some(FormatName::Csv) => Format::Csv,
@@ -49,7 +49,7 @@ impl Export {
         };
         let bytes = self.added.questions()?.export(self.class, format, &|_| "")?;
         match self.out {
-            None => output::deliver(None, &String::from_utf8_lossy(&bytes))?,
+            None => output::print_text(&String::from_utf8_lossy(&bytes))?,
             Some(path) => {
                 // One that is there may have answers in it.
                 let (mut files, note) = (NewFiles::default(), format!("wrote {}", path.display()));

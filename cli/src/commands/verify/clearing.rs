@@ -25,7 +25,7 @@ struct Checked {
     result: Status,
     head: Option<LogHead>,
     detail: String,
-    not_checked: Option<&'static str>,
+    not_checked: Vec<&'static str>,
 }
 
 impl VerifyClearing {
@@ -42,7 +42,12 @@ impl VerifyClearing {
             .head
             .is_none()
             .then_some("that it is the log which the node signed for; give --head");
-        let checked = Checked { result, head: outcome.ok(), detail, not_checked };
+        let checked = Checked {
+            result,
+            head: outcome.ok(),
+            detail,
+            not_checked: Vec::from_iter(not_checked),
+        };
         self.output.show(&checked, |page| {
             result.write(page).line(&format!("  {}: {}", self.file.display(), checked.detail));
             if let (Status::Verified, Some(what)) = (result, not_checked) {

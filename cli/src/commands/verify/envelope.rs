@@ -28,7 +28,7 @@ struct Checked {
     /// A file is as good as its worst item.
     result: Status,
     items: Vec<Item>,
-    not_checked: &'static str,
+    not_checked: [&'static str; 1],
 }
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ impl VerifyEnvelope {
         }
         let worst = items.iter().map(|item| item.result).max();
         let result = worst.ok_or_else(|| Problem::new(&file.name, "it is empty"))?;
-        let checked = Checked { result, items, not_checked: NOT_CHECKED };
+        let checked = Checked { result, items, not_checked: [NOT_CHECKED] };
         self.output.show(&checked, |page| {
             for Item { line, result, detail, id } in &checked.items {
                 let id = id.filter(|_| *result == Status::Verified);

@@ -1,49 +1,48 @@
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::Args;
 use jiff::SignedDuration;
 use poolproof_engine::hardware::nvidia::{
     Appraisal, Device, Identity, Mode, References, Roots, Terms,
 };
 use poolproof_engine::hardware::{Nonce, Status};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use crate::arguments::{self, Moment};
+use crate::arguments::Moment;
 use crate::commands::Outcome;
+use crate::inputs;
 use crate::output::{self, Output, Page, Tone, write_checks};
 
-#[derive(Subcommand)]
-pub(crate) enum Verify {
-    /// Check reports from NVIDIA GPUs and switches. What is not asked for is not checked
-    Gpu {
-        /// A JSON list of reports, as nvattest writes; or one report in binary or hex
-        file: PathBuf,
-        /// The certificates of a single report
-        #[arg(long, value_name = "PEM")]
-        chain: Option<PathBuf>,
-        /// The nonce that you sent. The one in the file is not trusted
-        #[arg(long, value_name = "HEX")]
-        nonce: Nonce,
-        /// Compare the measurements with the manifests in this folder
-        #[arg(long, value_name = "DIR")]
-        rims: Option<PathBuf>,
-        /// Check revocation with the OCSP replies in this folder
-        #[arg(long, value_name = "DIR")]
-        ocsp: Option<PathBuf>,
-        /// Accept a reply for this long after its end
-        #[arg(long, value_name = "DAYS", default_value_t = 0, requires = "ocsp")]
-        ocsp_grace_days: u16,
-        /// Judge certificates and replies as of this time (RFC 3339)
-        #[arg(long, value_name = "TIME", default_value = "now")]
-        at: Moment,
-        #[command(flatten)]
-        output: Output,
-    },
+#[derive(Args)]
+pub(crate) struct VerifyGpu {
+    /// A JSON list of reports, as nvattest writes; or one report in binary or hex
+    file: PathBuf,
+    /// The certificates of a single report
+    #[arg(long, value_name = "PEM")]
+    chain: Option<PathBuf>,
+    /// The nonce that you sent. The one in the file is not trusted
+    #[arg(long, value_name = "HEX")]
+    nonce: Nonce,
+    /// Compare the measurements with the manifests in this folder
+    #[arg(long, value_name = "DIR")]
+    rims: Option<PathBuf>,
+    /// Check revocation with the OCSP replies in this folder
+    #[arg(long, value_name = "DIR")]
+    ocsp: Option<PathBuf>,
+    /// Accept a reply for this long after its end
+    #[arg(long, value_name = "DAYS", default_value_t = 0, requires = "ocsp")]
+    ocsp_grace_days: u16,
+    /// Judge certificates and replies as of this time (RFC 3339)
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    at: Moment,
+    #[command(flatten)]
+    output: Output,
 }
 
 #[derive(Serialize)]
 struct Checked {
     /// The worst result of the steps that were asked for.
+    #[serde(serialize_with = "as_conclusion")]
     result: Status,
     /// Whether every step was taken and passed.
     complete: bool,
@@ -51,11 +50,16 @@ struct Checked {
     appraisal: Appraisal,
 }
 
-impl Verify {
+/// Success is `verified`, as for everything else that can be verified.
+fn as_conclusion<S: Serializer>(status: &Status, to: S) -> Result<S::Ok, S::Error> {
+    if *status == Status::Ok { to.serialize_str("verified") } else { status.serialize(to) }
+}
+
+impl VerifyGpu {
     pub(super) fn run(self) -> Outcome {
-        let Self::Gpu { file, chain, nonce, rims, ocsp, ocsp_grace_days, at, output } = self;
+        let Self { file, chain, nonce, rims, ocsp, ocsp_grace_days, at, output } = self;
         let devices: Vec<_> =
-            arguments::read_reports(&file, chain.as_deref())?.iter().map(Device::read).collect();
+            inputs::read_reports(&file, chain.as_deref())?.iter().map(Device::read).collect();
         let mut references = References::default();
         for folder in rims.iter().chain(ocsp.iter().filter(|it| rims.as_ref() != Some(it))) {
             if !folder.exists() {

@@ -26,10 +26,10 @@ pub(crate) enum Verify {
     Model(model::VerifyModel),
     /// Check that each entry of an agent's clearing log follows from the one before
     Clearing(clearing::VerifyClearing),
-    #[command(flatten)]
-    Gpu(gpu::Verify),
-    #[command(flatten)]
-    Tpm(tpm::Verify),
+    /// Check reports from NVIDIA GPUs and switches. What is not asked for is not checked
+    Gpu(gpu::VerifyGpu),
+    /// Check a TPM's quote and its logs, and print what an inventory and a baseline take
+    Tpm(tpm::VerifyTpm),
 }
 
 impl Verify {

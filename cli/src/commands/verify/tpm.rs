@@ -1,24 +1,18 @@
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use poolproof_collect::{Input, tpm};
 use poolproof_engine::hardware::tpm::{Appraisal, Attested, PcrValues, Replay};
 use poolproof_engine::hardware::{Check, Status};
 use poolproof_engine::syntax::Digest;
 use serde::Serialize;
 
-use crate::arguments;
 use crate::commands::Outcome;
+use crate::inputs;
 use crate::output::{self, Failure, Output, Page, Tone};
 
-#[derive(Subcommand)]
-pub(crate) enum Verify {
-    /// Check a TPM's quote and its logs, and print what an inventory and a baseline take
-    Tpm(Tpm),
-}
-
 #[derive(Args)]
-pub(crate) struct Tpm {
+pub(crate) struct VerifyTpm {
     /// The quote, its signature, key and PCR values, and any boot log and IMA log, in any order
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -60,18 +54,15 @@ struct Report {
     pcrs: Option<PcrValues>,
 }
 
-impl Verify {
+impl VerifyTpm {
     pub(super) fn run(self) -> Outcome {
-        let Self::Tpm(command) = self;
-        let inputs = command.files.iter().map(|path| arguments::read_input(path));
+        let inputs = self.files.iter().map(|path| inputs::read_input(path));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let report = if command.replay { replay(&inputs)? } else { command.appraise(&inputs)? };
-        command.output.show(&report, |page| report.write(page))?;
+        let report = if self.replay { replay(&inputs)? } else { self.appraise(&inputs)? };
+        self.output.show(&report, |page| report.write(page))?;
         Ok(matches!(report.result, Conclusion::Verified | Conclusion::Replayed).into())
     }
-}
 
-impl Tpm {
     fn appraise(&self, inputs: &[Input]) -> Result<Report, Failure> {
         let Appraisal { mut checks, attested } = tpm::read_quote(inputs)?.appraise();
         let Some(Attested { key, nonce, pcrs, sha1_only, .. }) = attested else {
@@ -110,7 +101,7 @@ fn compare(name: &'static str, option: &str, found: &str, wanted: Option<String>
 }
 
 fn replay(inputs: &[Input]) -> Result<Report, Failure> {
-    let [log] = inputs else { return Err("--replay takes one log".to_owned().into()) };
+    let [log] = inputs else { return Err("--replay takes one log".into()) };
     let Replay { check, pcrs } = tpm::replay_log(log)?;
     if check.status != Status::Ok {
         return Ok(Report::failed(vec![check]));

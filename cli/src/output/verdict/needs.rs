@@ -12,6 +12,9 @@ use poolproof_engine::verify::Cause;
 use super::{Section, on};
 use crate::output::Tone;
 
+/// Beyond this many on each node, nobody wants to keep it up by hand.
+const FEW_IMPORTS: usize = 5;
+
 /// One kind of evidence, lacking for one cause.
 struct Lack<'a> {
     need: &'a Need,
@@ -21,6 +24,18 @@ struct Lack<'a> {
     rules: BTreeMap<&'a str, &'a Finding>,
     expiries: BTreeSet<Timestamp>,
     details: BTreeMap<&'a str, BTreeSet<&'a NodeName>>,
+}
+
+impl Lack<'_> {
+    /// What fills it. An agent fills many, however each would be imported by hand.
+    fn remedy(&self) -> impl Iterator<Item = &String> {
+        self.need.commands.iter().take(if self.need.by_agent { 1 } else { usize::MAX })
+    }
+
+    fn goes_with(&self, other: &Self) -> bool {
+        (self.need.gap.cause, &self.nodes) == (other.need.gap.cause, &other.nodes)
+            && self.remedy().eq(other.remedy())
+    }
 }
 
 pub(super) fn write(section: &mut Section<'_>, findings: &[&Finding], level: Level) {
@@ -47,17 +62,20 @@ pub(super) fn write(section: &mut Section<'_>, findings: &[&Finding], level: Lev
     // One run of a tool can give several kinds.
     let mut runs = Vec::<Vec<&Lack<'_>>>::new();
     for lack in lacks.values().filter(|lack| lack.level == level) {
-        let same = |other: &&Lack<'_>| {
-            (other.need.gap.cause, &other.nodes, &other.need.commands)
-                == (lack.need.gap.cause, &lack.nodes, &lack.need.commands)
-        };
-        match runs.iter_mut().find(|run| run.first().is_some_and(same)) {
+        match runs.iter_mut().find(|run| run.first().is_some_and(|it| it.goes_with(lack))) {
             Some(run) => run.push(lack),
             None => runs.push(vec![lack]),
         }
     }
     runs.sort_by_key(|run| run.first().map(|lack| std::cmp::Reverse(lack.need.gap.cause)));
     runs.iter().for_each(|run| write_run(section, run));
+
+    let firsts = runs.iter().filter_map(|run| run.first());
+    let by_hand = firsts.filter(|lack| lack.need.scope == Scope::Node && !lack.need.by_agent);
+    if by_hand.count() > FEW_IMPORTS {
+        let advice = "An agent on each node can gather its evidence for you: see docs/agent.md.";
+        section.entry(Tone::Faint, "NOTE", "", advice);
+    }
 }
 
 fn write_run(section: &mut Section<'_>, run: &[&Lack<'_>]) {
@@ -82,12 +100,16 @@ fn write_run(section: &mut Section<'_>, run: &[&Lack<'_>]) {
     };
     let (tone, tag) =
         if first.level == Level::Deny { (Tone::Bad, "MISSING") } else { (Tone::Warn, "WARN") };
-    section.entry(tone, tag, &kinds.join(", "), &format!("{place}: {state}"));
+    section.entry(tone, tag, &wording::first_of(&kinds, 4), &format!("{place}: {state}"));
     run.iter().for_each(|lack| section.examples(&lack.details, &lack.nodes));
 
     let rules: BTreeMap<_, _> = run.iter().flat_map(|lack| &lack.rules).collect();
     section.field("needed by", &wording::first_of(&Vec::from_iter(rules.keys()), 4));
-    let commands = first.need.commands_for(&Vec::from_iter(first.nodes.iter().copied()));
+    let mut commands = first.need.commands_for(&Vec::from_iter(first.nodes.iter().copied()));
+    if run.iter().any(|lack| lack.need.commands != first.need.commands) {
+        commands.truncate(1);
+        commands.push("import each kind by hand (--format json has the commands)".to_owned());
+    }
     for (index, command) in commands.iter().enumerate() {
         let command = match &first.need.signer {
             Some(signer) => {

@@ -10,9 +10,9 @@ use super::{by_id, evaluate, statuses};
 use crate::shell::Shell;
 
 /// The files of a ZIP archive.
-pub(super) type Parts = BTreeMap<String, Vec<u8>>;
+pub(crate) type Parts = BTreeMap<String, Vec<u8>>;
 
-pub(super) fn parts(shell: &Shell, file: &str) -> Parts {
+pub(crate) fn parts(shell: &Shell, file: &str) -> Parts {
     let mut archive =
         zip::ZipArchive::new(Cursor::new(std::fs::read(shell.path(file)).unwrap())).unwrap();
     let count = archive.len();
@@ -24,7 +24,7 @@ pub(super) fn parts(shell: &Shell, file: &str) -> Parts {
     (0..count).map(part).collect()
 }
 
-pub(super) fn zipped(parts: &Parts) -> Vec<u8> {
+pub(crate) fn zipped(parts: &Parts) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (path, bytes) in parts {
         archive

@@ -1,6 +1,6 @@
 //! Questionnaires, packs and reports.
 
-mod files;
+pub(crate) mod files;
 mod packs;
 mod questionnaires;
 mod reports;
@@ -43,7 +43,7 @@ fn pack(shell: &Shell, pool: &str) -> String {
     let option = |key: &Value| {
         format!(
             "--{} {}",
-            if key["is_auditor"] == true { "auditor" } else { "trust" },
+            if key["auditor"] == true { "auditor" } else { "trust" },
             key["fingerprint"]
         )
     };

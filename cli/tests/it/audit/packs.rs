@@ -199,3 +199,18 @@ fn import_can_hide_names_and_still_tell_tenants_apart() {
     assert!(!shell.run(&format!("{processes} --opaque salt")).exits(0).out.contains("python"));
     shell.run(&format!("echo short >salt; {import}")).refuses("too short");
 }
+
+#[test]
+fn an_untrusted_pack_asks_for_trust_and_not_for_another_pack() {
+    let shell = Shell::new();
+    shell.run("poolproof init").exits(0);
+    let trust = pack(&shell, "gpus");
+    let judged = evaluate(&shell, "gpus.zip");
+    assert!(judged["warnings"].to_string().contains("give --trust sha256:"), "{judged}");
+    assert_eq!(judged["ask_for"], Value::Array(Vec::new()));
+    let replay = |options: &str| {
+        shell.run(&format!("poolproof replay gpus.zip {options} --format json")).json()["result"]
+            .take()
+    };
+    assert_eq!([replay(""), replay(&trust)], ["untrusted", "same"]);
+}

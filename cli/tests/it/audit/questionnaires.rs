@@ -19,7 +19,7 @@ fn each_answer_is_held_against_the_evidence() {
         (&demo["result"], &by_id(&demo, "status")["GPU-01"]),
         (&json!("disqualified"), &"contradicted".to_owned())
     );
-    assert!(by_id(&demo, "finding")["GPU-01"].contains("more than one tenant"));
+    assert!(by_id(&demo, "detail")["GPU-01"].contains("more than one tenant"));
 
     all_yes(&shell, "restricted");
     let answers = [("GPU-02", "No"), ("GPU-03", ""), ("GPU-06", "In progress"), ("GPU-07", "n/a")];

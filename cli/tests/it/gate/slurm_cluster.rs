@@ -35,7 +35,7 @@ impl<'a> Slurm<'a> {
         Daemon::start(
             self.shell,
             "steer",
-            &format!("{} poolproof slurm steer --state slurm/state --every 1", self.inside),
+            &format!("{} poolproof slurm steer --state slurm/state --period 1s", self.inside),
         )
     }
 

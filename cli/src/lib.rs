@@ -1,0 +1,58 @@
+//! The `poolproof` command. To decide from a program of your own, use `poolproof-engine`.
+
+mod allocator;
+mod arguments;
+mod commands;
+mod demo;
+mod host;
+mod inputs;
+mod masking;
+mod output;
+mod packs;
+mod signer;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::commands::Command;
+
+/// Decides from signed evidence whether a GPU pool may host a sensitive workload.
+///
+/// Exit 0: allow or valid. Exit 1: deny or invalid. Exit 2: could not run.
+#[derive(Parser)]
+#[command(name = "poolproof", version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// How a command that ran came out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Yes,
+    No,
+}
+
+impl From<bool> for Answer {
+    fn from(yes: bool) -> Self {
+        if yes { Self::Yes } else { Self::No }
+    }
+}
+
+/// The commands and their flags, for what documents or tests them.
+pub fn grammar() -> clap::Command {
+    Arguments::command()
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    match Arguments::parse().command.run() {
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(failure) => {
+            failure.show();
+            ExitCode::from(2)
+        }
+    }
+}

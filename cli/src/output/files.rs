@@ -1,0 +1,36 @@
+//! Results that are written again and again. Each replaces only an earlier one of its own sort,
+//! so that a slip such as `--report acme.xlsx` loses nothing.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use poolproof_engine::hardware::Nonce;
+use poolproof_engine::syntax::Problem;
+
+/// A report, as HTML or OSCAL.
+pub(crate) fn write_report(path: &Path, text: &str) -> Result<(), Problem> {
+    replace(path, text, "report", |start| {
+        start.starts_with("<!DOCTYPE html>") || start.contains("\"assessment-results\"")
+    })
+}
+
+/// Nodes with their nonces, one a line.
+pub(crate) fn write_nonces(path: &Path, text: &str) -> Result<(), Problem> {
+    replace(path, text, "list of nonces", |start| {
+        start.split_whitespace().nth(1).is_some_and(|word| word.parse::<Nonce>().is_ok())
+    })
+}
+
+fn replace(path: &Path, text: &str, sort: &str, is_one: fn(&str) -> bool) -> Result<(), Problem> {
+    if path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) {
+        let mut start = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(512).read_to_end(&mut start));
+        if read.is_err() || !is_one(&String::from_utf8_lossy(&start)) {
+            let why = format!("it exists already, and is no {sort}");
+            return Err(Problem::new(path.display().to_string(), why)
+                .with_hint("choose another name".to_owned()));
+        }
+    }
+    poolproof_site::write_whole(path, text.as_bytes())
+}
