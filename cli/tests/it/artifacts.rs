@@ -5,5 +5,6 @@ mod images;
 mod live;
 mod models;
 mod publishers;
+pub(crate) mod samples;
 mod sigstore;
-mod studio;
+pub(crate) mod studio;

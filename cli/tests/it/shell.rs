@@ -1,5 +1,6 @@
 //! Running the real binary in a scratch folder.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -115,7 +116,8 @@ impl Shell {
         let output = self.command(script).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Ran {
-            code: output.status.code().unwrap(),
+            // As a shell gives it for a signal.
+            code: output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap()),
             out: text(output.stdout),
             err: text(output.stderr),
         }

@@ -33,14 +33,14 @@ pub(super) fn provenance(subject: Digest, builder: &str) -> String {
 }
 
 /// A P-256 key, and the certificates that it signs with, if any.
-pub(super) struct Signer {
+pub(crate) struct Signer {
     pub(super) pair: KeyPair,
     pub(super) chain: String,
 }
 
 impl Signer {
     /// Writes the public key as `NAME.pub`.
-    pub(super) fn new(shell: &Shell, name: &str) -> Self {
+    pub(crate) fn new(shell: &Shell, name: &str) -> Self {
         let pair = p256();
         shell.write(&format!("{name}.pub"), pair.public_key_pem());
         Self { pair, chain: String::new() }
@@ -116,7 +116,7 @@ impl Ca {
 }
 
 /// An OCI layout in the making.
-pub(super) struct Saved<'a> {
+pub(crate) struct Saved<'a> {
     shell: &'a Shell,
     folder: &'a str,
     entries: Vec<Value>,
@@ -125,7 +125,7 @@ pub(super) struct Saved<'a> {
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 impl<'a> Saved<'a> {
-    pub(super) fn new(shell: &'a Shell, folder: &'a str) -> Self {
+    pub(crate) fn new(shell: &'a Shell, folder: &'a str) -> Self {
         shell.write(&format!("{folder}/oci-layout"), r#"{"imageLayoutVersion":"1.0.0"}"#);
         Self { shell, folder, entries: Vec::new() }
     }
@@ -134,7 +134,7 @@ impl<'a> Saved<'a> {
         format!("{}/blobs/sha256/{}", self.folder, digest.hex())
     }
 
-    pub(super) fn blob(&self, media_type: &str, content: &str) -> Value {
+    pub(crate) fn blob(&self, media_type: &str, content: &str) -> Value {
         let digest = Digest::of(content.as_bytes());
         self.shell.write(&self.path(digest), content);
         json!({ "mediaType": media_type, "digest": digest, "size": content.len() })
@@ -153,7 +153,7 @@ impl<'a> Saved<'a> {
         Digest::of(manifest.as_bytes())
     }
 
-    pub(super) fn image(&mut self, layer: &str) -> Digest {
+    pub(crate) fn image(&mut self, layer: &str) -> Digest {
         self.list("image", self.blob("application/vnd.oci.image.layer.v1.tar", layer))
     }
 

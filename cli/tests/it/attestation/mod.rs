@@ -6,6 +6,7 @@ mod commands;
 mod fetching;
 mod gpus;
 mod hosts;
+pub(crate) mod manual;
 
 use poolproof_engine::hardware::{ChipId, Nonce};
 use serde_json::{Value, json};

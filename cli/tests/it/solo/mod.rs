@@ -1,6 +1,7 @@
 //! Solo capacity: raw outputs, imported and judged in the demo's pool for restricted work.
 
 mod design;
+mod manual;
 mod preflight;
 mod runbook;
 mod soaks;
@@ -52,7 +53,7 @@ impl Fleet {
 }
 
 /// One run of all-reduce as nccl-tests print it. Each row is a size and its bus bandwidth in GB/s.
-fn nccl_run(minute: i64, hosts: &[&str], rows: &[(u64, f64)]) -> String {
+pub(crate) fn nccl_run(minute: i64, hosts: &[&str], rows: &[(u64, f64)]) -> String {
     let ranks = hosts
         .iter()
         .map(|host| format!("#  Rank  0 Group  0 Pid 9 on {host} device  0 [0] H100\n"));

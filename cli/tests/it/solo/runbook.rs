@@ -9,7 +9,7 @@ use crate::fleet::Doc;
 use crate::shell::{Shell, checkout};
 
 /// A node with one RoCE port, and programs that print what the real ones do.
-fn node() -> Shell {
+pub(super) fn node() -> Shell {
     let shell = Shell::new();
     let port = "sys/class/infiniband/mlx5_0";
     for (name, text) in [
@@ -53,7 +53,7 @@ fn node() -> Shell {
     shell
 }
 
-fn run(shell: &Shell, script: &str) -> String {
+pub(super) fn run(shell: &Shell, script: &str) -> String {
     let runbook = checkout().join("deploy/solo");
     let settings = "NODE=training-1 SYSFS_ROOT=$PWD LAUNCH=env PAUSE=1 TEXTFILES=$PWD/metrics SIZE=8m LOG_MSEC=250";
     shell

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::assert_every_signed_byte_counts;
 use super::software::sized_be;
 use crate::corpus::rows;
-use crate::shell::{Shell, corpus};
+use crate::shell::{Shell, checkout, corpus};
 
 /// The rows whose case starts so: each one's case, inputs and expected result.
 fn cases(prefixes: &[&str]) -> Vec<Vec<String>> {
@@ -72,6 +72,10 @@ fn azure_key(report: &str) -> Vec<u8> {
 fn each_quote_gets_its_result() {
     let cases = cases(&["tpm/"]);
     assert_eq!(cases.len(), 4);
+    // poolproof reads no SEV-SNP report, so such a case is verified only in part.
+    let in_part = cases.iter().filter(|row| row[2].contains("SNP")).map(|row| &row[0]);
+    let exceptions = rows(checkout().join("testdata/hardware-exceptions.tsv"));
+    assert!(in_part.eq(exceptions.iter().map(|row| &row[0])), "{exceptions:?}");
     for row in cases {
         let (shell, expected) = (Shell::new(), row[2].as_str());
         for (number, bytes) in files(&row[0]).into_iter().enumerate() {

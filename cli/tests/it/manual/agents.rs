@@ -1,0 +1,103 @@
+//! The pages about agents, on a stand-in host.
+
+use serde_json::Value;
+
+use super::commands;
+use crate::daemon::{Daemon, Gate, until_it_says};
+use crate::shell::{Shell, blocks, page};
+
+/// A folder with the stand-in host `host`.
+fn with_host() -> Shell {
+    let shell = Shell::new();
+    shell
+        .run("$CHECKOUT/scripts/stand-in-host.sh host slurm <$POOL/gpu-02/nvidia-smi.xml")
+        .exits(0);
+    shell
+}
+
+/// A command of the manual, as if it ran as root on the node `gpu-01`.
+fn on_host(command: &str) -> String {
+    let command = command.trim().trim_start_matches("sudo ");
+    format!(
+        "env PATH=$CHECKOUT/testdata/stand-ins:$PATH POOLPROOF_AGENT_STATE=state {command} --node gpu-01 --root host"
+    )
+}
+
+#[test]
+fn from_nothing_to_a_pool_that_agents_prove() {
+    let [doctor, site, node, approval, offline] = commands(&page("agent.md"));
+    let shell = with_host();
+    shell.run(&on_host(&doctor)).exits(0).prints("can prove");
+
+    let tls = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    shell.write("tls.crt", tls.cert.pem());
+    shell.write("ca.crt", tls.cert.pem());
+    shell.write("tls.key", tls.signing_key.serialize_pem());
+    shell.write(
+        "site.sh",
+        site.replace("0.0.0.0:8470", "127.0.0.1:0")
+            .replace("poolproof serve", "exec poolproof serve"),
+    );
+    let gate = Gate::run(&shell, "gate", "bash -eu site.sh");
+    shell.run("cp tokens/gpu-01.token .").exits(0);
+    let agent = Daemon::start(
+        &shell,
+        "agent",
+        &on_host(&node.replace("https://gate.example.com:8470", &gate.url)),
+    );
+    agent.logs("enrolled as gpu-01");
+    until_it_says("of 1 node", || shell.run("poolproof draft --out trial").out);
+
+    let checked = shell
+        .run(&approval)
+        .exits(1)
+        .prints("MISSING  pentest")
+        .prints("poolproof agent --gate URL")
+        .out;
+    assert!(!checked.contains("MISSING  baseline") && !checked.contains("Rejected"), "{checked}");
+
+    drop(agent);
+    shell.run(&format!("rm -r state; {}", on_host(&offline))).exits(0);
+    shell.run("poolproof verify envelope carried/* --key state/node.pub").exits(0);
+}
+
+#[test]
+fn a_buyer_verifies_the_clearing_log() {
+    let [verify] = commands(&page("clearing.md"));
+    let shell = with_host();
+    shell.run(&on_host("poolproof agent --once --pool gpus --out carried --clear reset")).exits(0);
+    let payloads = "grep -ho 'payload\":\"[^\"]*' carried/* | cut -d'\"' -f3";
+    let statements = shell
+        .run(&format!("for it in $({payloads}); do base64 -d <<<$it; echo; done"))
+        .exits(0)
+        .out;
+    let clearing = statements.lines().find(|line| line.contains(":clearing:")).unwrap();
+    let digest =
+        serde_json::from_str::<Value>(clearing).unwrap()["predicate"]["log"]["digest"].take();
+
+    let verify = format!("cd state; DIGEST={digest}\n{verify}");
+    shell.run(&verify).exits(0).prints("verified");
+    shell.run(&format!("sed -i '$d' state/clearing.jsonl; {verify}")).exits(1);
+}
+
+#[test]
+fn a_site_that_exists_takes_up_enrolment() {
+    let (shell, manual) = (with_host(), page("enrolment.md"));
+    let [keys] = commands(&manual);
+    shell.run(&format!("poolproof init --node gpu-01\n{keys}")).exits(0);
+    // As the page says, the entry that had the nodes' kinds gives them up.
+    let config = shell.read("poolproof.toml");
+    let tables = config.split("\n\n").filter(|table| !table.contains("\"driver.*\""));
+    let added =
+        blocks(&manual).into_iter().filter(|(language, _)| *language == "toml").map(|it| it.1);
+    shell.write("poolproof.toml", Vec::from_iter(tables.chain(added)).join("\n\n"));
+
+    let options = manual.split_once("Start the gate with `").unwrap().1.split('`').next().unwrap();
+    let gate = Gate::start(&shell, options);
+    let enrol =
+        on_host(&format!("poolproof agent --once --gate {} --invitation gpu-01.token", gate.url));
+    shell
+        .run(&format!("poolproof key invite gpu-01; {enrol}; poolproof draft"))
+        .exits(0)
+        .prints("of 1 node");
+}
