@@ -7,6 +7,7 @@ mod example;
 pub mod format;
 mod formula;
 pub mod lint;
+mod logic;
 pub mod prove;
 mod subject;
 mod symbolic;

@@ -8,7 +8,8 @@ use poolproof_engine::policy::{KnownNames, Rule, Rules};
 use poolproof_engine::syntax::Problems;
 use serde::Serialize;
 
-use crate::formula::{Formula, LEVEL, Logic, Variable};
+use crate::formula::{Formula, LEVEL, Variable};
+use crate::logic::Logic;
 use crate::subject::{self, Profile};
 use crate::symbolic::{Solver, Unknown};
 use crate::{Example, SolverOptions, Subject};

@@ -8,7 +8,8 @@ use poolproof_engine::policy::cases::{Bench, Case};
 use poolproof_engine::policy::{LIMIT_PREFIX, Rule, Rules, Sources};
 use poolproof_engine::syntax::Problems;
 
-use crate::formula::{Formula, Logic, Variable};
+use crate::formula::{Formula, Variable};
+use crate::logic::Logic;
 
 /// What is compared or proved.
 pub struct Subject<'a> {

@@ -10,7 +10,8 @@ use poolproof_engine::policy::cases::Case;
 use serde::Serialize;
 
 pub use self::verdicts::{VerdictChange, verdict_changes};
-use crate::formula::{Formula, Logic};
+use crate::formula::Formula;
+use crate::logic::Logic;
 use crate::subject::{self, Profile};
 use crate::symbolic::{Solver, Unknown};
 use crate::{Example, SolverOptions, Subject};

@@ -8,7 +8,8 @@ use poolproof_engine::syntax::wording::quoted;
 
 use super::controls::Frameworks;
 use super::{Finding, Lint, search};
-use crate::formula::{Formula, Logic, Variable};
+use crate::formula::{Formula, Variable};
+use crate::logic::Logic;
 
 /// Checks those of `rules` that stand in `own` files. The others are only compared with.
 pub(super) fn check(rules: &[Rule], own: &[SourceFile], vocabulary: &Vocabulary) -> Vec<Finding> {
