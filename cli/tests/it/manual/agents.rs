@@ -63,7 +63,7 @@ fn from_nothing_to_a_pool_that_agents_prove() {
 
 #[test]
 fn a_buyer_verifies_the_clearing_log() {
-    let [verify] = commands(&page("clearing.md"));
+    let [_scrub, verify] = commands(&page("clearing.md"));
     let shell = with_host();
     shell.run(&on_host("poolproof agent --once --pool gpus --out carried --clear reset")).exits(0);
     let payloads = "grep -ho 'payload\":\"[^\"]*' carried/* | cut -d'\"' -f3";

@@ -38,6 +38,7 @@ const FATES: &[(&str, &str, Fate)] = &[
         Run("attestation/manual.rs", "chips_are_enrolled_and_answer_a_challenge"),
     ),
     ("buyers.md", "", Run("manual.rs", "from_a_provider_to_a_buyer")),
+    ("clearing.md", "poolproof agent", Parsed("the scrubber needs a GPU")),
     ("clearing.md", "", Run("manual/agents.rs", "a_buyer_verifies_the_clearing_log")),
     ("enrolment.md", "", Run("manual/agents.rs", "a_site_that_exists_takes_up_enrolment")),
     (
