@@ -12,6 +12,8 @@ enum Fate {
 
 use Fate::{Parsed, Run};
 
+const CHART: &str = "the_chart_installs_and_comes_off_as_the_manual_says";
+
 /// A page, how a block starts, and what becomes of it. The first row that fits a block counts.
 const FATES: &[(&str, &str, Fate)] = &[
     ("README.md", "cargo ", Parsed("it is what builds and runs these tests")),
@@ -49,7 +51,9 @@ const FATES: &[(&str, &str, Fate)] = &[
     ("evidence.md", "cosign verify", Run("peers.rs", "cosign_accepts_ours_as_the_manual_says")),
     ("gate.md", "poolproof demo", Run("manual.rs", "the_gate")),
     ("importing-tests.md", "", Run("manual.rs", "a_table_of_series")),
-    ("kubernetes.md", "", Parsed("it needs a cluster")),
+    ("kubernetes.md", "poolproof init --from-cluster", Run("gate/kubernetes.rs", CHART)),
+    ("kubernetes.md", "kubectl create namespace", Run("gate/kubernetes.rs", CHART)),
+    ("kubernetes.md", "kubectl delete", Run("gate/kubernetes.rs", CHART)),
     ("policy-tools.md", "", Run("manual.rs", "a_pull_request_and_an_editor")),
     ("providers.md", "", Run("manual.rs", "from_a_provider_to_a_buyer")),
     ("quick-start.md", "", Run("manual.rs", "the_quick_start")),
