@@ -41,6 +41,34 @@ struct Change {
     is_appended: bool,
 }
 
+/// What one look found.
+#[derive(Default)]
+#[must_use]
+pub struct Update {
+    intakes: Vec<Intake>,
+    /// The files of `evidence/` that were removed or rewritten.
+    gone: BTreeSet<String>,
+    /// Whether `artifacts/` was read anew.
+    has_all_artifacts: bool,
+    references: Option<References>,
+}
+
+impl Update {
+    /// Adds what is new, and gives what was rejected of it.
+    ///
+    /// Removing a file takes back its releases and waivers, and never brings an older document back.
+    pub fn apply(self, set: &mut EvidenceSet) -> Vec<Rejection> {
+        let is_artifact = |name: &str| Path::new(name).starts_with(ARTIFACTS_FOLDER);
+        set.withdraw(&|it| self.gone.contains(it) || (self.has_all_artifacts && is_artifact(it)));
+        if let Some(references) = self.references {
+            *set = std::mem::take(set).with_references(references, Vec::new());
+        }
+        let intake = self.intakes.into_iter().fold(Intake::default(), Intake::merge);
+        set.extend(intake.verified);
+        intake.rejected
+    }
+}
+
 impl Follower {
     pub fn new(site: &Path, store: Option<&Path>) -> Self {
         let folder = site.join(EVIDENCE_FOLDER);
@@ -55,34 +83,25 @@ impl Follower {
         self.artifacts = Survey::default();
     }
 
-    /// Adds what is new, and gives what was rejected of it. `None` if nothing has changed.
-    ///
-    /// Removing a file takes back its releases and waivers, and never brings an older document back.
-    pub fn catch_up(
-        &mut self,
-        config: &Config,
-        set: &mut EvidenceSet,
-        at: Timestamp,
-    ) -> Option<Vec<Rejection>> {
-        let verifier = Verifier::new(config, at);
-        let mut intakes = Vec::from_iter(self.evidence(&verifier, set));
+    /// Reads and verifies what has changed, if anything has. It needs no set, so that a walk of a
+    /// large folder keeps nobody from one. Each update must be applied before the next.
+    pub fn look(&mut self, config: &Config, at: Timestamp) -> Option<Update> {
+        let (verifier, mut update) = (Verifier::new(config, at), Update::default());
+        self.evidence(&verifier, &mut update);
         if has_changed(&mut self.artifacts, self.site.join(ARTIFACTS_FOLDER)) {
-            set.withdraw(&|name| Path::new(name).starts_with(ARTIFACTS_FOLDER));
-            intakes.push(evidence::read_artifacts(&self.site, &verifier));
+            update.has_all_artifacts = true;
+            update.intakes.push(evidence::read_artifacts(&self.site, &verifier));
         }
         let folder = self.site.join(REFERENCES_FOLDER);
         if has_changed(&mut self.references, folder.clone()) {
-            let mut references = References::default();
-            let rejected = evidence::read_references(&folder, &self.site, &mut references);
-            *set = std::mem::take(set).with_references(references, Vec::new());
-            intakes.push(Intake { rejected, ..Intake::default() });
+            let references = update.references.insert(References::default());
+            let rejected = evidence::read_references(&folder, &self.site, references);
+            update.intakes.push(Intake { rejected, ..Intake::default() });
         }
-        let intake = intakes.into_iter().reduce(Intake::merge)?;
-        set.extend(intake.verified);
-        Some(intake.rejected)
+        (!update.intakes.is_empty()).then_some(update)
     }
 
-    fn evidence(&mut self, verifier: &Verifier<'_>, set: &mut EvidenceSet) -> Option<Intake> {
+    fn evidence(&mut self, verifier: &Verifier<'_>, update: &mut Update) {
         let look = |name: &str, path: &Path| {
             if self.store.as_ref().is_some_and(|store| path.starts_with(store)) {
                 return Ok((name.to_owned(), None));
@@ -94,13 +113,13 @@ impl Follower {
             walk::each_entry(&self.site.join(EVIDENCE_FOLDER), &self.site, |_| false, look);
 
         let mut gone: BTreeSet<String> = self.files.keys().cloned().collect();
-        let (mut intakes, mut changed) = (Vec::new(), Vec::new());
+        let mut changed = Vec::new();
         for (name, change) in found {
             if change.as_ref().is_none_or(|change| change.is_appended) {
                 gone.remove(&name);
             }
             if let Some(Change { seen, intake, .. }) = change {
-                intakes.push(intake);
+                update.intakes.push(intake);
                 changed.push((name, seen));
             }
         }
@@ -108,12 +127,11 @@ impl Follower {
         let rejected: Vec<_> = unreadable.difference(&self.unreadable).cloned().collect();
         self.unreadable = unreadable;
         if !gone.is_empty() || !rejected.is_empty() {
-            set.withdraw(&|name| gone.contains(name));
             self.files.retain(|name, _| !gone.contains(name));
-            intakes.push(Intake { rejected, ..Intake::default() });
+            update.intakes.push(Intake { rejected, ..Intake::default() });
         }
         self.files.extend(changed);
-        intakes.into_iter().reduce(Intake::merge)
+        update.gone = gone;
     }
 }
 

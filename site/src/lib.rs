@@ -22,7 +22,7 @@ pub use authority::NodeAuthority;
 pub use evidence::{REFERENCES_FOLDER, read_evidence, read_references};
 pub use files::{open, read_limited, read_source, replace_text, write_whole};
 pub use folder::{CONFIG_FILE, Edition, Site, SiteFiles};
-pub use follower::Follower;
+pub use follower::{Follower, Update};
 pub use hashing::Progress;
 pub use image::{Parts, check_parts, is_layout, read_layout};
 pub use keys::{

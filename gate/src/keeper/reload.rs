@@ -79,8 +79,9 @@ impl Tally {
     }
 
     fn follow(&mut self, follower: &mut Follower) {
-        let rejected = follower.catch_up(self.engine.config(), &mut self.set, Timestamp::now());
-        self.rejected.extend(rejected.into_iter().flatten());
+        if let Some(update) = follower.look(self.engine.config(), Timestamp::now()) {
+            self.rejected.extend(update.apply(&mut self.set));
+        }
     }
 }
 
@@ -120,13 +121,11 @@ impl Keeper {
         }
         let failing_since = watch.recount.as_ref().and_then(|it| it.failing_since);
         let broken_since = watch.broken_since.into_iter().chain(failing_since).min();
+        // The configuration changes only under the watch, so this can be done before the desk is taken.
+        let update =
+            self.snapshot().and_then(|it| watch.follower.look(it.config(), Timestamp::now()));
         self.amend(|snapshot| {
-            let engine = Arc::clone(snapshot.decider.engine());
-            let rejected = watch.follower.catch_up(
-                engine.config(),
-                &mut snapshot.decider.evidence,
-                Timestamp::now(),
-            );
+            let rejected = update.map(|update| update.apply(&mut snapshot.decider.evidence));
             rejected.iter().for_each(|rejected| report(rejected));
             std::mem::replace(&mut snapshot.broken_since, broken_since) != broken_since
                 || rejected.is_some()
@@ -142,10 +141,13 @@ impl Keeper {
             return;
         }
         watch.follower.reread_artifacts();
+        let update = watch.follower.look(engine.config(), Timestamp::now());
         self.amend(|snapshot| {
             let mut set = std::mem::take(&mut snapshot.decider.evidence);
             set.revoke(engine.config());
-            watch.follower.catch_up(engine.config(), &mut set, Timestamp::now());
+            if let Some(update) = update {
+                update.apply(&mut set);
+            }
             (snapshot.decider, snapshot.edition) = (Decider::new(engine, set), edition);
             true
         });

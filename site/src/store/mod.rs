@@ -69,6 +69,8 @@ impl Store {
 /// What a stored document shows can depend on one that lies elsewhere in the site.
 fn beside(site: &Path, store: Option<&Path>, engine: &Engine, at: Timestamp) -> EvidenceSet {
     let mut set = EvidenceSet::default();
-    Follower::new(site, store).catch_up(engine.config(), &mut set, at);
+    if let Some(update) = Follower::new(site, store).look(engine.config(), at) {
+        update.apply(&mut set);
+    }
     set
 }
