@@ -23,15 +23,15 @@ pub const PACK_BYTES: u64 = 4096 * MIB;
 /// The depth of JSON, YAML, XML and Cedar.
 pub const NESTING: usize = 64;
 /// Signatures on one envelope.
-pub const SIGNATURES: usize = 16;
+pub(crate) const SIGNATURES: usize = 16;
 /// Certificates in one chain.
-pub const CERTIFICATES: usize = 8;
+pub(crate) const CERTIFICATES: usize = 8;
 /// Manifests, and signatures, in one saved image.
-pub const LAYOUT_ENTRIES: usize = 1024;
+pub(crate) const LAYOUT_ENTRIES: usize = 1024;
 /// The size of a saved image's manifests and signatures together.
-pub const LAYOUT_BYTES: u64 = 256 * MIB;
+pub(crate) const LAYOUT_BYTES: u64 = 256 * MIB;
 /// Names that one host list may stand for.
-pub const HOSTS: usize = 1_000_000;
+pub(crate) const HOSTS: usize = 1_000_000;
 /// Windows in one series.
 pub const WINDOWS: usize = 100_000;
 /// How far a signer's clock may run ahead of ours.

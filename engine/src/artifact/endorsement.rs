@@ -30,6 +30,7 @@ pub struct Target<'a> {
 
 /// What a trusted signer said. Only [`super::Trust`] makes one.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Endorsement {
     /// The SHA-256 of what was signed, by which a site revokes it.
     pub id: Digest,

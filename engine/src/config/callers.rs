@@ -11,6 +11,7 @@ use crate::syntax::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Right {
     Verdicts,
     Metrics,

@@ -54,6 +54,7 @@ pub(super) struct WrittenGate {
 }
 
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct GateSettings {
     /// For nodes outside every pool, and for pools that state none.
     pub mode: Mode,

@@ -34,6 +34,7 @@ pub(super) struct WrittenIncidents {
 }
 
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct IncidentSettings {
     /// For how long evidence may be late before that is an incident.
     pub patience: SignedDuration,

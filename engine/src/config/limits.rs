@@ -37,6 +37,7 @@ pub enum Stricter {
 /// The declaration of one limit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct LimitSpec {
     pub meaning: String,
     pub unit: Option<String>,

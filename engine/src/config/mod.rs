@@ -70,6 +70,7 @@ pub struct Config {
 
 /// A setting that is looser than poolproof's default.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Relaxation {
     pub setting: String,
     pub value: String,
@@ -204,7 +205,7 @@ impl Config {
         self.max_ages.get(kind).copied()
     }
 
-    pub fn limit_specs(&self) -> &LimitSpecs {
+    pub(crate) fn limit_specs(&self) -> &LimitSpecs {
         &self.limit_specs
     }
 

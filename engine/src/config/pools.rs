@@ -10,6 +10,7 @@ use crate::hardware::nvidia::Roots;
 
 /// A set of nodes that is judged together.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Pool {
     pub name: PoolName,
     pub nodes: NodeSet,

@@ -22,6 +22,7 @@ pub(super) struct WrittenPull {
 }
 
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Pull {
     pub pool: PoolName,
     /// The label matchers that tell the pool's series from others, for the default queries.

@@ -68,7 +68,7 @@ impl Signed {
     }
 
     /// The bundle, or the envelope as one with no log entry.
-    pub fn into_bundle(self) -> Bundle {
+    pub(crate) fn into_bundle(self) -> Bundle {
         match self {
             Self::Envelope(envelope) => envelope.into(),
             Self::Bundle(bundle) => bundle,

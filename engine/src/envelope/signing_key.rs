@@ -8,6 +8,7 @@ use super::PublicKey;
 
 /// The kinds of key that poolproof can make. It can also sign with RSA keys made elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Algorithm {
     Ed25519,
     P256,

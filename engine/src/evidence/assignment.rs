@@ -30,6 +30,7 @@ pub struct Grant {
 /// A GPU's or MIG device's UUID, Slurm's index, or a device file's number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a GPU's or MIG device's UUID, Slurm's index, or a `minor`")]
+#[non_exhaustive]
 pub enum Device {
     Index(u32),
     Uuid(GpuId),

@@ -76,7 +76,7 @@ impl Document {
     }
 
     /// Reads a whole statement.
-    pub fn from_statement(statement: Statement, kinds: &Kinds) -> Result<Self, String> {
+    pub(crate) fn from_statement(statement: Statement, kinds: &Kinds) -> Result<Self, String> {
         let spec = kinds.of_predicate_type(&statement.predicate_type)?;
         Self::from_predicate(spec, statement.predicate.ok_or("it has no `predicate`")?, kinds)
     }

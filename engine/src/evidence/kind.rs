@@ -112,6 +112,7 @@ impl Origin {
 
 /// The description of a kind.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct KindSpec {
     pub kind: Kind,
     pub predicate_type: String,

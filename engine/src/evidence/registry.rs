@@ -27,6 +27,7 @@ macro_rules! registry {
         /// The content of one document, of any kind.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
+        #[non_exhaustive]
         pub enum Evidence {
             $($body($body),)+
             Custom(Custom),
@@ -193,7 +194,7 @@ impl Kinds {
     }
 
     /// The kind that a statement's `predicateType` names.
-    pub fn of_predicate_type(&self, predicate_type: &str) -> Result<&KindSpec, String> {
+    pub(crate) fn of_predicate_type(&self, predicate_type: &str) -> Result<&KindSpec, String> {
         if let Some(spec) = self.iter().find(|spec| spec.predicate_type == predicate_type) {
             return Ok(spec);
         }

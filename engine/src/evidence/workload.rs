@@ -82,6 +82,7 @@ pub enum ArtifactForm {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Escape {
     /// A privileged container, or one with a capability that amounts to it.
     Privileged,

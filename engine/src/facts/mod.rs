@@ -76,6 +76,7 @@ pub(crate) struct Fact {
 
 /// Evidence that a fact needs and does not have.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
 pub struct Gap {
     pub kind: Kind,
     pub cause: Cause,

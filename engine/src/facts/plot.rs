@@ -6,6 +6,7 @@ use crate::config::Class;
 use crate::detect::Point;
 
 /// The series that one fact rests on.
+#[non_exhaustive]
 pub struct Plot {
     pub title: &'static str,
     pub unit: &'static str,
@@ -17,6 +18,7 @@ pub struct Plot {
     pub traces: Vec<Trace>,
 }
 
+#[non_exhaustive]
 pub struct Trace {
     pub name: String,
     /// Each window's start and end in Unix seconds, and its value.

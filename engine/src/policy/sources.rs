@@ -27,6 +27,7 @@ pub struct Sources {
 }
 
 /// The kinds and limits that rules and the configuration may name.
+#[non_exhaustive]
 pub struct Declarations {
     pub kinds: Kinds,
     pub limits: LimitSpecs,

@@ -12,6 +12,7 @@ use crate::facts::{FactName, Value};
 
 /// What was observed and what is required.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
 pub struct Term {
     pub fact: String,
     pub op: Operator,

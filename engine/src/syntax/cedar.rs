@@ -60,7 +60,7 @@ pub fn statements(text: &str) -> Vec<Range<usize>> {
 
 /// The text with its comments, and if `strings` is set its strings too, turned to spaces. Every
 /// byte keeps its place, so that a search finds only what is meant.
-pub fn blanked(text: &str, strings: bool) -> String {
+pub(crate) fn blanked(text: &str, strings: bool) -> String {
     let parts = pieces(text).into_iter().map(|(piece, range)| match piece {
         Piece::Comment => " ".repeat(range.len()),
         Piece::Text if strings => " ".repeat(range.len()),

@@ -19,7 +19,7 @@ impl SourceFile {
     }
 
     /// A problem at a byte offset of this file.
-    pub fn problem_at(&self, offset: usize, message: impl Into<String>) -> Problem {
+    pub(crate) fn problem_at(&self, offset: usize, message: impl Into<String>) -> Problem {
         let before = self.text.get(..offset).unwrap_or(&self.text);
         let line = before.matches('\n').count() + 1;
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
@@ -54,7 +54,12 @@ impl SourceFile {
     }
 
     /// A problem at a line and column, both counted from 1.
-    pub fn problem_on(&self, line: usize, column: usize, message: impl Into<String>) -> Problem {
+    pub(crate) fn problem_on(
+        &self,
+        line: usize,
+        column: usize,
+        message: impl Into<String>,
+    ) -> Problem {
         let excerpt = self.text.lines().nth(line.saturating_sub(1));
         Problem {
             line: Some(line),

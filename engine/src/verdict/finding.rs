@@ -13,6 +13,7 @@ use crate::syntax::Digest;
 use crate::verify::Cause;
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Finding {
     pub rule: String,
     pub title: String,
@@ -41,6 +42,7 @@ pub struct Finding {
 
 /// Evidence that is lacking, and how to get it.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Need {
     #[serde(flatten)]
     pub gap: Gap,
@@ -69,6 +71,7 @@ impl Need {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Detail {
     pub nodes: Vec<NodeName>,
     pub text: String,

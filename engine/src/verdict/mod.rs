@@ -39,7 +39,8 @@ pub struct Engine {
     rules: Rules,
 }
 
-/// What is asked. Whatever is left out takes its default.
+/// What is asked. Whatever is left out takes its default. It may gain fields, so end a literal with
+/// `..Question::default()`.
 #[derive(Clone, Debug, Default)]
 pub struct Question {
     /// Left out: the node's pool, or else every pool.
@@ -57,6 +58,7 @@ pub struct Question {
 
 /// The answer to a [`Question`].
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     pub at: Timestamp,
     pub verdicts: Vec<Verdict>,
@@ -65,6 +67,7 @@ pub struct Report {
 
 /// Whether one pool, or one node of it, may host the work.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Verdict {
     pub pool: PoolName,
     /// The node that was asked about, if one was.

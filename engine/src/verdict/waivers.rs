@@ -13,6 +13,7 @@ use crate::verify::Verified;
 
 /// The waiver that sets a finding aside.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
 pub struct AppliedWaiver {
     pub id: Digest,
     pub reason: String,

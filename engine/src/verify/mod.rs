@@ -165,7 +165,7 @@ pub struct Intake {
 
 impl Intake {
     /// A file that gave nothing but this reason.
-    pub fn rejecting(source: &str, reason: &str) -> Self {
+    pub(crate) fn rejecting(source: &str, reason: &str) -> Self {
         let rejection = Rejection { source: source.to_owned(), reason: reason.to_owned() };
         Self { verified: Vec::new(), rejected: vec![rejection] }
     }

@@ -237,7 +237,7 @@ impl EvidenceSet {
     }
 
     /// The nodes of a pool that have any document.
-    pub fn reporting_nodes(&self, pool: &PoolName) -> impl Iterator<Item = &NodeName> {
+    pub(crate) fn reporting_nodes(&self, pool: &PoolName) -> impl Iterator<Item = &NodeName> {
         self.pools.get(pool).into_iter().flat_map(|pool| pool.nodes.keys())
     }
 

@@ -40,7 +40,7 @@ pub(super) fn check(site: &SiteView<'_>, config: &Config, rules: &[Rule]) -> Vec
     };
     for pool in config.pools() {
         let lowered = rules.iter().filter_map(|rule| pool.lowered(&rule.id, rule.level));
-        for Relaxation { setting, value, default } in lowered.chain(pool.relaxations.clone()) {
+        for Relaxation { setting, value, default, .. } in lowered.chain(pool.relaxations.clone()) {
             let (section, name) = setting.split_once('.').unwrap_or_default();
             let name = name.trim_matches('"');
             let own = ["pools", pool.name.as_str()];

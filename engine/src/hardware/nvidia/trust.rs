@@ -36,7 +36,7 @@ pub struct Roots {
 
 impl Roots {
     /// Also trusts the certificates in some PEM, for devices and for manifests.
-    pub fn with_test_roots(pem: &str) -> Result<Self, String> {
+    pub(crate) fn with_test_roots(pem: &str) -> Result<Self, String> {
         let roots = Certificate::parse_chain(&certificates_in(pem)?)?;
         Ok(Self { for_tests: roots.iter().map(|root| root.digest).collect() })
     }
