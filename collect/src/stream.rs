@@ -22,6 +22,7 @@ pub struct Stream<'a> {
     pub(crate) node: Option<NodeName>,
     block: Vec<u8>,
     rest: std::io::Take<Box<dyn Read + 'a>>,
+    most: u64,
     /// Has been given all that came before `block`.
     hasher: PieceHasher,
 }
@@ -32,8 +33,9 @@ impl<'a> Stream<'a> {
         node: Option<NodeName>,
         reader: Box<dyn Read + 'a>,
     ) -> Result<Self, Problem> {
-        let (rest, hasher) = (reader.take(bounds::TOOL_OUTPUT_BYTES + 1), PieceHasher::sha256());
-        let mut stream = Self { name, node, block: Vec::new(), rest, hasher };
+        let most = bounds::TOOL_OUTPUT_BYTES;
+        let (rest, hasher) = (reader.take(most + 1), PieceHasher::sha256());
+        let mut stream = Self { name, node, block: Vec::new(), rest, most, hasher };
         stream.fill().map_err(|error| error.in_file(&stream.name))?;
         Ok(stream)
     }
@@ -43,8 +45,7 @@ impl<'a> Stream<'a> {
         let read = (&mut self.rest).take(BLOCK as u64).read_to_end(&mut self.block);
         let read = read.map_err(|error| ReadError::new(format!("it cannot be read: {error}")))?;
         if self.rest.limit() == 0 {
-            let most = bounds::TOOL_OUTPUT_BYTES >> 20;
-            return Err(ReadError::new(format!("it is larger than {most} MiB")));
+            return Err(ReadError::new(format!("it is larger than {} MiB", self.most >> 20)));
         }
         Ok(read == BLOCK)
     }
@@ -57,6 +58,12 @@ impl<'a> Stream<'a> {
 
     pub(crate) fn file_name(&self) -> &str {
         crate::import::file_name(&self.name)
+    }
+
+    /// Lowers the size beyond which it is refused. None of it may have been given out yet.
+    pub(crate) fn limit(&mut self, most: u64) {
+        self.most = most;
+        self.rest.set_limit((most + 1).saturating_sub(self.block.len() as u64));
     }
 
     pub(crate) fn text(&mut self) -> Result<String, ReadError> {

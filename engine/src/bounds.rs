@@ -10,6 +10,8 @@ pub const ENVELOPE_BYTES: u64 = 64 * MIB;
 pub const EVIDENCE_FILE_BYTES: u64 = 1024 * MIB;
 /// The size of one tool's output.
 pub const TOOL_OUTPUT_BYTES: u64 = 4096 * MIB;
+/// The size of one table of series, which takes some ten times as much memory.
+pub const TABLE_BYTES: u64 = 256 * MIB;
 /// The size of one policy, key or certificate file.
 pub const POLICY_FILE_BYTES: u64 = MIB;
 /// The size of one of NVIDIA's manifests or OCSP replies, as it is served.

@@ -124,6 +124,16 @@ fn a_tools_output() {
 }
 
 #[test]
+#[ignore = "needs 2 GiB of memory, and minutes"]
+fn a_table_of_series() {
+    let shell = site();
+    let rows = "time,latency (ms)\n2026-09-01T08:00:00Z,1\n2026-09-01T08:01:00Z,1\n#";
+    let write = |size| shell.write("large.csv", padded(rows, size));
+    let import = || capped(&shell, 2048, "import csv large.csv --pool gpus --as storage-latency");
+    bounded(256 * MIB, write, import, "larger than 256 MiB");
+}
+
+#[test]
 #[ignore = "needs a GiB of memory, and minutes"]
 fn what_a_workbook_unpacks_to() {
     let shell = site();

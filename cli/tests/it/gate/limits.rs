@@ -112,10 +112,10 @@ fn an_address_sends_two_large_bodies_at_once() {
 }
 
 #[test]
-#[ignore = "needs a GiB of memory, and minutes"]
+#[ignore = "needs 2 GiB of memory, and minutes"]
 fn what_a_node_may_send() {
     let fleet = live::site();
-    let gate = capped_gate(&fleet, 1024);
+    let gate = capped_gate(&fleet, 2048);
     let now = |kind: &str| signed_at(&fleet, fleet.doc(kind, OWN), Timestamp::now());
     let after = |kind: &str, size: usize| -> Value {
         let first = swollen(&now(kind), size);

@@ -5,6 +5,7 @@ mod times;
 
 use std::collections::BTreeSet;
 
+use poolproof_engine::bounds;
 use poolproof_engine::syntax::wording::quoted;
 
 use self::numbers::Notation;
@@ -96,6 +97,7 @@ fn bare(header: &str) -> &str {
 }
 
 fn read(stream: &mut Stream<'_>, desk: &mut Desk<'_, '_>) -> Result<(), ReadError> {
+    stream.limit(bounds::TABLE_BYTES);
     let text = stream.text()?;
     let table = Table::read(&text)?;
     if let Some(row) = table
