@@ -31,7 +31,7 @@ struct Diagnosis<'a> {
     unseen: BTreeMap<Kind, &'a str>,
     rules: Vec<Prognosis>,
     /// For each value of `agent --attest`, why it cannot be used.
-    attestation: BTreeMap<&'static str, Option<String>>,
+    attestation_obstacles: BTreeMap<&'static str, Option<String>>,
 }
 
 #[derive(Serialize)]
@@ -73,7 +73,7 @@ impl Doctor {
                 .filter_map(|it| Some((it.evidence.kind(), it.unseen()?)))
                 .collect(),
             rules,
-            attestation: attestation
+            attestation_obstacles: attestation
                 .into_iter()
                 .map(|(way, obstacle)| (way.name(), obstacle))
                 .collect(),
@@ -180,7 +180,7 @@ impl Diagnosis<'_> {
         }
 
         page.line("").styled(Tone::Strong, "Attestation, which a shared pool needs too").line("");
-        for (way, obstacle) in &self.attestation {
+        for (way, obstacle) in &self.attestation_obstacles {
             let tag =
                 if obstacle.is_none() { (Tone::Good, "at hand") } else { (Tone::Faint, "lacking") };
             row(page, tag, [format!("--attest {way}").as_str()]);

@@ -62,7 +62,7 @@ fn a_form_that_fails_is_not_made_good_by_the_other_or_by_waiting() {
     let (rig, tpm) = (Rig::new(), SoftwareTpm::new());
     let fleet = enrolled(&rig.fleet, &tpm);
     let bad = quote(&rig, &tpm, FIRST).with("/pcrs/sha256/7", json!("00".repeat(32)));
-    fleet.plus(bad.clone()).fails(FIRST, RULE, "PCR values mismatch");
+    fleet.plus(bad.clone()).fails(FIRST, RULE, "pcr-values mismatch");
     fleet.plus(bad.dated(-61)).lacks(FIRST, RULE, "attestation.tpm", Cause::Expired);
     let both = fleet.plus(quote(&rig, &tpm, FIRST));
     both.passes(FIRST, RULE);

@@ -28,7 +28,7 @@ fn what_was_not_asked_for_is_not_checked() {
     let bare = verify("q/quote.* q/ak.pub").exits(0).json();
     assert_eq!(
         with_result(&bare, "not-checked"),
-        ["boot log", "IMA log", "nonce", "enrolment", "baseline"]
+        ["boot-log", "ima-log", "nonce", "enrolment", "baseline"]
     );
     let full = verify(&format!("q/* --nonce C0FFEE --tpm-key {}", tpm.fingerprint())).exits(0);
     assert_eq!(with_result(&full.json(), "not-checked"), ["baseline"]);

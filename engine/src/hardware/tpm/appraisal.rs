@@ -10,12 +10,12 @@ use crate::syntax::Digest;
 use crate::syntax::wording::counted;
 
 const KEY: &str = "key";
-const ATTRIBUTES: &str = "key attributes";
+const ATTRIBUTES: &str = "key-attributes";
 const QUOTE: &str = "quote";
 const SIGNATURE: &str = "signature";
-const PCRS: &str = "PCR values";
-const BOOT_LOG: &str = "boot log";
-const IMA_LOG: &str = "IMA log";
+const PCRS: &str = "pcr-values";
+const BOOT_LOG: &str = "boot-log";
+const IMA_LOG: &str = "ima-log";
 
 /// What a node sent.
 pub(crate) struct Material<'a> {
