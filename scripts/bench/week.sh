@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs a gate and an agent through a week in twelve minutes, and prints their memory after each day.
+# Then it starts the gate again, with its store's summary and without.
 # Only the calendar runs fast, so the agent's shortest period becomes 84 seconds.
 # shellcheck source=scripts/bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -28,6 +29,15 @@ week() {
       "store $(cat evidence/gate/* | wc -l) documents, $(du -sm evidence/gate | cut -f1) MiB"
   done
   echo "$(wc -l <host/state/clearing.jsonl) entries in the clearing log; $(grep -c 'renewed the' agent.log) renewals"
+  kill $agent
+  for summary in with without; do
+    kill $gate && wait $gate
+    [[ $summary == with ]] || rm evidence/gate/.poolproof-summary
+    serve 28473
+    gate=$!
+    echo "a start $summary the summary: $(grep -o '[0-9,]* stored documents' gate-28473.log)," \
+      "$(awk -v ticks="$(getconf CLK_TCK)" '{ print ($14 + $15) / ticks }' /proc/$gate/stat) s of a core"
+  done
 }
 export -f week serve memory
 # What one faketime starts shares one clock.
