@@ -121,18 +121,6 @@ impl ClearingRecord {
     }
 }
 
-impl GpuSlot {
-    /// Whether the two have any memory in common.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.covers(other) || other.covers(self)
-    }
-
-    /// Whether all of `other` lies within this.
-    pub fn covers(&self, other: &Self) -> bool {
-        self.gpu == other.gpu && self.gpu_instance.is_none_or(|it| other.gpu_instance == Some(it))
-    }
-}
-
 impl Body for Clearing {
     const KIND: Kind = Kind::named("clearing");
 

@@ -3,8 +3,9 @@
 use super::inquiry::Inquiry;
 use super::value::Measure;
 use super::{
-    FactName, Facts, Shape, Situation, Value, assignment, attestation, clearing, driver, hardware,
-    host_files, infrastructure, isolation, memory, request, runtime, solo, telemetry, tenancy,
+    Fact, FactName, Facts, Shape, Situation, Value, assignment, attestation, clearing, driver,
+    hardware, host_files, infrastructure, isolation, memory, request, runtime, solo, telemetry,
+    tenancy,
 };
 use crate::evidence::{Field, FieldForm, Kind, KindSpec, Kinds, Scope};
 
@@ -144,6 +145,12 @@ impl FactSpec {
         Self { choices: choices.into_iter().map(|choice| choice.to_string()).collect(), ..self }
     }
 
+    fn fact_in(&self, situation: &Situation<'_>) -> Fact {
+        let inquiry = Inquiry::new(situation, &self.reads);
+        let value = (self.derive)(&inquiry);
+        inquiry.conclude(value)
+    }
+
     /// Whether the fact can have this value.
     pub fn admits(&self, value: &Value) -> bool {
         let chosen = |word: &String| self.choices.is_empty() || self.choices.contains(word);
@@ -212,12 +219,8 @@ impl Catalogue {
         let wanted = self.iter().filter(|spec| holders.contains(&spec.holder));
         let facts = wanted.map(|spec| {
             let known = known.and_then(|facts| facts.get(&spec.name));
-            let fact = known.filter(|fact| !fact.is_relative).cloned().unwrap_or_else(|| {
-                let inquiry = Inquiry::new(situation, &spec.reads);
-                let value = (spec.derive)(&inquiry);
-                inquiry.conclude(value).into()
-            });
-            (spec.name.clone(), fact)
+            let known = known.filter(|fact| !fact.is_relative).cloned();
+            (spec.name.clone(), known.unwrap_or_else(|| spec.fact_in(situation).into()))
         });
         facts.collect()
     }

@@ -34,6 +34,22 @@ impl Slot<'_> {
     }
 }
 
+impl GpuSlot {
+    fn borrowed(&self) -> Slot<'_> {
+        Slot { gpu: &self.gpu, instance: self.gpu_instance }
+    }
+
+    /// Whether the two have any memory in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.borrowed().overlaps(other.borrowed())
+    }
+
+    /// Whether all of `other` lies within this.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.borrowed().covers(other.borrowed())
+    }
+}
+
 impl From<Slot<'_>> for GpuSlot {
     fn from(slot: Slot<'_>) -> Self {
         Self { gpu: slot.gpu.clone(), gpu_instance: slot.instance }
@@ -42,7 +58,7 @@ impl From<Slot<'_>> for GpuSlot {
 
 impl fmt::Display for GpuSlot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Slot { gpu: &self.gpu, instance: self.gpu_instance }.fmt(f)
+        self.borrowed().fmt(f)
     }
 }
 
