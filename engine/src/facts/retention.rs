@@ -12,7 +12,7 @@ use super::{Asker, PoolView, Situation, clearing, holdings};
 use crate::bounds::CLOCK_SKEW;
 use crate::config::{Config, Pool};
 use crate::evidence::{
-    Body, Challenge, Inventory, Kind, Maintenance, NodeName, Occupancy, Owners, Processes,
+    Body, Challenge, Devices, Inventory, Kind, Maintenance, NodeName, Occupancy, Owners, Processes,
     TpmAttestation,
 };
 use crate::syntax::Digest;
@@ -49,11 +49,15 @@ pub(crate) fn spent(
         let reach = hold.map_or(CLOCK_SKEW, |hours| SignedDuration::from_hours(hours) + MARGIN);
         since.checked_sub(reach).unwrap_or(Timestamp::MIN)
     };
-    let past = PoolView::new(config, pool, evidence, start_of(&Occupancy::KIND));
+    let [past, present] =
+        [start_of(&Occupancy::KIND), since].map(|at| PoolView::new(config, pool, evidence, at));
     let mut spent = Vec::new();
     for node in evidence.reporting_nodes(&pool.name).map(Some).chain([None]) {
-        let (documents, witnessed) =
-            (evidence.about(&pool.name, node, since), witnessed(&past, node));
+        let documents = evidence.about(&pool.name, node, since);
+        // A use from before the first list of devices is placed on a later one.
+        let first_list = documents.history(&Devices::KIND).iter().find(is_usable);
+        let is_late = first_list.is_some_and(|list| list.observed_at() > past.at);
+        let witnessed = witnessed(if is_late { &present } else { &past }, node);
         for kind in documents.kinds().filter(|kind| !FOR_EVER.contains(kind)) {
             let history = documents.history(kind);
             let start = start_of(kind);
@@ -85,9 +89,12 @@ fn witnessed(past: &PoolView<'_>, node: Option<&NodeName>) -> Vec<Timestamp> {
 /// The dates of the usable documents just before and just after a time, and of the one that counted.
 fn around(history: &[Arc<Verified>], time: Timestamp) -> impl Iterator<Item = Timestamp> {
     let (before, after) = history.split_at(history.partition_point(|it| it.observed_at() <= time));
-    let is_usable = |document: &&Arc<Verified>| document.evidence().is_some();
     let nearest = [before.last(), before.iter().rfind(is_usable), after.iter().find(is_usable)];
     nearest.into_iter().flatten().map(|document| document.observed_at())
+}
+
+fn is_usable(document: &&Arc<Verified>) -> bool {
+    document.evidence().is_some()
 }
 
 /// Having once named a boot, or given an IMA log, binds a node's later documents.
