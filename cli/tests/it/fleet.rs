@@ -8,9 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::envelope::{Algorithm, Chain, Envelope, SigningKey};
 use poolproof_engine::hardware::nvidia::{Reference, References};
 use poolproof_engine::policy::Outcome;
-use poolproof_engine::verdict::{Finding, Question, Report, Verdict};
-use poolproof_engine::verify::{Cause, EvidenceSet, Intake, Verifier};
-use poolproof_site::Site;
+use poolproof_engine::verdict::{Decider, Engine, Finding, Question, Report, Verdict};
+use poolproof_engine::verify::{Cause, EvidenceSet, Intake, Verified, Verifier};
+use poolproof_site::SiteFiles;
 use serde_json::{Value, json};
 
 use crate::shell::{AT, Shell};
@@ -98,10 +98,16 @@ pub(crate) fn sign_with(payload: &str, key: &SigningKey, chain: &Chain) -> Strin
     Envelope::sign(payload.into(), key, chain).unwrap().to_json().unwrap()
 }
 
+fn engine_in(shell: &Shell) -> Arc<Engine> {
+    let files = SiteFiles::read(&shell.path("")).unwrap();
+    let config = files.parse_config(files.sources.declarations().unwrap()).unwrap();
+    Arc::new(Engine::new(config, &files.sources).unwrap())
+}
+
 #[derive(Clone)]
 pub(crate) struct Fleet {
     pub(crate) shell: Arc<Shell>,
-    site: Arc<Site>,
+    engine: Arc<Engine>,
     pub(crate) docs: Vec<Doc>,
     /// Lines of evidence that are already signed, or junk.
     pub(crate) extra: Vec<String>,
@@ -127,11 +133,11 @@ impl Fleet {
             let envelope: Value = serde_json::from_str(line).unwrap();
             Doc::of_statement(&STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap())
         });
-        let site = Arc::new(Site::open(&shell.path("")).unwrap());
+        let engine = engine_in(&shell);
         Self {
             docs: docs.collect(),
             shell: Arc::new(shell),
-            site,
+            engine,
             extra: Vec::new(),
             references: Vec::new(),
             question: Question::default(),
@@ -147,9 +153,9 @@ impl Fleet {
     pub(crate) fn reconfigured(&self, change: impl FnOnce(&str) -> String) -> Self {
         let original = self.shell.read("poolproof.toml");
         self.shell.write("poolproof.toml", change(&original));
-        let site = Arc::new(Site::open(&self.shell.path("")).unwrap());
+        let engine = engine_in(&self.shell);
         self.shell.write("poolproof.toml", original);
-        Self { site, ..self.clone() }
+        Self { engine, ..self.clone() }
     }
 
     pub(crate) fn doc(&self, kind: &str, about: &str) -> Doc {
@@ -214,17 +220,35 @@ impl Fleet {
         self.docs.iter().map(|doc| self.sign(doc)).chain(self.extra.clone()).collect()
     }
 
-    /// The report on these files of evidence.
-    pub(crate) fn report_on(&self, files: &[String]) -> Report {
-        let engine = self.site.engine();
-        let verifier = Verifier::new(engine.config(), self.at);
+    pub(crate) fn verified(&self, doc: &Doc) -> Verified {
+        let verifier = Verifier::new(self.engine.config(), self.at);
+        verifier.document((doc.kind.clone(), 1), &self.sign(doc)).unwrap()
+    }
+
+    fn evidence_in(&self, files: &[String]) -> EvidenceSet {
+        let verifier = Verifier::new(self.engine.config(), self.at);
         let intakes = files.iter().map(|text| verifier.file("file", text.as_bytes()));
         let mut references = References::default();
         self.references.iter().for_each(|bytes| references.add(Reference::read(bytes).unwrap()));
         let evidence = EvidenceSet::from(intakes.fold(Intake::default(), Intake::merge));
-        engine
-            .decide(&evidence.with_references(references, Vec::new()), &self.question, self.at)
-            .unwrap()
+        evidence.with_references(references, Vec::new())
+    }
+
+    pub(crate) fn decider(&self) -> Decider {
+        Decider::new(Arc::clone(&self.engine), self.evidence_in(&self.lines()))
+    }
+
+    /// The fleet without the documents that a store would no longer keep.
+    pub(crate) fn pruned(&self) -> Self {
+        let spent = self.engine.spent(&self.decider().evidence, self.at);
+        let mut fleet = self.clone();
+        fleet.docs.retain(|doc| !spent.contains(&self.verified(doc).id()));
+        fleet
+    }
+
+    /// The report on these files of evidence.
+    pub(crate) fn report_on(&self, files: &[String]) -> Report {
+        self.engine.decide(&self.evidence_in(files), &self.question, self.at).unwrap()
     }
 
     pub(crate) fn report(&self) -> Report {

@@ -1,9 +1,10 @@
 //! Which documents count.
 
 use poolproof_engine::envelope::{Algorithm, Chain, SigningKey};
+use poolproof_engine::evidence::Inventory;
 use poolproof_engine::syntax::Digest;
 use poolproof_engine::verdict::Decision;
-use poolproof_engine::verify::Cause::{Absent, Expired, Unusable};
+use poolproof_engine::verify::Cause::{Absent, Expired, Incomplete, Unusable};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use serde_json::json;
 
@@ -227,4 +228,50 @@ fn releases_accumulate() {
         "runtime.unchanged",
         "in no release",
     );
+}
+
+#[test]
+fn documents_of_one_moment_must_agree_in_content_and_boot() {
+    let fleet = Fleet::new().set(KIND, OWN, "/boot_id", json!("first"));
+    let doc = fleet.doc(KIND, OWN);
+    fleet.plus_line(fleet.sign_as(OWN, &format!("{} ", doc.payload()))).passes(OWN, RULE);
+    fleet.plus(doc.clone().with("/enabled", json!(true))).lacks(OWN, RULE, KIND, Unusable);
+    fleet.plus(doc.with("/boot_id", json!(null))).lacks(OWN, RULE, KIND, Unusable);
+    let unseen = Doc::new(KIND, OWN, json!({ "unseen": "it hung" })).dated(1);
+    fleet.plus(unseen).lacks(OWN, RULE, KIND, Incomplete);
+}
+
+#[test]
+fn the_longest_lived_signature_of_a_document_stands_for_it() {
+    let fleet = Fleet::new();
+    let (ca, payload) = (fleet.shell.read("keys/nodes-ca.key"), fleet.doc(KIND, OWN).payload());
+    let ending = |minutes: u64| {
+        let since_midnight = std::time::Duration::from_secs(9 * 3600 + 60 * minutes);
+        let end = rcgen::date_time_ymd(2026, 9, 1) + since_midnight;
+        certified(&ca, &payload, |leaf| leaf.not_after = end)
+    };
+    for [first, second] in [[0, 3], [3, 0]] {
+        let both = fleet.without(KIND, OWN).plus_line(ending(first)).plus_line(ending(second));
+        assert_eq!(both.verdict(OWN).valid_until, Some(at(3)));
+    }
+}
+
+#[test]
+fn a_set_tells_the_nodes_of_a_pool_and_what_was_last_seen_of_them() {
+    let fleet = Fleet::of(&["training", "serving"]);
+    let (decider, [solo, shared]) =
+        (fleet.decider(), ["training", "serving"].map(|it| it.parse().unwrap()));
+    let (evidence, config) = (&decider.evidence, decider.engine().config());
+    assert_eq!(evidence.enrolled(&solo, at(0)).len(), 3);
+    assert_eq!(evidence.nodes_of(config.pool(&solo).unwrap(), at(0)).len(), 3);
+    assert_eq!(evidence.gpu_reports(&shared).count(), 16);
+    assert_eq!(evidence.last_seen::<Inventory>(&shared, None).unwrap().nodes.len(), 2);
+    let own = fleet.docs.iter().filter(|doc| doc.fields["pool"] == "serving");
+    assert_eq!(evidence.of_pool(&shared).count(), own.count());
+}
+
+#[test]
+fn a_document_knows_where_it_came_from() {
+    let fleet = Fleet::of(&["clinical"]);
+    assert_eq!(fleet.verified(&fleet.doc(KIND, OWN)).source(), (KIND, 1));
 }

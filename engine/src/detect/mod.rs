@@ -152,3 +152,62 @@ pub(crate) fn longest_gap(
     }
     longest
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    /// Windows of one second.
+    fn points(values: &[f64]) -> Vec<Point> {
+        values
+            .iter()
+            .zip(0..)
+            .map(|(&value, start)| Point { start, end: start + 1, value })
+            .collect()
+    }
+
+    fn spans(episodes: &[Episode]) -> Vec<(i64, i64)> {
+        episodes.iter().map(|it| (it.start, it.end)).collect()
+    }
+
+    #[test]
+    fn windows_are_means_that_begin_after_the_warm_up() {
+        let series = Series {
+            name: String::new(),
+            start: Timestamp::constant(1000, 0),
+            step_seconds: 60,
+            values: (1..=12).map(|value| Some(f64::from(value))).collect(),
+        };
+        let window = |start, value| Point { start, end: start + 300, value };
+        assert_eq!(windows(&series, 120, 300), [window(1120, 5.0), window(1420, 10.0)]);
+        assert_eq!(mean([].into_iter()), None);
+        assert_eq!(relative(&points(&[0.0, 0.0, 1.0]), 50.0), None);
+        assert_eq!(tenths(&Vec::from_iter(0..20)), Some([&[0, 1][..], &[18, 19]]));
+    }
+
+    #[test]
+    fn a_dip_must_last_or_be_twice_as_deep() {
+        let series = points(&[90.0, 89.0, 89.0, 90.0, 80.0, 90.0, 79.0, 90.0]);
+        assert_eq!(spans(&dips(&series, 2, 90.0)), [(1, 3), (6, 7)]);
+        assert_eq!(floor(&points(&[100.0, 60.0, 100.0]), 2), Some(80.0));
+    }
+
+    #[test]
+    fn a_sharp_dip_is_below_the_limit_and_four_deviations_below_the_median() {
+        let series = points(&[102.0, 88.0, 102.0, 88.2, 100.0, 102.0, 98.0]);
+        assert_eq!(spans(&sharp_dips(&series, 95.0)), [(1, 2)]);
+        assert_eq!(sharp_dips(&series, 88.0), []);
+    }
+
+    #[test]
+    fn the_longest_gap_is_the_first_of_its_length_and_may_be_at_either_end() {
+        let spans = [(110, 120), (130, 140), (145, 150)];
+        for (from, to, gap) in
+            [(100, 150, (100, 110)), (105, 150, (120, 130)), (100, 161, (150, 161))]
+        {
+            assert_eq!(longest_gap(spans.into_iter(), from, to), gap);
+        }
+    }
+}

@@ -63,6 +63,7 @@ mod tests {
     fn a_chain_skips_strays_and_breaks_outside_its_spacing() {
         assert_eq!(every_6_to_12_hours(&at_hours(&[0, 2, 6, 18, 20, 40])).len(), 3);
         assert_eq!(every_6_to_12_hours(&at_hours(&[0, 13, 26, 39])).len(), 1);
+        assert_eq!(every_6_to_12_hours(&at_hours(&[0, 6, 12, 40, 46])).len(), 3);
         assert_eq!(every_6_to_12_hours(&[]), []);
     }
 
@@ -71,5 +72,13 @@ mod tests {
         assert_eq!(at_one_time_of_day(&at_hours(&[23, 35, 48, 71]), 3), at_hours(&[23, 48, 71]));
         assert_eq!(at_one_time_of_day(&at_hours(&[2, 29, 56]), 3), []);
         assert_eq!(at_one_time_of_day(&at_hours(&Vec::from_iter(0..72)), 3), []);
+    }
+
+    #[test]
+    fn a_time_of_day_may_be_two_hours_wide_half_of_all_episodes_or_half_the_clock() {
+        let found = |hours: &[i64]| at_one_time_of_day(&at_hours(hours), 3).len();
+        assert_eq!(found(&[0, 24, 50]), 3);
+        assert_eq!(found(&[0, 5, 24, 33, 48, 62, 72, 90]), 4);
+        assert_eq!(found(&Vec::from_iter((0..72).filter(|hour| hour % 24 < 12))), 36);
     }
 }

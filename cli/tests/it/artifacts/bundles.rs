@@ -2,8 +2,8 @@
 
 use poolproof_engine::syntax::Digest;
 use rcgen::{
-    BasicConstraints, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, KeyUsagePurpose,
-    NameConstraints, SanType, date_time_ymd,
+    BasicConstraints, CustomExtension, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa,
+    KeyUsagePurpose, NameConstraints, SanType, date_time_ymd,
 };
 use serde_json::{Value, json};
 
@@ -46,6 +46,7 @@ fn a_plain_signature_verifies_from_the_file_or_its_digest_and_for_nothing_else()
     verify(&shell, &relabelled.to_string(), "--key ci.pub")
         .exits(1)
         .prints("no signature verifies");
+    by_digest(CONTENT).exits(1).prints("no signature verifies");
 }
 
 #[test]
@@ -215,4 +216,31 @@ fn half_a_trust_is_a_usage_error() {
     ] {
         verify(&shell, &bundle, options).refuses(words);
     }
+}
+
+#[test]
+fn a_signer_that_is_marked_as_a_ca_may_only_sign_and_is_under_no_unenforced_constraint() {
+    let shell = Shell::new();
+    let root = Ca::root(&shell, "ca");
+    let under = |ca: &Ca, usages: &[KeyUsagePurpose]| {
+        let mut leaf = ca_named("signer");
+        leaf.key_usages = usages.to_vec();
+        verify(&shell, &ca.enrol(&leaf).attest(&signed()), "--ca ca.pem")
+    };
+    under(&root, &[KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign]).exits(1);
+    under(&root, &[KeyUsagePurpose::CrlSign]).exits(1);
+
+    // A name constraint that is not marked as critical.
+    let (oid, content) = ([2, 5, 29, 30], b"\x30\x07\xa0\x05\x30\x03\x82\x01a");
+    let mut issuing = ca_named("issuing");
+    issuing.custom_extensions.push(CustomExtension::from_oid_content(&oid, content.into()));
+    let constrained = root.delegate(issuing);
+    under(&constrained, &[KeyUsagePurpose::DigitalSignature]).exits(1).prints("unsupported");
+}
+
+#[test]
+fn a_statement_about_another_artifact_verifies_nothing() {
+    let shell = Shell::new();
+    let bundle = Signer::new(&shell, "ci").attest(&statement(Digest::of(b"x"), SIGNED, json!({})));
+    verify(&shell, &bundle, "--key ci.pub").exits(1).prints("it is about sha256:");
 }

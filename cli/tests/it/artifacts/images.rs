@@ -120,3 +120,33 @@ fn a_summary_that_failed_is_not_verified_even_when_it_is_asked_for() {
     saved.attest(&Signer::new(&shell, "ci"), &failed);
     shell.run(&format!("{VERIFY} --predicate-type {SUMMARY}")).exits(1).prints("did not pass");
 }
+
+#[test]
+fn only_signatures_and_untagged_notes_on_an_image_need_no_signature() {
+    const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+    let shell = Shell::new();
+    let (signer, mut saved) = (Signer::new(&shell, "ci"), Saved::new(&shell, "saved"));
+    let image = saved.image("layer");
+    saved.sign(&signer, image);
+    let index: Value = serde_json::from_str(&shell.read("saved/index.json")).unwrap();
+    let (subject, signature) = (&index["manifests"][0], &index["manifests"][1]);
+    let config = saved.blob("application/vnd.oci.image.config.v1+json", "{}");
+    let layers = json!([saved.blob("application/vnd.oci.image.layer.v1.tar", "other")]);
+    let unsigned = saved.blob(MANIFEST, &json!({ "config": config, "layers": layers }).to_string());
+    let note = json!({ "layers": layers, "subject": subject });
+    for (manifest, annotations, code) in [
+        (json!({ "manifests": [signature] }), json!({}), 0),
+        (json!({ "manifests": [unsigned] }), json!({}), 1),
+        (json!({ "manifests": [unsigned], "subject": subject }), json!({}), 1),
+        (json!({ "config": config, "layers": [] }), json!({}), 1),
+        (note.clone(), json!({}), 0),
+        (note, json!({ "org.opencontainers.image.ref.name": "latest" }), 1),
+    ] {
+        let mut entry = saved.blob(MANIFEST, &manifest.to_string());
+        entry["annotations"] = annotations;
+        let mut longer = index.clone();
+        longer["manifests"].as_array_mut().unwrap().push(entry);
+        shell.write("saved/index.json", longer.to_string());
+        shell.run(VERIFY).exits(code);
+    }
+}

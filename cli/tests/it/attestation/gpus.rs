@@ -1,8 +1,9 @@
 //! The rule, on GPUs' reports.
 
 use poolproof_engine::evidence::Basis;
+use poolproof_engine::hardware::nvidia::References;
 use poolproof_engine::hardware::{ChipId, Nonce};
-use poolproof_engine::verdict::Decision;
+use poolproof_engine::verdict::{Decider, Decision, Question};
 use poolproof_engine::verify::Cause;
 use serde_json::{Value, json};
 
@@ -149,4 +150,30 @@ fn confidential_mode_needs_the_drivers_word_too() {
     saying(json!({ "enabled": false })).fails(FIRST, RULE, "is off");
     saying(json!({ "enabled": true, "production": false })).fails(FIRST, RULE, "simulated");
     saying(json!({ "enabled": true })).lacks(FIRST, RULE, "driver.confidential", Cause::Incomplete);
+}
+
+#[test]
+fn a_kept_allow_ends_with_another_nodes_report_another_pools_challenge_or_new_references() {
+    let rig = Rig::new();
+    let fleet = rig.fleet.reconfigured(|config| {
+        config.replace("serving-[1-2]", FIRST) + &format!("[pools.other]\nnodes = ['{SECOND}']")
+    });
+    let nonce = Nonce([7; 32]);
+    let one_report = &rig.reports(FIRST, nonce, [APPROVED; 2])[..1];
+    let relayed = Doc::new("attestation.gpu", SECOND, json!({ "devices": one_report }));
+    let relayed = relayed.with("/pool", json!("other"));
+    let challenge = Doc::new("challenge", "other", json!({ "nonces": { SECOND: nonce } }));
+    let question = Question { node: FIRST.parse().ok(), ..Question::default() };
+    let allows = |decider: &Decider| decider.decide(&question, at(0)).unwrap().allows();
+    for [known, news] in [[&relayed, &challenge], [&challenge, &relayed]] {
+        let mut decider = fleet.plus(known.clone()).decider();
+        assert!(allows(&decider));
+        decider.evidence.add(fleet.verified(news));
+        assert!(!allows(&decider));
+    }
+
+    let mut decider = fleet.decider();
+    assert!(allows(&decider));
+    decider.evidence = decider.evidence.with_references(References::default(), Vec::new());
+    assert!(!allows(&decider));
 }

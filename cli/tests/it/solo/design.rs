@@ -148,3 +148,74 @@ fn ninety_days_of_maintenance_are_judged() {
     let silent = fleet.set("architecture", POOL, "/maintenance/advance_notice", json!(false));
     silent.fails(NODE, "maintenance.protocol", "maintenance.advance_notice");
 }
+
+#[test]
+fn an_inventory_cannot_claim_a_node_of_another_tenants_pool() {
+    let fleet = pool_with(&["fabric.topology"])
+        .set("fabric.topology", POOL, "/switches/1/hosts/-", json!({ "to": "x-1" }))
+        .set("inventory", POOL, "/other_hosts/-", json!("x-1"));
+    let owned_by = |tenant| {
+        fleet.configured(&format!("[pools.x]\nnodes = [\"x-1\"]\ndedicated_to = \"{tenant}\""))
+    };
+    owned_by("clinical-ai").passes(NODE, "network.dedicated");
+    owned_by("rival").fails(NODE, "network.dedicated", "`x-1` on `leaf-2`");
+}
+
+#[test]
+fn remote_storage_is_known_by_its_file_system_transport_or_name() {
+    const RULE: &str = "storage.dedicated";
+    let fleet = pool_with(&["storage.layout"]);
+    let with = |pointer, value| fleet.set("storage.layout", POOL, pointer, value);
+    let mounting = |fstype| {
+        with("/nodes/0/mounts/-", json!({ "target": "/x", "source": "other", "fstype": fstype }))
+    };
+    mounting("fuse.lxcfs").passes(NODE, RULE);
+    mounting("fuse.s3fs").fails(NODE, RULE, "`other` on training-1");
+    with("/nodes/0/disks/0/transport", json!("iscsi")).fails(NODE, RULE, "`nvme0n1`");
+    with("/nodes/0/disks/0/name", json!("rbd0")).fails(NODE, RULE, "`rbd0`");
+}
+
+#[test]
+fn a_replacement_is_judged_by_the_last_inventory_before_it() {
+    const RULE: &str = "recovery.drill";
+    let fleet = pool_with(&[]);
+    let promoted = fleet.set("inventory", POOL, "/nodes/2/status", json!("in-service"));
+    let (as_spare, in_service) = (fleet.doc("inventory", POOL), promoted.doc("inventory", POOL));
+    promoted.plus(as_spare.clone().dated(-5 * DAY)).is_missing(RULE, "keep old inventories");
+    let busy = fleet.plus(in_service.dated(-6 * DAY)).plus(as_spare.dated(-4 * DAY));
+    busy.pruned().fails(NODE, RULE, "not enrolled as a spare");
+}
+
+#[test]
+fn a_pool_is_held_to_the_rules_of_its_fabric_or_else_of_every_fabric() {
+    let fleet = pool_with(&[]);
+    let rules = ["network.non-blocking", "network.lossless", "network.fabric-keys"];
+    for (setting, apply) in [
+        ("fabric = \"none\"", [false, false, false]),
+        ("fabric = \"roce\"", [true, true, false]),
+        ("fabric = \"infiniband\"", [true, false, true]),
+        ("", [true, true, true]),
+    ] {
+        let fleet = fleet.reconfigured(|text| text.replace("fabric = \"roce\"", setting));
+        assert_eq!(rules.map(|rule| fleet.finding(NODE, rule).denies()), apply, "{setting}");
+    }
+}
+
+#[test]
+fn restricted_work_needs_storage_of_its_own_and_a_third_partys_test() {
+    let fleet = pool_with(&["pentest", "storage.layout"]);
+    let logical = fleet.set("architecture", POOL, "/storage/separation", json!("logical"));
+    logical.fails(NODE, "storage.dedicated", "storage.separation");
+    let in_house = fleet.reconfigured(|text| text.replace("basis = \"audited\"", ""));
+    in_house.fails(NODE, "network.pen-tested", "a third party's only if");
+}
+
+#[test]
+fn wiring_that_somebody_declared_is_never_more_than_declared() {
+    let fleet = pool_with(&["fabric.topology"])
+        .reconfigured(|text| text.replace("\"operator\"\n", "\"operator\"\nbasis = \"audited\"\n"));
+    let basis = |fleet: &Fleet| fleet.finding(NODE, "network.non-blocking").basis;
+    assert_eq!(basis(&fleet), Some(Basis::Declared));
+    let seen = fleet.set("fabric.topology", POOL, "/declared_by", Value::Null);
+    assert_eq!(basis(&seen), Some(Basis::Audited));
+}

@@ -1,5 +1,6 @@
 //! Solo capacity: raw outputs, imported and judged in the demo's pool for restricted work.
 
+mod acceptance;
 mod design;
 mod manual;
 mod preflight;
@@ -10,6 +11,7 @@ mod watch;
 use poolproof_engine::policy::{Outcome, Stage};
 use poolproof_engine::verdict::{Decision, Posture};
 use poolproof_engine::verify::Cause;
+use serde_json::{Value, json};
 
 use crate::fleet::{Doc, Fleet, at};
 
@@ -18,6 +20,8 @@ const NODE: &str = "training-1";
 const DAY: i64 = 24 * 60;
 /// The minute at which the made-up tests begin.
 const BEGAN: i64 = -9 * DAY;
+/// And the minute at which the demo's own begin.
+const TESTED: i64 = -10 * DAY;
 
 /// The pool, with only the documents of these kinds beside those that people sign.
 fn pool_with(kinds: &[&str]) -> Fleet {
@@ -39,6 +43,16 @@ impl Fleet {
         lines
             .lines()
             .fold(self.clone(), |fleet, line| fleet.plus(Doc::of_statement(line.as_bytes())))
+    }
+
+    /// The fleet with one more event in its log: an unplanned update, unless `more` says otherwise.
+    fn with_event(&self, start: i64, end: i64, more: Value) -> Self {
+        let mut event = json!({
+            "title": "work", "type": "update", "start": at(start), "end": at(end),
+            "planned": false, "shared_path": false,
+        });
+        event.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        self.set("maintenance", POOL, "/events/-", event)
     }
 
     #[track_caller]

@@ -96,3 +96,13 @@ fn a_port_may_pause_for_one_percent_if_notification_works() {
     read(1, None).is_missing(RULE, "hw_counters");
     read(0, None).passes(NODE, RULE);
 }
+
+#[test]
+fn a_node_that_counts_its_pauses_in_both_ways_must_be_notified_too() {
+    let frames = json!({ "name": "rx_pause", "counts": "pause-frames", "values": [0, 1, 2] });
+    pool_with(&["fabric.counters"])
+        .set("fabric.counters", POOL, "/ports/0/counters/-", frames)
+        .set("fabric.counters", POOL, "/ports/0/counters/3/values", json!([0, 0, 0]))
+        .set("fabric.counters", POOL, "/ports/1/counters/3/values", json!([0, 0, 0]))
+        .fails(NODE, "preflight.no-pause-storm", "training-1 paused");
+}

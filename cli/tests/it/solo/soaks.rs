@@ -1,7 +1,7 @@
 //! Days of all-reduce and of fio, at their limits.
 
 use poolproof_engine::policy::Outcome;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{BEGAN, BOTH, DAY, NODE, POOL, nccl_run, pool_with};
 use crate::fleet::{Fleet, at};
@@ -153,4 +153,29 @@ fn a_soak_must_cover_every_node_and_come_after_the_last_change() {
     // The document is dated after the event, and its series are not.
     let changed = fleet.set("maintenance", POOL, "/events/0/changed", json!(["storage"]));
     changed.is_missing(RULE, "changed what it tested");
+}
+
+#[test]
+fn a_queue_is_what_the_device_counted_or_else_the_time_waited_in_the_time_observed() {
+    const RULE: &str = "soak.storage-queue";
+    let fleet = pool_with(&["storage.soak"]);
+    let by_the_minute = |value: &dyn Fn(i64) -> Value| {
+        let values: Value = (0..=3 * DAY).map(value).collect();
+        json!([{ "name": "q", "start": at(BEGAN), "step_seconds": 60, "values": values }])
+    };
+    let counted = |first: f64, last: f64| {
+        let depths = by_the_minute(&|minute| json!(if minute < 2 * DAY { first } else { last }));
+        fleet.set("storage.soak", POOL, "/queue_depth", depths)
+    };
+    counted(10.0, 12.0).passes(NODE, RULE);
+    counted(10.0, 12.1).fails(NODE, RULE, "21.0% higher");
+    counted(0.0, 12.1).is_missing(RULE, "zero at first");
+
+    let requests = |count: u64| json!({ "per_octave": 64, "first": 1200, "counts": [count] });
+    let sparse = by_the_minute(&|minute| match minute {
+        _ if minute < 2 * DAY => requests(30),
+        _ if minute % 5 == 0 => requests(60),
+        _ => Value::Null,
+    });
+    fleet.set("storage.soak", POOL, "/read/latency", sparse).fails(NODE, RULE, "100.0% higher");
 }

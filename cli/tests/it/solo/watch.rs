@@ -132,3 +132,53 @@ fn one_slow_node_is_not_lost_among_the_others() {
     let fleet = pool_with(&["storage.soak"]).importing("fio --as storage-latency", &files);
     fleet.fails(NODE, "watch.storage-latency", "`b rand-read` was at");
 }
+
+#[test]
+fn pruning_keeps_an_incident_that_later_documents_leave_out() {
+    let fleet = pool_with(&["monitoring.retransmits"]);
+    let quiet = fleet.doc("monitoring.retransmits", POOL);
+    let series = json!([{ "name": "a", "start": at(-1200), "step_seconds": 60, "values": [0.5] }]);
+    let loud = quiet.clone().with("/series", series).dated(-1190);
+    let later = quiet.with("/series", json!([])).dated(-600);
+    fleet.plus(loud).plus(later).pruned().fails(NODE, "watch.retransmits", "`a` was at");
+}
+
+#[test]
+fn an_incident_counts_at_the_edge_of_the_hold_and_of_a_maintenance_window() {
+    let series =
+        |minute| json!([{ "name": "a", "start": at(minute), "step_seconds": 60, "values": [0.5] }]);
+    let fleet = pool_with(&["monitoring.retransmits", "monitoring.management"]);
+    let oldest = fleet.doc("monitoring.retransmits", POOL).with("/series", series(-DAY));
+    fleet.plus(oldest.dated(-DAY)).fails(NODE, "watch.retransmits", "`a` was at");
+
+    let flow = fleet.doc("monitoring.management", POOL).with("/series", series(-100)).dated(-90);
+    let from = |minute| fleet.plus(flow.clone()).with_event(minute, -50, json!({}));
+    from(-100).passes(NODE, "watch.management-traffic");
+    from(-99).fails(NODE, "watch.management-traffic", "`a` carried");
+}
+
+#[test]
+fn a_series_that_stops_counts_for_half_an_hour() {
+    const KIND: &str = "monitoring.foreign-path";
+    let stopped = |fleet: &Fleet, series: u32, minutes: i64| {
+        fleet.set(KIND, POOL, &format!("/series/{series}/start"), json!(at(-DAY - minutes)))
+    };
+    let fleet = Fleet::of(&[POOL]);
+    stopped(&fleet, 1, 30).passes(NODE, "watch.foreign-path");
+    stopped(&fleet, 1, 31).is_missing("watch.foreign-path", "no recent series of training-2");
+    assert_eq!(stopped(&stopped(&fleet, 0, 28), 1, 28).verdict(NODE).valid_until, Some(at(2)));
+}
+
+#[test]
+fn a_baseline_comes_from_a_busy_soak_and_from_the_job_of_the_same_name() {
+    let idle = pool_with(&["fabric.soak", "monitoring.probe"]);
+    let idle = idle.set("fabric.soak", POOL, "/bandwidth/0/values", json!(vec![0; 576]));
+    idle.is_missing(PROBE, "the soak was idle");
+
+    let fleet = pool_with(&["storage.soak", "monitoring.storage-latency"]);
+    let slower_job = fleet.doc("storage.soak", POOL).fields["write"]["latency"][0].take();
+    fleet
+        .set("storage.soak", POOL, "/read/latency/-", slower_job)
+        .set("monitoring.storage-latency", POOL, "/series/0/values", json!(vec![900_000; 288]))
+        .fails(NODE, "watch.storage-latency", "`training-1 rand-read` was at");
+}

@@ -2,6 +2,7 @@
 
 mod commands;
 mod corpus;
+mod enrolment;
 mod live;
 mod logs;
 mod quotes;

@@ -3,9 +3,10 @@
 use poolproof_engine::evidence::{TpmAttestation, TpmFile};
 use poolproof_engine::hardware::Status;
 use poolproof_engine::hardware::tpm::{Bank, Pcr};
+use poolproof_engine::syntax::Digest;
 use serde_json::json;
 
-use super::software::SoftwareTpm;
+use super::software::{SoftwareTpm, sized_be};
 use super::{assert_every_signed_byte_counts, assert_refused};
 
 #[test]
@@ -77,4 +78,32 @@ fn a_damaged_key_never_passes_for_another() {
         assert!(changed.appraise().attested.is_none_or(|it| it.key == tpm.fingerprint()), "{at}");
         assert_eq!(cut.appraise().attested, None, "{at}");
     }
+}
+
+#[test]
+fn nothing_may_follow_a_quote_and_its_key_must_be_labelled_as_one() {
+    let tpm = SoftwareTpm::new();
+    let mut longer = tpm.quote(b"");
+    longer.quote.0.push(0);
+    longer.signature = tpm.sign(&longer.quote.0);
+    assert_refused(&longer, Status::Invalid, "should be last");
+    let key = TpmFile(tpm.key_in_pem().replace("PUBLIC KEY", "PRIVATE KEY").into());
+    assert_eq!(TpmAttestation { key, ..tpm.quote(b"") }.appraise().attested, None);
+}
+
+#[test]
+fn a_pcr_that_is_quoted_in_the_sha1_bank_alone_shows() {
+    let tpm = SoftwareTpm::new();
+    let beside_sha256 = |index: u8| {
+        let mut whole = TpmAttestation { boot_log: None, ..tpm.quote(b"") };
+        let selection = [0, 0, 0, 2, 0, 0x04, 3, 1, 0, 0, 0, 0x0b, 3, 1 << index, 0, 0];
+        let digest = sized_be(Digest::of(&[1; 20 + 32]).bytes());
+        whole.quote.0 = [&whole.quote.0[..41], &selection, &digest].concat();
+        whole.signature = tpm.sign(&whole.quote.0);
+        whole.pcrs = Default::default();
+        whole.pcrs.insert(Pcr { bank: Bank::Sha1, index: 0 }, &[1; 20]).unwrap();
+        whole.pcrs.insert(Pcr { bank: Bank::Sha256, index }, &[1; 32]).unwrap();
+        whole.appraise().attested.unwrap().sha1_only
+    };
+    assert_eq!([0, 4].map(beside_sha256), [false, true]);
 }

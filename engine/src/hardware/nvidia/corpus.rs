@@ -17,21 +17,21 @@ use super::trust::{Role, Signatures, links};
 use super::*;
 use crate::hardware::Status;
 
-const FULL_MATCH: &str = "nvidia-gpu/h100-550.90.07-full-match/";
-const DRIVER_RIM: &str = "nvidia-rim/NV_GPU_DRIVER_GH100_550.90.07.xml";
+pub(super) const FULL_MATCH: &str = "nvidia-gpu/h100-550.90.07-full-match/";
+pub(super) const DRIVER_RIM: &str = "nvidia-rim/NV_GPU_DRIVER_GH100_550.90.07.xml";
 const VBIOS_RIM: &str = "nvidia-rim/NV_GPU_VBIOS_1010_0200_882_96009F0001.xml";
-const BOARD: &str = "nvidia-multi/hopper-8gpu-4switch-ppcie.json";
+pub(super) const BOARD: &str = "nvidia-multi/hopper-8gpu-4switch-ppcie.json";
 
-fn path(name: &str) -> PathBuf {
+pub(super) fn path(name: &str) -> PathBuf {
     let corpus = std::env::var("POOLPROOF_CORPUS").expect("set POOLPROOF_CORPUS");
     PathBuf::from(corpus).join("hardware").join(name)
 }
 
-fn text(name: &str) -> String {
+pub(super) fn text(name: &str) -> String {
     fs::read_to_string(path(name)).unwrap()
 }
 
-fn bare(folder: &str) -> Presented {
+pub(super) fn bare(folder: &str) -> Presented {
     let report = fs::read(path(folder).join("report.bin"))
         .or_else(|_| fs::read(path(folder).join("report.hex")));
     Presented::bare(&report.unwrap(), &text(&format!("{folder}chain.pem"))).unwrap()
@@ -57,7 +57,7 @@ fn appraise(presented: &[Presented], references: &References, at: Timestamp) -> 
     Appraisal::new(&presented.iter().map(Device::read).collect::<Vec<_>>(), &terms)
 }
 
-fn result(checks: &[crate::hardware::Check], name: &str) -> Option<Status> {
+pub(super) fn result(checks: &[crate::hardware::Check], name: &str) -> Option<Status> {
     checks.iter().find(|check| check.name == name).map(|check| check.status)
 }
 

@@ -11,6 +11,8 @@ mod containers;
 mod corpus;
 mod der;
 mod device;
+#[cfg(test)]
+mod forgeries;
 mod manifest;
 mod ocsp;
 mod references;
