@@ -18,7 +18,6 @@ mod configuration;
 mod corpus;
 mod daemon;
 mod decider;
-mod device_files;
 mod envelopes;
 mod facts;
 mod fleet;

@@ -8,6 +8,7 @@ mod assignment;
 mod attestation;
 mod clearing;
 mod custom;
+mod declaration;
 mod devices;
 mod document;
 mod driver;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::custom;
+use super::declaration;
 use super::{
     Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential, Congestion,
     Counters, Custom, DevTools, DevicePlugin, Devices, Drill, FabricConfig, FabricSoak, Faults,
@@ -163,7 +163,7 @@ impl Kinds {
         is_taken: &dyn Fn(&str) -> bool,
         problems: &mut Vec<Problem>,
     ) {
-        for (offset, spec) in custom::declared_in(file, problems) {
+        for (offset, spec) in declaration::declared_in(file, problems) {
             let name = spec.kind.as_str();
             if is_taken(name)
                 || self.iter().any(|other| {

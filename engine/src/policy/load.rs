@@ -2,22 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cedar_policy::pst::{
-    self, ActionConstraint, Clause, EntityOrSlot, PrincipalConstraint, ResourceConstraint,
-};
 use cedar_policy::{
-    Effect, Policy, PolicyId, PolicySet, Schema, ValidationError, ValidationMode,
-    ValidationWarning, Validator,
+    PolicySet, Schema, ValidationError, ValidationMode, ValidationWarning, Validator,
 };
 use rayon::prelude::*;
 
-use super::condition::{ClauseReader, Flaw, flaw};
-use super::judge::Precedents;
+use super::condition::flaw;
 use super::statement::Statement;
-use super::{Actions, Controls, Rule, Rules, Vocabulary, annotations, stack};
+use super::{Rule, Rules, Vocabulary, annotations, shape, stack};
 use crate::bounds;
-use crate::config::{Config, Level};
-use crate::evidence::Scope;
+use crate::config::Config;
 use crate::syntax::{Defect, Problem, Problems, SourceFile, cedar};
 
 /// The pools and tenants that rules may name. `None` admits any, where there is no site to ask.
@@ -160,7 +154,7 @@ impl Loader<'_> {
         if let Some(id) = policy.annotation("id") {
             self.taken.entry(id.to_owned()).or_insert_with(|| statement.file.name.clone());
         }
-        let rule = self.rule(policy, statement);
+        let rule = shape::rule(policy, statement, self.vocabulary, self.names);
 
         // Where we have found a flaw in the logic, Cedar's words for its effects would only distract.
         let validation = self.validator.validate(&set, ValidationMode::Strict);
@@ -195,138 +189,6 @@ impl Loader<'_> {
         }
         self.problems.extend(flaws.into_iter().map(|flaw| statement.place(flaw)).chain(problems));
     }
-
-    fn rule(&self, policy: &Policy, statement: &Statement<'_>) -> Result<Rule, Vec<Flaw>> {
-        if policy.effect() == Effect::Permit {
-            let hint = "write each requirement as `forbid ... unless { ... }`";
-            return Err(vec![flaw(
-                Defect::NotAForbid,
-                "permit",
-                "the engine owns the only `permit`",
-                hint,
-            )]);
-        }
-        let unreadable = || {
-            vec![flaw(Defect::Syntax, "forbid", "the rule cannot be read", "write it more plainly")]
-        };
-        let tree = policy.to_pst().map_err(|_| unreadable())?;
-        let body = tree.body();
-        let (scope, pool) = resource_of(&body.resource).map_err(|flaw| vec![flaw])?;
-        let mut reader = ClauseReader {
-            vocabulary: self.vocabulary,
-            names: self.names,
-            scope,
-            reads: BTreeSet::new(),
-            tests: Vec::new(),
-            flaws: Vec::new(),
-        };
-        if body.principal != PrincipalConstraint::Any {
-            reader.flaws.push(flaw(
-                Defect::RuleScope,
-                "principal",
-                "leave `principal` open",
-                "say whom the rule applies to in `when`",
-            ));
-        }
-
-        let mut applies = Vec::new();
-        if let Some(pool) = pool {
-            reader.entity(pool);
-            applies.push(
-                format!(
-                    "resource in {}",
-                    pst::Expr::Literal(pst::Literal::EntityUID(pool.clone()))
-                )
-                .parse()
-                .ok(),
-            );
-        }
-        let mut requirements = Vec::new();
-        for clause in body.clauses() {
-            match clause {
-                Clause::When(expr) => applies.push(reader.guard(expr)),
-                Clause::Unless(expr) => requirements.push(reader.requirement(expr)),
-            }
-        }
-        if requirements.len() != 1 {
-            let hint = "put the whole requirement in one, joined by `&&`: of two, either would \
-                        excuse the pool";
-            reader.flaws.push(flaw(
-                Defect::UnlessCount,
-                "unless",
-                "a rule needs exactly one `unless`",
-                hint,
-            ));
-        }
-
-        let ClauseReader { flaws, reads, tests, .. } = reader;
-        if !flaws.is_empty() {
-            return Err(flaws);
-        }
-        let text = |name| policy.annotation(name).unwrap_or_default().to_owned();
-        let list = |name| {
-            text(name).split([' ', ',']).filter(|id| !id.is_empty()).map(str::to_owned).collect()
-        };
-        let requirement = requirements.pop().flatten().ok_or_else(unreadable)?;
-        let inputs: BTreeSet<_> = reads.iter().chain(requirement.looks_for()).cloned().collect();
-        let named = policy.new_id(PolicyId::new(text("id")));
-        // A space keeps its id apart from every rule's.
-        let permit = Some(PolicyId::new("engine permit"));
-        let permit = Policy::parse(permit, "permit (principal, action, resource);");
-        let set = PolicySet::from_policies([named.clone(), permit.map_err(|_| unreadable())?]);
-        Ok(Rule {
-            id: text("id"),
-            title: text("title"),
-            reason: policy.annotation("reason").map(str::to_owned),
-            remedy: text("remedy"),
-            level: if text("level") == "warn" { Level::Warn } else { Level::Deny },
-            stage: text("stage").parse().ok(),
-            controls: Controls { nist: list("nist"), ccm: list("ccm"), cis: list("cis") },
-            scope,
-            actions: actions_of(&body.action, scope),
-            file: statement.file.name.clone(),
-            bytes: statement.bytes.clone(),
-            tests,
-            policy: named,
-            set: set.map_err(|_| unreadable())?,
-            applies: applies.into_iter().collect::<Option<_>>().ok_or_else(unreadable)?,
-            requirement,
-            reads,
-            inputs: inputs.into_iter().collect(),
-            precedents: Precedents::default(),
-        })
-    }
-}
-
-/// What a rule is asked about, and the one pool that it is limited to.
-fn resource_of(constraint: &ResourceConstraint) -> Result<(Scope, Option<&pst::EntityUID>), Flaw> {
-    let (kind, pool) = match constraint {
-        ResourceConstraint::Is(kind) => (kind.to_string(), None),
-        ResourceConstraint::IsIn(kind, EntityOrSlot::Entity(pool)) => {
-            (kind.to_string(), Some(pool))
-        }
-        ResourceConstraint::Eq(EntityOrSlot::Entity(pool)) => (pool.ty.to_string(), Some(pool)),
-        _ => (String::new(), None),
-    };
-    match kind.as_str() {
-        "Pool" => Ok((Scope::Pool, pool)),
-        "Node" => Ok((Scope::Node, pool)),
-        _ => Err(flaw(
-            Defect::RuleScope,
-            "resource",
-            "the rule does not say what it is about",
-            "write `resource is Node` or `resource is Pool`",
-        )),
-    }
-}
-
-fn actions_of(constraint: &ActionConstraint, scope: Scope) -> Actions {
-    let includes = |name: &str| match constraint {
-        ActionConstraint::Any => true,
-        ActionConstraint::Eq(action) => action.eid == name,
-        ActionConstraint::In(actions) => actions.iter().any(|action| action.eid == name),
-    };
-    Actions { host: includes("host"), run: scope == Scope::Node && includes("run") }
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod literals;
 mod load;
 mod rule;
 mod schema;
+mod shape;
 mod sources;
 mod stack;
 mod statement;

@@ -4,6 +4,7 @@
 mod assignment;
 mod breaches;
 mod clearing;
+mod device_files;
 mod driver;
 mod infrastructure;
 mod memory;

@@ -1,0 +1,149 @@
+//! Taking one Cedar policy apart into a rule, if it has the one shape that cannot fail open.
+
+use std::collections::BTreeSet;
+
+use cedar_policy::pst::{
+    self, ActionConstraint, Clause, EntityOrSlot, PrincipalConstraint, ResourceConstraint,
+};
+use cedar_policy::{Effect, Policy, PolicyId, PolicySet};
+
+use super::condition::{ClauseReader, Flaw, flaw};
+use super::judge::Precedents;
+use super::statement::Statement;
+use super::{Actions, Controls, KnownNames, Rule, Vocabulary};
+use crate::config::Level;
+use crate::evidence::Scope;
+use crate::syntax::Defect;
+
+pub(super) fn rule(
+    policy: &Policy,
+    statement: &Statement<'_>,
+    vocabulary: &Vocabulary,
+    names: &KnownNames,
+) -> Result<Rule, Vec<Flaw>> {
+    if policy.effect() == Effect::Permit {
+        let hint = "write each requirement as `forbid ... unless { ... }`";
+        return Err(vec![flaw(
+            Defect::NotAForbid,
+            "permit",
+            "the engine owns the only `permit`",
+            hint,
+        )]);
+    }
+    let unreadable =
+        || vec![flaw(Defect::Syntax, "forbid", "the rule cannot be read", "write it more plainly")];
+    let tree = policy.to_pst().map_err(|_| unreadable())?;
+    let body = tree.body();
+    let (scope, pool) = resource_of(&body.resource).map_err(|flaw| vec![flaw])?;
+    let mut reader = ClauseReader {
+        vocabulary,
+        names,
+        scope,
+        reads: BTreeSet::new(),
+        tests: Vec::new(),
+        flaws: Vec::new(),
+    };
+    if body.principal != PrincipalConstraint::Any {
+        reader.flaws.push(flaw(
+            Defect::RuleScope,
+            "principal",
+            "leave `principal` open",
+            "say whom the rule applies to in `when`",
+        ));
+    }
+
+    let mut applies = Vec::new();
+    if let Some(pool) = pool {
+        reader.entity(pool);
+        applies.push(
+            format!("resource in {}", pst::Expr::Literal(pst::Literal::EntityUID(pool.clone())))
+                .parse()
+                .ok(),
+        );
+    }
+    let mut requirements = Vec::new();
+    for clause in body.clauses() {
+        match clause {
+            Clause::When(expr) => applies.push(reader.guard(expr)),
+            Clause::Unless(expr) => requirements.push(reader.requirement(expr)),
+        }
+    }
+    if requirements.len() != 1 {
+        let hint = "put the whole requirement in one, joined by `&&`: of two, either would \
+                        excuse the pool";
+        reader.flaws.push(flaw(
+            Defect::UnlessCount,
+            "unless",
+            "a rule needs exactly one `unless`",
+            hint,
+        ));
+    }
+
+    let ClauseReader { flaws, reads, tests, .. } = reader;
+    if !flaws.is_empty() {
+        return Err(flaws);
+    }
+    let text = |name| policy.annotation(name).unwrap_or_default().to_owned();
+    let list = |name| {
+        text(name).split([' ', ',']).filter(|id| !id.is_empty()).map(str::to_owned).collect()
+    };
+    let requirement = requirements.pop().flatten().ok_or_else(unreadable)?;
+    let inputs: BTreeSet<_> = reads.iter().chain(requirement.looks_for()).cloned().collect();
+    let named = policy.new_id(PolicyId::new(text("id")));
+    // A space keeps its id apart from every rule's.
+    let permit = Some(PolicyId::new("engine permit"));
+    let permit = Policy::parse(permit, "permit (principal, action, resource);");
+    let set = PolicySet::from_policies([named.clone(), permit.map_err(|_| unreadable())?]);
+    Ok(Rule {
+        id: text("id"),
+        title: text("title"),
+        reason: policy.annotation("reason").map(str::to_owned),
+        remedy: text("remedy"),
+        level: if text("level") == "warn" { Level::Warn } else { Level::Deny },
+        stage: text("stage").parse().ok(),
+        controls: Controls { nist: list("nist"), ccm: list("ccm"), cis: list("cis") },
+        scope,
+        actions: actions_of(&body.action, scope),
+        file: statement.file.name.clone(),
+        bytes: statement.bytes.clone(),
+        tests,
+        policy: named,
+        set: set.map_err(|_| unreadable())?,
+        applies: applies.into_iter().collect::<Option<_>>().ok_or_else(unreadable)?,
+        requirement,
+        reads,
+        inputs: inputs.into_iter().collect(),
+        precedents: Precedents::default(),
+    })
+}
+
+/// What a rule is asked about, and the one pool that it is limited to.
+fn resource_of(constraint: &ResourceConstraint) -> Result<(Scope, Option<&pst::EntityUID>), Flaw> {
+    let (kind, pool) = match constraint {
+        ResourceConstraint::Is(kind) => (kind.to_string(), None),
+        ResourceConstraint::IsIn(kind, EntityOrSlot::Entity(pool)) => {
+            (kind.to_string(), Some(pool))
+        }
+        ResourceConstraint::Eq(EntityOrSlot::Entity(pool)) => (pool.ty.to_string(), Some(pool)),
+        _ => (String::new(), None),
+    };
+    match kind.as_str() {
+        "Pool" => Ok((Scope::Pool, pool)),
+        "Node" => Ok((Scope::Node, pool)),
+        _ => Err(flaw(
+            Defect::RuleScope,
+            "resource",
+            "the rule does not say what it is about",
+            "write `resource is Node` or `resource is Pool`",
+        )),
+    }
+}
+
+fn actions_of(constraint: &ActionConstraint, scope: Scope) -> Actions {
+    let includes = |name: &str| match constraint {
+        ActionConstraint::Any => true,
+        ActionConstraint::Eq(action) => action.eid == name,
+        ActionConstraint::In(actions) => actions.iter().any(|action| action.eid == name),
+    };
+    Actions { host: includes("host"), run: scope == Scope::Node && includes("run") }
+}
