@@ -41,8 +41,9 @@ fn pruning_keeps_a_breach_for_its_hold_and_a_use_until_it_is_cleared() {
 fn pruning_keeps_the_grants_of_a_use_whose_end_was_seen_only_lately() {
     let fleet = Fleet::of(&["clinical"]);
     let mut used = with_earlier_job(&fleet, OWN, "rival", -2 * DAY);
-    used.docs.last_mut().unwrap().fields["observed_at"] = json!(at(1 - 2 * DAY));
+    used.docs.last_mut().unwrap().fields["observed_at"] = json!(at(2 - 2 * DAY));
     let used = used
+        .plus(Doc::new("assignment.grants", OWN, json!({ "unseen": "it hung" })).dated(1 - 2 * DAY))
         .plus(fleet.doc("driver.devices", OWN).dated(-7 * DAY))
         .plus(fleet.doc("assignment.grants", OWN).dated(10 - 2 * DAY));
     let details = |fleet: &Fleet| json!(fleet.finding(OWN, "memory.cleared").details);

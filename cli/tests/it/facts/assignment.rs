@@ -3,7 +3,7 @@
 use poolproof_engine::verify::Cause::{Absent, Incomplete};
 use serde_json::{Value, json};
 
-use super::{SYSTEM, pod, with_intruder};
+use super::{SYSTEM, pod, with_intruder, with_mig};
 use crate::fleet::{Doc, Fleet, OWN, gpu};
 
 #[test]
@@ -154,4 +154,12 @@ fn an_index_names_no_gpu_whose_place_is_unknown() {
         let unknown = ordered.set("driver.devices", OWN, &format!("/gpus/0/{field}"), Value::Null);
         unknown.lacks(OWN, "assignment.proved", "assignment.grants", Incomplete);
     }
+}
+
+#[test]
+fn a_device_file_names_no_instance_that_the_gpu_lacks() {
+    let device = json!({ "minor": 0, "gpu_instance": 9 });
+    let fleet = with_mig(&Fleet::new(), OWN, 0, [40_448; 2]);
+    let granted = fleet.set("assignment.grants", OWN, "/grants/0/device", device);
+    granted.lacks(OWN, "assignment.proved", "assignment.grants", Incomplete);
 }

@@ -1,5 +1,6 @@
 //! Whether a GPU was cleared between tenants.
 
+use poolproof_engine::evidence::GpuSlot;
 use poolproof_engine::verify::Cause::Incomplete;
 use serde_json::{Value, json};
 
@@ -117,4 +118,12 @@ fn clearing_one_instance_will_do_only_while_the_gpu_is_laid_out_as_before() {
     cleared(1).fails(OWN, RULE, "instance 2 of");
     let otherwise = then.with("/gpus/5/mig_devices/1/gpu_instance", json!(3));
     cleared(1).plus(otherwise).fails(OWN, RULE, "instance 2 of");
+}
+
+#[test]
+fn a_whole_gpu_covers_its_instances_and_they_only_overlap_it() {
+    let [whole, first, second] = [None, Some(1), Some(2)]
+        .map(|gpu_instance| GpuSlot { gpu: gpu(OWN, 0).parse().unwrap(), gpu_instance });
+    assert!(whole.covers(&first) && !first.covers(&whole));
+    assert!(first.overlaps(&whole) && !first.overlaps(&second));
 }

@@ -96,13 +96,15 @@ fn a_pcr_that_is_quoted_in_the_sha1_bank_alone_shows() {
     let tpm = SoftwareTpm::new();
     let beside_sha256 = |index: u8| {
         let mut whole = TpmAttestation { boot_log: None, ..tpm.quote(b"") };
-        let selection = [0, 0, 0, 2, 0, 0x04, 3, 1, 0, 0, 0, 0x0b, 3, 1 << index, 0, 0];
-        let digest = sized_be(Digest::of(&[1; 20 + 32]).bytes());
+        let selection = [0, 0, 0, 2, 0, 0x04, 3, 1, 0, 0, 0, 0x0b, 3, 1 << index | 1 << 7, 0, 0];
+        let digest = sized_be(Digest::of(&[1; 20 + 32 + 32]).bytes());
         whole.quote.0 = [&whole.quote.0[..41], &selection, &digest].concat();
         whole.signature = tpm.sign(&whole.quote.0);
         whole.pcrs = Default::default();
         whole.pcrs.insert(Pcr { bank: Bank::Sha1, index: 0 }, &[1; 20]).unwrap();
-        whole.pcrs.insert(Pcr { bank: Bank::Sha256, index }, &[1; 32]).unwrap();
+        for index in [index, 7] {
+            whole.pcrs.insert(Pcr { bank: Bank::Sha256, index }, &[1; 32]).unwrap();
+        }
         whole.appraise().attested.unwrap().sha1_only
     };
     assert_eq!([0, 4].map(beside_sha256), [false, true]);
