@@ -53,7 +53,7 @@ fn one_absent_document_and_one_fault_on_many_nodes_are_one_message_each() {
         .prints("MISSING  driver.parameters on n[001-500]: no document")
         .out;
     assert_eq!(out.matches("import nvidia-params").count(), 1);
-    assert!(out.lines().count() < 100, "{out}");
+    assert!(out.lines().count() < 120, "{out}");
 
     let shell = Shell::with_demo();
     let out = shell

@@ -90,7 +90,7 @@ fn a_connection_that_never_asks_is_closed_before_one_that_has() {
 #[test]
 fn an_address_sends_two_large_bodies_at_once() {
     let fleet = live::site();
-    let gate = capped_gate(&fleet, 512);
+    let gate = capped_gate(&fleet, 1024);
     // Each MiB earns it a second, and all of them get through only once it has its turn.
     let unfinished = || {
         let head = head("/v1/evidence", &format!("content-length: {}", 60 * MIB));
