@@ -129,8 +129,9 @@ fn ungranted_utilization(q: &Inquiry<'_>) -> Option<i64> {
     {
         let Sample { at, utilization_percent: latest, .. } = **samples_of(q, all, gpu)?.last()?;
         // The job that kept it busy may have ended between that sample and the current grants.
-        let measured_at = [at, at.checked_sub(SAMPLE_LAG).unwrap_or(at)].into_iter();
-        let mut then = measured_at
+        let earliest = at.checked_sub(SAMPLE_LAG).unwrap_or(at);
+        let listed = records.occupancy.documents.iter().map(|(view, _)| view.observed_at());
+        let mut then = (listed.filter(|time| (earliest..at).contains(time)).chain([earliest, at]))
             .flat_map(|at| records.occupancy.around(at).into_iter().map(move |view| (view, at)))
             .flat_map(|(view, at)| records.held(view, at));
         if then.any(|held| *held.slot.gpu == gpu.uuid) {

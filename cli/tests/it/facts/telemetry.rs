@@ -58,6 +58,31 @@ fn a_job_that_has_just_ended_explains_its_last_sample() {
     with_earlier_job(&fleet, OWN, "radiology", -1).passes(OWN, "telemetry.unattributed");
 }
 
+/// A real GPU still shows as busy in the round that finds its job gone.
+#[test]
+fn so_does_one_that_was_shorter_than_a_samples_lag() {
+    let fleet = Fleet::of(&["clinical"]);
+    let busy = fleet
+        .doc("telemetry.samples", OWN)
+        .with("/gpus/5/samples", json!([{ "at": at(0), "utilization_percent": 100 }]));
+    let fleet = fleet.without("telemetry.samples", OWN).plus(busy);
+    let with_job = with_earlier_job(&fleet, OWN, "radiology", -1);
+    let ago = |seconds| json!(at(0) - jiff::SignedDuration::from_secs(seconds));
+    let listing_it = |seconds: i64| {
+        let mut fleet = fleet.clone();
+        for kind in ["occupancy", "assignment.grants"] {
+            let shown = with_job.docs.iter().rfind(|doc| doc.kind == kind).unwrap();
+            fleet.docs.push(shown.clone().with("/observed_at", ago(seconds)));
+            for idle in [seconds + 5, seconds - 5] {
+                fleet.docs.push(fleet.doc(kind, OWN).with("/observed_at", ago(idle)));
+            }
+        }
+        fleet
+    };
+    listing_it(12).passes(OWN, "telemetry.unattributed");
+    listing_it(40).fails(OWN, "telemetry.unattributed", "100% busy");
+}
+
 #[test]
 fn a_job_has_five_minutes_of_grace_and_traffic_needs_a_baseline() {
     let fleet = Fleet::new();
