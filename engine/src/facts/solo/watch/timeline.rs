@@ -83,12 +83,16 @@ impl<'a> Timeline<'a> {
     /// after nodes, the fact has a gap for any in service that is not being watched.
     pub(super) fn of_each_node<T: Monitored + 'a>(q: &Inquiry<'a>) -> Option<Self> {
         let timeline = Self::read::<T>(q, f64::max)?;
-        let lately = q.at.as_second() - 60 * q.limit("watch_gap_minutes")?;
-        let live =
-            timeline.series.iter().filter(|(_, it)| it.last().is_some_and(|it| it.end >= lately));
-        if let Some(nodes) =
-            unnamed(q, &in_service(q), live.map(|(name, _)| *name)).and_then(listed)
-        {
+        let hole = 60 * q.limit("watch_gap_minutes")?;
+        let mut live = Vec::new();
+        for (name, points) in &timeline.series {
+            let lapses = points.last().map(|last| last.end + hole);
+            if let Some(lapses) = lapses.filter(|it| *it >= q.at.as_second()) {
+                q.changes_at(time(lapses).max(q.at));
+                live.push(*name);
+            }
+        }
+        if let Some(nodes) = unnamed(q, &in_service(q), live.into_iter()).and_then(listed) {
             q.incomplete::<T>(format!("it has no recent series of {nodes}"));
         }
         Some(timeline)
