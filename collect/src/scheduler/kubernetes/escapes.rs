@@ -27,6 +27,7 @@ const DEVICE_ANNOTATIONS: &[&str] = &[
     "cdi-devices.noderesource.dev",
     "cdi-devices.nri.io",
     "cdi.k8s.io/",
+    "cdi.nri.io/",
     "devices.crio.io",
     "devices.gke.io/",
     "devices.noderesource.dev",
@@ -270,6 +271,7 @@ mod tests {
         for key in [
             "devices.nri.io",
             "cdi-devices.noderesource.dev/container.a",
+            "cdi.nri.io/pod",
             "mounts.nri.io/pod",
             "devices.crio.io",
         ] {
