@@ -5,7 +5,7 @@ set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..") corpus=$POOLPROOF_CORPUS count=0
 mkdir -p "$1"
 cd "$1"
-mkdir -p reports manifests quotes logs envelopes statements tools series hostlists questionnaires made
+mkdir -p reports manifests quotes logs envelopes statements tools series hostlists questionnaires packs made
 
 # together TARGET FILE...: one input of several files.
 together() {
@@ -53,6 +53,13 @@ import sys, zipfile
 with zipfile.ZipFile(sys.argv[1]) as packed, zipfile.ZipFile(sys.argv[2], "w") as stored:
     for name in packed.namelist():
         stored.writestr(name, packed.read(name))' questionnaires/{blank,stored}.xlsx
+
+cp "$checkout/testdata/stored/0.1.0/pack.zip" packs/
+python3 -c '
+import sys, zipfile
+with zipfile.ZipFile(sys.argv[1]) as pack, open(sys.argv[2], "wb") as seed:
+    names = [name for name in pack.namelist() if not name.startswith(("built-in", "evidence"))]
+    seed.write(b"\n=====\n".join(name.encode() + b"\n" + pack.read(name) for name in names))' packs/{pack.zip,files}
 
 cd made
 swtpm socket --tpm2 --flags not-need-init,startup-clear --tpmstate dir=. \

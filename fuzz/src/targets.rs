@@ -2,6 +2,7 @@
 //! The tests include this file, and run each target on `testdata/hostile`.
 
 use std::hint::black_box;
+use std::io::{Cursor, Write};
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
@@ -16,10 +17,13 @@ use poolproof_engine::hardware::nvidia::{Device, Presented, Reference};
 use poolproof_engine::hardware::tpm::{Replay, TpmKeys};
 use poolproof_engine::policy::Sources;
 use poolproof_engine::syntax::{Digest, SourceFile, hostlist, text};
+use poolproof_site::pack::Pack;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
 pub(crate) type Target = fn(&[u8]);
 
-pub(crate) const ALL: [(&str, Target); 10] = [
+pub(crate) const ALL: [(&str, Target); 11] = [
     ("reports", reports),
     ("manifests", manifests),
     ("quotes", quotes),
@@ -30,6 +34,7 @@ pub(crate) const ALL: [(&str, Target); 10] = [
     ("series", series),
     ("hostlists", hostlists),
     ("questionnaires", questionnaires),
+    ("packs", packs),
 ];
 
 /// What stands between the files of one input.
@@ -176,4 +181,20 @@ fn hostlists(bytes: &[u8]) {
 fn questionnaires(bytes: &[u8]) {
     static QUESTIONS: LazyLock<Questions> = LazyLock::new(|| Questions::new(None).unwrap());
     _ = black_box(Form::read("file", bytes, &QUESTIONS, None));
+}
+
+/// An archive, and one made of files that start with their names, since a change breaks a checksum.
+fn packs(bytes: &[u8]) {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    for file in files(bytes) {
+        let mut parts = file.splitn(2, |byte| *byte == b'\n');
+        let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
+        if name.len() < 256 && archive.start_file(name, stored).is_ok() {
+            archive.write_all(parts.next().unwrap_or_default()).unwrap();
+        }
+    }
+    for bytes in [bytes, archive.finish().unwrap().get_ref()] {
+        _ = black_box(Pack::read("file", bytes).map(|it| (it.keys(), it.relaxations())));
+    }
 }
