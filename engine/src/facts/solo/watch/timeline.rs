@@ -19,6 +19,8 @@ pub(super) struct Timeline<'a> {
     /// When the hold begins. The series go back further, to show a stretch that ends within it.
     pub(super) from: i64,
     hold: i64,
+    /// How many seconds a series may be silent.
+    hole: i64,
 }
 
 impl<'a> Timeline<'a> {
@@ -76,17 +78,16 @@ impl<'a> Timeline<'a> {
             windows.into_iter().map(|((start, end), value)| Point { start, end, value }).collect()
         };
         let series = merged.into_iter().map(|(name, windows)| (name, points(windows))).collect();
-        Some(Self { series, from, hold })
+        Some(Self { series, from, hold, hole })
     }
 
     /// Like [`Self::read`], for a signal that each node has of its own. If the series are named
     /// after nodes, the fact has a gap for any in service that is not being watched.
     pub(super) fn of_each_node<T: Monitored + 'a>(q: &Inquiry<'a>) -> Option<Self> {
         let timeline = Self::read::<T>(q, f64::max)?;
-        let hole = 60 * q.limit("watch_gap_minutes")?;
         let mut live = Vec::new();
         for (name, points) in &timeline.series {
-            let lapses = points.last().map(|last| last.end + hole);
+            let lapses = points.last().map(|last| last.end + timeline.hole);
             if let Some(lapses) = lapses.filter(|it| *it >= q.at.as_second()) {
                 q.changes_at(time(lapses).max(q.at));
                 live.push(*name);
