@@ -38,10 +38,9 @@ pub(crate) struct Tenures {
 /// The parts of the node's GPUs that can be granted.
 pub(super) fn slots(devices: &Devices) -> Vec<GpuSlot> {
     let of_gpu = devices.gpus.iter().flat_map(|gpu| {
-        let mut instances: BTreeSet<_> =
-            gpu.mig_devices.iter().flatten().map(|it| Some(it.gpu_instance)).collect();
-        instances.extend(instances.is_empty().then_some(None));
-        instances.into_iter().map(|gpu_instance| GpuSlot { gpu: gpu.uuid.clone(), gpu_instance })
+        gpu.instances()
+            .into_iter()
+            .map(|gpu_instance| GpuSlot { gpu: gpu.uuid.clone(), gpu_instance })
     });
     of_gpu.collect()
 }

@@ -1,5 +1,7 @@
 //! The GPUs of a node, as the driver lists them.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,6 +69,13 @@ impl Gpu {
             reset_required: None,
             mig_devices: None,
         }
+    }
+
+    /// The parts that can be granted: each MIG instance that is listed, or else `None` for the whole.
+    pub fn instances(&self) -> BTreeSet<Option<u32>> {
+        let listed = self.mig_devices.iter().flatten().map(|mig| Some(mig.gpu_instance));
+        let listed: BTreeSet<_> = listed.collect();
+        if listed.is_empty() { BTreeSet::from([None]) } else { listed }
     }
 }
 

@@ -73,14 +73,9 @@ impl fmt::Display for Slot<'_> {
 
 /// The parts of a GPU that can be granted.
 pub(super) fn slots<'a>(q: &Inquiry<'_>, gpu: &'a Gpu) -> Vec<Slot<'a>> {
-    let parts = hardware::mig_devices(q, gpu).iter().map(|mig| Some(mig.gpu_instance));
-    let mut instances: Vec<_> = parts.collect();
-    instances.sort_unstable();
-    instances.dedup();
-    if instances.is_empty() {
-        instances.push(None);
-    }
-    instances.into_iter().map(|instance| Slot { gpu: &gpu.uuid, instance }).collect()
+    // Asking leaves a gap in the fact if the driver did not list them.
+    hardware::mig_devices(q, gpu);
+    gpu.instances().into_iter().map(|instance| Slot { gpu: &gpu.uuid, instance }).collect()
 }
 
 pub(super) struct Holding<'a> {
