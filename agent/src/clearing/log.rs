@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
+use poolproof_engine::bounds::ENVELOPE_BYTES;
 use poolproof_engine::evidence::{
     Clearing, ClearingMethod, ClearingRecord, EndedUse, GpuSlot, LogHead,
 };
-use poolproof_engine::syntax::{Digest, Problem};
+use poolproof_engine::syntax::Digest;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -48,17 +49,17 @@ pub(super) struct Log {
 }
 
 /// Checks a log's chain, and that it passes through the head that some evidence named. Gives its own.
-pub fn check_log(path: &Path, earlier: Option<Digest>) -> Result<Result<LogHead, String>, Problem> {
+pub fn check_log(log: impl Read, earlier: Option<Digest>) -> Result<LogHead, String> {
     let (mut head, mut has_passed) = (None, earlier.is_none());
-    let walked = walk(BufReader::new(poolproof_site::open(path)?), |at, _| {
+    walk(BufReader::new(log), |at, _| {
         has_passed |= Some(at.digest) == earlier;
         head = Some(at);
-    });
-    Ok(walked.and_then(|_| match head {
+    })?;
+    match head {
         Some(head) if has_passed => Ok(head),
         Some(_) => Err("no entry has that digest: the log was rewritten, or cut short".to_owned()),
         None => Err("it has no entry".to_owned()),
-    }))
+    }
 }
 
 /// Gives each entry, and then the length of the whole lines. A last line with no end never counted.
@@ -66,9 +67,16 @@ fn walk(mut reader: impl BufRead, mut take: impl FnMut(LogHead, Event)) -> Resul
     let (mut line, mut length, mut last) = (Vec::new(), 0, None::<LogHead>);
     loop {
         line.clear();
-        reader.read_until(b'\n', &mut line).map_err(|error| error.to_string())?;
-        let Some(text) = line.strip_suffix(b"\n") else { return Ok(length) };
+        // An entry that no envelope can hold could never be told to a gate.
+        let mut bounded = reader.by_ref().take(ENVELOPE_BYTES + 1);
+        bounded.read_until(b'\n', &mut line).map_err(|error| error.to_string())?;
         let entries = last.map_or(0, |last| last.entries) + 1;
+        let Some(text) = line.strip_suffix(b"\n") else {
+            return match bounded.limit() {
+                0 => Err(format!("line {entries} is longer than {} MiB", ENVELOPE_BYTES >> 20)),
+                _ => Ok(length),
+            };
+        };
         let entry: Entry =
             serde_json::from_slice(text).map_err(|_| format!("line {entries} is no entry"))?;
         if (entry.number, entry.previous) != (entries, last.map(|last| last.digest)) {

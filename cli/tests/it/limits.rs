@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::artifacts::studio::{Saved, Signer};
 use crate::audit::files::{parts, zipped};
 use crate::daemon::{Gate, until_it_says};
-use crate::shell::{AT, Ran, Shell};
+use crate::shell::{AT, Ran, Shell, checkout};
 use crate::solo::nccl_run;
 use crate::tpm::software::{Measurement, SoftwareTpm};
 
@@ -72,6 +72,21 @@ fn sizes_of_files() {
         evaluate,
         "far larger than a questionnaire",
     );
+}
+
+#[test]
+fn a_line_of_a_clearing_log() {
+    let shell = Shell::new();
+    let stored = checkout().join("testdata/stored/0.1.0/clearing.jsonl");
+    let stored = std::fs::read_to_string(stored).unwrap();
+    let write = |size| shell.write("log", padded(stored.lines().next().unwrap(), size) + "\n");
+    let verify = |input: &str| capped(&shell, 512, &format!("verify clearing - <{input}"));
+    write(64 * MIB);
+    verify("log").exits(0).prints("up to entry 1");
+    write(64 * MIB + 1);
+    for input in ["log", "/dev/zero"] {
+        verify(input).exits(1).prints("line 1 is longer than 64 MiB");
+    }
 }
 
 #[test]

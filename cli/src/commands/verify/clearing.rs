@@ -30,7 +30,7 @@ struct Checked {
 
 impl VerifyClearing {
     pub(super) fn run(self) -> Outcome {
-        let outcome = poolproof_agent::check_log(&self.file, self.head)?;
+        let outcome = poolproof_agent::check_log(poolproof_site::open(&self.file)?, self.head);
         let (result, detail) = match &outcome {
             Ok(head) => (
                 Status::Verified,
