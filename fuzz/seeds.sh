@@ -5,7 +5,7 @@ set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..") corpus=$POOLPROOF_CORPUS count=0
 mkdir -p "$1"
 cd "$1"
-mkdir -p reports manifests quotes logs envelopes statements tools series hostlists questionnaires packs made
+mkdir -p reports manifests quotes logs clearings envelopes statements tools series hostlists questionnaires packs made
 
 # together TARGET FILE...: one input of several files.
 together() {
@@ -23,6 +23,7 @@ for gpu in "$corpus"/hardware/nvidia-gpu/*-*.*; do together reports "$gpu"/repor
 each reports "$corpus"/hardware/nvidia-{nvattest-json,switch}
 each manifests "$corpus"/hardware/nvidia-{rim,ocsp}
 each logs "$corpus"/hardware/{ima,tpm-eventlog}
+each clearings "$checkout"/testdata/stored/*/clearing.jsonl
 each envelopes "$corpus"/signatures/{dsse,cosign-key,oms,sigstore-bundles,trusted-roots}
 while IFS= read -r index; do
   together envelopes "$index" "${index%/*}"/blobs/*/*

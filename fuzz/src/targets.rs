@@ -23,11 +23,12 @@ use zip::{CompressionMethod, ZipWriter};
 
 pub(crate) type Target = fn(&[u8]);
 
-pub(crate) const ALL: [(&str, Target); 11] = [
+pub(crate) const ALL: [(&str, Target); 12] = [
     ("reports", reports),
     ("manifests", manifests),
     ("quotes", quotes),
     ("logs", logs),
+    ("clearings", clearings),
     ("envelopes", envelopes),
     ("statements", statements),
     ("tools", tools),
@@ -97,6 +98,10 @@ fn quotes(bytes: &[u8]) {
 
 fn logs(bytes: &[u8]) {
     black_box((Replay::of_boot_log(bytes), Replay::of_ima_log(bytes)));
+}
+
+fn clearings(bytes: &[u8]) {
+    _ = black_box(poolproof_agent::check_log(bytes, None));
 }
 
 /// Envelopes, bundles, keys, certificates, and the index of a saved image with its blobs.
