@@ -47,11 +47,41 @@ pub(super) fn read(bytes: &[u8]) -> Result<Files, String> {
         {
             return Err(format!("it has the path {}, which could lead outside it", quoted(&path)));
         }
-        let size = entry.take(room + 1).read_to_end(&mut content).map_err(|it| damaged(&it))?;
-        room = room
-            .checked_sub(size as u64)
-            .ok_or("it unpacks to more than any pack of its size does")?;
+        let stated = entry.size();
+        room =
+            room.checked_sub(stated).ok_or("it unpacks to more than any pack of its size does")?;
+        // Left to grow, it would take up to twice as much.
+        content
+            .try_reserve_exact(usize::try_from(stated).unwrap_or(usize::MAX))
+            .map_err(|_| "there is too little memory to unpack it")?;
+        let size = entry.take(stated + 1).read_to_end(&mut content).map_err(|it| damaged(&it))?;
+        if size as u64 != stated {
+            return Err(damaged(&format!("{} is not of the size that it states", quoted(&path))));
+        }
         files.insert(path, content);
     }
     Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_takes_the_memory_that_it_states_and_must_be_of_that_size() {
+        let bytes = write(&Files::from([("zeros".to_owned(), vec![0; 5000])])).unwrap();
+        assert_eq!(read(&bytes).unwrap()["zeros"].capacity(), 5000);
+
+        let listing = bytes.windows(4).position(|it| it == b"PK\x01\x02").unwrap();
+        for (stated, saying) in [
+            (4999_u32, "not a whole ZIP archive"),
+            (5001, "not a whole ZIP archive"),
+            (1 << 30, "unpacks to more than"),
+        ] {
+            let mut lying = bytes.clone();
+            lying[listing + 24..listing + 28].copy_from_slice(&stated.to_le_bytes());
+            let why = read(&lying).unwrap_err();
+            assert!(why.contains(saying), "{stated}: {why}");
+        }
+    }
 }
