@@ -26,6 +26,9 @@ neighbours.unconfined: 0
 neighbours.uncleared_gpus: 0
 assignment.strangers: 0
 assignment.recent_breaches: 0
+assignment.history_breaks: 0
+assignment.unwatched_minutes: 0
+assignment.chained: true
 assignment.loopholes: 0
 isolation.soft_sharing: []
 isolation.shared_devices: 0

@@ -6,9 +6,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use poolproof_evidence::{Document, Evidence, Header, Kind, Kinds, Unseen};
+use poolproof_evidence::envelope::{SigningIdentity, Subject};
+use poolproof_evidence::syntax::Digest;
+use poolproof_evidence::{Body, Document, Evidence, Header, Kind, Kinds, NodeName, Record, Unseen};
 use poolproof_protocol::{AgentConfig, LogThrottle};
 
+use crate::chain::Chain;
 use crate::collector::{Collector, RoundResult};
 use crate::error::AgentError;
 use crate::host::Host;
@@ -32,6 +35,10 @@ struct Agent<'a> {
     collector: Collector<'a>,
     session: GateSession<'a>,
     uploaders: Vec<Uploader>,
+    chain: Chain,
+    /// A single round comes with no record, unless the pool requires one. The pauses between such
+    /// rounds would count against the node.
+    is_single_round: bool,
     /// Saved, so that an agent that restarts during a gate outage keeps collecting.
     config: Persisted<Option<AgentConfig>>,
     rounds_to_config_fetch: u32,
@@ -98,6 +105,40 @@ fn lock(state: &Path) -> Result<File, AgentError> {
     Ok(folder)
 }
 
+/// A document's id and its line. Evidence that is not valid is reported as unseen.
+fn signed(
+    header: Header,
+    evidence: Evidence,
+    sources: Vec<Subject>,
+    kinds: &Kinds,
+    SigningIdentity { key, chain }: &SigningIdentity,
+) -> Result<(Digest, String), Box<dyn std::error::Error>> {
+    let kind = evidence.kind();
+    let document = Document::new(header.clone(), evidence, kinds).or_else(|reason| {
+        Document::new(header, Evidence::Unseen(Unseen { kind, reason: reason.to_string() }), kinds)
+    })?;
+    let envelope = document.envelope(sources, key, chain)?;
+    Ok((envelope.id(), envelope.to_json()? + "\n"))
+}
+
+/// `sequence` is the number of the record among `lines`, if there is one.
+fn deliver(
+    delivery: &Delivery,
+    node: &NodeName,
+    uploaders: &mut [Uploader],
+    lines: &str,
+    sequence: Option<u64>,
+) -> Result<(), String> {
+    if let Delivery::Folder { folder, .. } = delivery {
+        let name = format!("{node}.{}.jsonl", Timestamp::now().strftime("%Y-%m-%dT%H%M%S%.6fZ"));
+        return poolproof_files::write_whole(&folder.join(name), lines.as_bytes())
+            .map_err(|problem| problem.to_string());
+    }
+    let posted: Vec<_> =
+        uploaders.iter_mut().map(|uploader| uploader.post(lines, sequence)).collect();
+    posted.into_iter().collect::<Result<(), _>>().map_err(|why| format!("the spool: {why}"))
+}
+
 impl<'a> Agent<'a> {
     fn new(settings: &'a Settings, host: &'a Host, schedule: &'a Schedule) -> Result<Self, String> {
         let (state, delivery) = (&schedule.state, &schedule.delivery);
@@ -124,6 +165,8 @@ impl<'a> Agent<'a> {
             collector,
             session,
             uploaders,
+            chain: Chain::open(state, &settings.node),
+            is_single_round: schedule.period.is_none(),
             config,
             rounds_to_config_fetch,
             unseen,
@@ -137,33 +180,55 @@ impl<'a> Agent<'a> {
         if round_result.has_changed {
             self.rounds_to_config_fetch = 0;
         }
-        let mut lines = self.session.identity.take().unwrap_or_default();
-        let (kinds, boot_id) = (Kinds::built_in(), self.host.boot_id());
-        for observation in std::mem::take(&mut round_result.observations) {
-            self.log_availability(&observation);
-            let Observation { at, evidence, sources, .. } = observation;
-            let (pool, node) = (config.pool.clone(), Some(self.settings.node.clone()));
-            let (kind, header) =
-                (evidence.kind(), Header { pool, node, observed_at: at, boot_id: boot_id.clone() });
-            let document = Document::new(header.clone(), evidence, &kinds)
-                .or_else(|reason| {
-                    Document::new(
-                        header,
-                        Evidence::Unseen(Unseen { kind, reason: reason.to_string() }),
-                        &kinds,
-                    )
-                })
-                .map_err(|error| error.to_string())?;
-            lines += &(document
-                .sign(sources, &self.session.signer.key, &self.session.signer.chain)
-                .map_err(|error| error.to_string())?
-                + "\n");
-        }
-        if !lines.is_empty() {
-            // Reset the outbox after a failure, so that these documents are sent again.
-            self.deliver(&lines).inspect_err(|_| self.collector.outbox = Outbox::default())?;
-        }
+        let observations = std::mem::take(&mut round_result.observations);
+        observations.iter().for_each(|observation| self.log_availability(observation));
+        // Reset the outbox after a failure, so that these documents are sent again.
+        self.sign_and_deliver(observations, &config)
+            .inspect_err(|_| self.collector.outbox = Outbox::default())?;
         Ok(round_result)
+    }
+
+    fn sign_and_deliver(
+        &mut self,
+        observations: Vec<Observation>,
+        config: &AgentConfig,
+    ) -> Result<(), String> {
+        // A gate rejects what is dated ahead of its clock, and that would break the chain.
+        let is_chained = config.kinds.contains_key(Record::KIND.as_str())
+            && (config.requires_chain || !self.is_single_round)
+            && !self.session.is_clock_in_doubt;
+        let (kinds, boot_id) = (Kinds::built_in(), self.host.boot_id());
+        let sign = |observed_at, evidence, sources| {
+            let (pool, node) = (config.pool.clone(), Some(self.settings.node.clone()));
+            let header = Header { pool, node, observed_at, boot_id: boot_id.clone() };
+            signed(header, evidence, sources, &kinds, &self.session.signer)
+                .map_err(|error| error.to_string())
+        };
+        let (mut lines, mut listed, mut listed_at) = (String::new(), Vec::new(), None);
+        for Observation { at, evidence, sources, .. } in observations {
+            let is_listed = is_chained
+                && Record::LISTS.contains(&evidence.kind())
+                && *listed_at.get_or_insert(at) == at;
+            let (id, line) = sign(at, evidence, sources)?;
+            listed.extend(is_listed.then_some(id));
+            lines += &line;
+        }
+        let uptime = |at: Timestamp| {
+            let since_round = Timestamp::now().duration_since(at).unsigned_abs();
+            u32::try_from(self.host.uptime().ok()?.saturating_sub(since_round).as_secs()).ok()
+        };
+        let record = listed_at
+            .map(|at| sign(at, self.chain.next_record(listed, uptime(at)).into(), Vec::new()));
+        let record = record.transpose()?;
+        lines.insert_str(0, &self.session.identity.take().unwrap_or_default());
+        if let Some((id, line)) = record {
+            self.chain.add(id, std::mem::take(&mut lines) + &line)?;
+        }
+        let Self { chain, uploaders, settings, delivery, .. } = self;
+        let mut send =
+            |lines: &str, sequence| deliver(delivery, &settings.node, uploaders, lines, sequence);
+        chain.deliver(|round| send(&round.lines, Some(round.sequence)))?;
+        if lines.is_empty() { Ok(()) } else { send(&lines, None) }
     }
 
     fn fetch_config(&mut self) -> Result<AgentConfig, String> {
@@ -209,21 +274,6 @@ impl<'a> Agent<'a> {
             }
             None => {}
         }
-    }
-
-    fn deliver(&mut self, lines: &str) -> Result<(), String> {
-        if let Delivery::Folder { folder, .. } = self.delivery {
-            let name = format!(
-                "{}.{}.jsonl",
-                self.settings.node,
-                Timestamp::now().strftime("%Y-%m-%dT%H%M%S%.3fZ")
-            );
-            return poolproof_files::write_whole(&folder.join(name), lines.as_bytes())
-                .map_err(|problem| problem.to_string());
-        }
-        let posted: Vec<_> =
-            self.uploaders.iter_mut().map(|uploader| uploader.post(lines)).collect();
-        posted.into_iter().collect::<Result<(), _>>().map_err(|why| format!("the spool: {why}"))
     }
 
     fn await_gates(&self) -> Result<(), AgentError> {

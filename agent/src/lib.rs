@@ -5,6 +5,7 @@
 //! what to send, and an `uploader` takes that from its `spool` to each gate. `session` enrols the
 //! node and fetches its configuration. `daemon` is the main loop, and also serves Slurm's `epilog`.
 
+mod chain;
 mod clearing;
 mod collector;
 mod daemon;

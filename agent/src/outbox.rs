@@ -1,5 +1,5 @@
-//! Chooses which documents to send. A gate keeps a day of some kinds in memory, so an unchanged
-//! document is sent again only after a third of its maximum age.
+//! Chooses which documents to send. An unchanged document is sent again only after a third of its
+//! maximum age.
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,9 @@ use poolproof_evidence::bounds::POLICY_FILE_BYTES;
 use poolproof_evidence::envelope::{Algorithm, Chain, Envelope, SigningIdentity, SigningKey};
 use poolproof_evidence::syntax::Problem;
 use poolproof_files::{KeyPair, NewFiles};
-use poolproof_protocol::{self, AgentConfig, AgentRequest, Client, Enrolment, Proof, TpmClaim};
+use poolproof_protocol::{
+    self, AgentConfig, AgentRequest, Client, ClientError, Enrolment, Proof, TpmClaim,
+};
 
 use crate::host::Host;
 use crate::probes::tpm::Tpm;
@@ -30,6 +32,8 @@ pub(crate) struct GateSession<'a> {
     preferred: usize,
     /// The gate's record of the enrolment, while some replica may lack it.
     pub(crate) identity: Option<String>,
+    /// Whether the last gate that answered found the request malformed, as it does if the clocks differ.
+    pub(crate) is_clock_in_doubt: bool,
 }
 
 impl<'a> GateSession<'a> {
@@ -63,6 +67,7 @@ impl<'a> GateSession<'a> {
             signer,
             enrols: schedule.signer.is_none(),
             preferred: 0,
+            is_clock_in_doubt: false,
             identity,
         })
     }
@@ -83,7 +88,11 @@ impl<'a> GateSession<'a> {
                     .request(None, None)
                     .map(|body| gate.post(poolproof_protocol::AGENT_CONFIG, &body, TIMEOUT))
             };
-            let config = match ask(self)? {
+            let response = ask(self)?;
+            if !response.as_ref().is_err_and(ClientError::is_unavailable) {
+                self.is_clock_in_doubt = response.as_ref().is_err_and(ClientError::is_bad_request);
+            }
+            let config = match response {
                 Err(error) if error.is_forbidden() && self.enrols => self
                     .enrol(gate, gates, error.to_string())
                     .and_then(|()| ask(self)?.map_err(|error| error.to_string())),

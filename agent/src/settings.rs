@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use poolproof_evidence::hardware::Nonce;
-use poolproof_evidence::{Body, Identity, Kinds, Mode, NodeName, PoolName, Scheduler, Scope};
+use poolproof_evidence::{
+    Body, History, Identity, Kinds, Mode, NodeName, PoolName, Scheduler, Scope,
+};
 use poolproof_protocol::{AgentConfig, Client};
 
 pub struct Settings {
@@ -98,7 +100,9 @@ pub(crate) fn default_config(pool: PoolName, nonce: Option<Nonce>) -> Result<Age
         limits.get(name).and_then(|spec| spec.get("default")?.as_integer()).unwrap_or_default()
     };
     let kinds = Kinds::built_in();
-    let own = kinds.iter().filter(|spec| spec.scope == Scope::Node && spec.kind != Identity::KIND);
+    let own = kinds.iter().filter(|spec| {
+        spec.scope == Scope::Node && ![Identity::KIND, History::KIND].contains(&spec.kind)
+    });
     Ok(AgentConfig {
         pool,
         is_dedicated: false,
@@ -113,6 +117,7 @@ pub(crate) fn default_config(pool: PoolName, nonce: Option<Nonce>) -> Result<Age
         system_binaries: BTreeSet::new(),
         system_workloads: BTreeSet::new(),
         lacks_identity: false,
+        requires_chain: false,
         renewal: None,
     })
 }

@@ -14,21 +14,21 @@ use crate::controls::{self, Control};
 const NAMESPACE: &str = "urn:poolproof:oscal";
 
 /// UUIDs are derived from content, so that the same verdict gives identical output.
-fn uuid(within: Uuid, name: &str) -> Uuid {
+pub(crate) fn uuid(within: Uuid, name: &str) -> Uuid {
     Uuid::new_v5(&within, name.as_bytes())
 }
 
-fn prop(name: &str, value: impl ToString) -> Value {
+pub(crate) fn prop(name: &str, value: impl ToString) -> Value {
     json!({ "name": name, "ns": NAMESPACE, "value": value.to_string() })
 }
 
 /// Escapes text for OSCAL's Markdown descriptions, since it may come from a provider.
-fn prose(text: &str) -> String {
+pub(crate) fn prose(text: &str) -> String {
     crate::workbook::markdown_safe(text)
 }
 
 /// OSCAL allows no empty list.
-fn without_empty_lists(mut object: Value) -> Value {
+pub(crate) fn without_empty_lists(mut object: Value) -> Value {
     object
         .as_object_mut()
         .into_iter()
@@ -38,9 +38,18 @@ fn without_empty_lists(mut object: Value) -> Value {
 
 pub fn assessment_results(pools: &[&Assessment]) -> Value {
     let results: Vec<_> = pools.iter().map(|assessment| result(assessment)).collect();
-    let id = uuid(Uuid::NAMESPACE_URL, &json!(results).to_string());
-    let (plan, at) = (uuid(id, "plan"), pools.iter().map(|assessment| assessment.at).max());
     let description = "The pool's signed evidence was verified and held against poolproof's rules.";
+    document(results, pools.iter().map(|assessment| assessment.at).max(), description)
+}
+
+/// A whole document around some results. `description` says how they were reached.
+pub(crate) fn document(
+    results: Vec<Value>,
+    at: Option<jiff::Timestamp>,
+    description: &str,
+) -> Value {
+    let id = uuid(Uuid::NAMESPACE_URL, &json!(results).to_string());
+    let plan = uuid(id, "plan");
     json!({ "assessment-results": {
         "uuid": id,
         "metadata": { "title": "GPU isolation assessment", "last-modified": at, "version": "1", "oscal-version": "1.2.1" },

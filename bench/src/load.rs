@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use poolproof_evidence::envelope::Signed;
+use poolproof_store::Label;
 use rayon::prelude::*;
 
 use crate::Outcome;
@@ -56,8 +57,8 @@ impl<'a> Gate<'a> {
     }
 
     fn allows(&self, node: u32) -> Outcome {
-        let is_allowed = self.verdict(node)?.contains("\"decision\":\"allow\"");
-        if is_allowed { Ok(()) } else { Err("it is denied".into()) }
+        let verdict = self.verdict(node)?;
+        if verdict.contains("\"decision\":\"allow\"") { Ok(()) } else { Err(verdict.into()) }
     }
 }
 
@@ -76,7 +77,20 @@ fn timed(work: impl FnOnce() -> Outcome) -> Outcome<Duration> {
     work().map(|()| start.elapsed())
 }
 
-fn report(what: &str, mut times: Vec<Duration>) {
+/// Sends each node's round, and times the gate's next decision on that node.
+pub(crate) fn decide_after<'a>(
+    url: &str,
+    rounds: impl Iterator<Item = (u32, &'a Vec<(Label, String)>)>,
+) -> Outcome<Vec<Duration>> {
+    let gate = Gate::new(url);
+    let decisions = rounds.map(|(node, round)| {
+        gate.send(&String::from_iter(round.iter().flat_map(|(_, line)| [line, "\n"])))?;
+        timed(|| gate.allows(node))
+    });
+    decisions.collect()
+}
+
+pub(crate) fn report(what: &str, mut times: Vec<Duration>) {
     times.sort();
     let at = |share: usize| {
         times

@@ -2,7 +2,9 @@
 
 mod fleet;
 mod floor;
+mod history;
 mod load;
+mod node;
 
 use std::path::PathBuf;
 
@@ -17,6 +19,10 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 enum Command {
     /// Write a site whose nodes have eight GPUs each
     Fleet { site: PathBuf, nodes: u32 },
+    /// Give that site's nodes a past
+    History(history::History),
+    /// Give a demo's nodes a past
+    DemoHistory { site: PathBuf },
     /// Only read, hash and verify the documents of that site's nodes
     Floor { site: PathBuf },
     /// Send new documents as fast as a gate takes them
@@ -32,6 +38,8 @@ enum Command {
 fn main() -> Outcome {
     match Command::parse() {
         Command::Fleet { site, nodes } => fleet::write(&site, nodes),
+        Command::History(history) => history.run(),
+        Command::DemoHistory { site } => history::of_demo(&site),
         Command::Floor { site } => floor::verify(&site),
         Command::Ingest { site, gate } => load::ingest(&Fleet::open(&site)?, &gate),
         Command::Agree { site, gate, other } => load::agree(&Fleet::open(&site)?, &gate, &other),

@@ -24,6 +24,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The gate cannot store evidence, so nodes will close as theirs expires.
+      - alert: PoolproofStoreDamaged
+        expr: poolproof_store_damage_total > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Some stored evidence does not match its checksum. The gate's log says where.
       - alert: PoolproofReplicasDiffer
         expr: max by (job, pool) (poolproof_eligible_nodes) != min by (job, pool) (poolproof_eligible_nodes)
         for: 2m

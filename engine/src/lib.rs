@@ -3,7 +3,7 @@
 //! The engine has no clock, files or network: time and bytes are arguments. Its modules follow
 //! the flow, and each imports only from those before it:
 //!
-//! [`config`] → [`verify`] → [`facts`] → [`policy`] → [`verdict`]
+//! [`config`] → [`verify`] → [`history`] → [`facts`] → [`policy`] → [`verdict`]
 //!
 //! The types of documents come from `poolproof-evidence`, which is re-exported as [`evidence`].
 //!
@@ -53,6 +53,7 @@ pub mod config;
 mod detect;
 pub mod draft;
 pub mod facts;
+pub mod history;
 pub mod policy;
 pub mod verdict;
 pub mod verify;

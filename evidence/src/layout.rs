@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Body, Device, DeviceFile, Devices, Gpu, GpuId, GpuSlot, Grants, Kind, Listing, Occupant,
-    Sharing, SharingMethod, Slot,
+    Sharing, SharingMethod, Slot, WorkloadId,
 };
 
 /// The order in which a scheduler numbers a node's GPUs.
@@ -70,14 +70,22 @@ impl<'a> Layout<'a> {
                     .collect();
             }
         }
-        let own: Vec<_> =
-            self.grants.grants.iter().filter(|grant| grant.workload == occupant.id).collect();
+        let own = self.granted_by_id(&occupant.id)?;
         if own.is_empty() && occupant.gpus > 0 {
             return Err(UnresolvedGrant::Because(format!(
                 "it does not say which GPUs {} was given",
                 occupant.label()
             )));
         }
+        Ok(own.into_iter().map(|(slot, memory_mib)| holding(slot, memory_mib)).collect())
+    }
+
+    /// The slots that the grants give to a workload, each with the memory of its share.
+    pub fn granted_by_id(
+        &self,
+        id: &WorkloadId,
+    ) -> Result<Vec<(Slot<'a>, Option<u64>)>, UnresolvedGrant> {
+        let own: Vec<_> = self.grants.grants.iter().filter(|grant| grant.workload == *id).collect();
         let has_index = |index| own.iter().any(|grant| grant.device == Device::Index(index));
         let placed = own.iter().map(|grant| match &grant.device {
             Device::Uuid(uuid) => self.by_uuid(uuid),
@@ -86,7 +94,7 @@ impl<'a> Layout<'a> {
                 self.by_index(*index, &has_index).map_err(UnresolvedGrant::Because)
             }
         });
-        placed.zip(&own).map(|(slot, grant)| Ok(holding(slot?, grant.memory_mib))).collect()
+        placed.zip(&own).map(|(slot, grant)| Ok((slot?, grant.memory_mib))).collect()
     }
 
     fn by_uuid(&self, uuid: &GpuId) -> Result<Slot<'a>, UnresolvedGrant> {

@@ -12,7 +12,3 @@ pub use self::keys::{
     KeyPair, read_ca, read_chain, read_public_key, read_signing_key, read_trusted_root,
 };
 pub use self::new_files::NewFiles;
-
-/// The one file in a gate's store that is not evidence. The store usually lies inside the site, so
-/// readers of the site must skip it.
-pub const STORE_SUMMARY_FILE: &str = ".poolproof-summary";

@@ -1,21 +1,27 @@
 //! The periodic tasks that start once the evidence has loaded.
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::SignedDuration;
-use poolproof_evidence::syntax::Problem;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_protocol::Client;
 
 use crate::advisories::AdvisoryRefresher;
 use crate::agents::ChallengeIssuer;
+use crate::checkpoints::Checkpointer;
+use crate::incidents::work::Running;
 use crate::incidents::{IncidentController, Notifier, OpenIncidents, Receiver};
 use crate::ingestor::Ingestor;
+use crate::journal::Journal;
 use crate::kubernetes::Cluster;
 use crate::series::SeriesPuller;
 use crate::signer::GateSigner;
 use crate::snapshot::Snapshot;
-use crate::tasks::{Interval, Tasks};
+use crate::tasks::{Interval, Tasks, Throttle};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -27,27 +33,63 @@ pub struct Services {
     pub prometheus: Option<Client>,
     pub alertmanagers: Vec<Client>,
     pub webhooks: Vec<Client>,
+    /// Where the root of each finished audit summary is posted.
+    pub root_webhooks: Vec<Client>,
 }
 
 /// Follows the site and the shared store, and frees memory and disk.
-pub(crate) fn maintain_evidence(tasks: &mut Tasks, ingestor: &Arc<Ingestor>) {
+pub(crate) fn maintain_evidence(
+    tasks: &mut Tasks,
+    ingestor: &Arc<Ingestor>,
+    identity: &Arc<SigningIdentity>,
+) {
     let own = Arc::clone(ingestor);
     tasks.every(SECOND / 2, "read the evidence", move || own.follow());
     if ingestor.is_database_reachable().is_some() {
         let own = Arc::clone(ingestor);
         tasks.every(SECOND / 10, "follow the database", move || own.load_from_replicas());
     }
-    let mut upkeep = |minutes, name, job: fn(&Ingestor) -> Result<(), Problem>| {
-        let own = Arc::clone(ingestor);
-        let mut interval = Interval::new(&ingestor.clock, SignedDuration::from_mins(minutes));
-        tasks.every(SECOND, name, move || if interval.is_due() { job(&own) } else { Ok(()) });
-    };
-    upkeep(10, "free memory", |ingestor| {
-        ingestor.prune_memory();
-        Ok(())
+    let (own, mut hourly) =
+        (Arc::clone(ingestor), Interval::new(&ingestor.clock, SignedDuration::from_hours(1)));
+    let job = ingestor.on_snapshot(move |_| {
+        if hourly.is_due() {
+            own.free_memory();
+        }
+        Ok::<_, Infallible>(())
     });
-    upkeep(10, "summarise", Ingestor::summarise);
-    upkeep(12 * 60, "prune", Ingestor::prune);
+    tasks.every(SECOND, "free memory", job);
+
+    let (mut checkpointer, mut sealer) = Checkpointer::new(ingestor, Arc::clone(identity));
+    tasks.every(SECOND, "write a checkpoint", move || checkpointer.run());
+    tasks.every(SECOND, "seal the log", move || sealer.run());
+}
+
+/// Keeps the summaries that an audit reads, and publishes their roots.
+pub(crate) fn keep_journal(
+    tasks: &mut Tasks,
+    ingestor: &Arc<Ingestor>,
+    cluster: Option<Arc<Cluster>>,
+    journal: &Arc<Mutex<Journal>>,
+    incidents: &Arc<OpenIncidents>,
+) {
+    let (own, incidents, mut throttle) =
+        (Arc::clone(journal), Arc::clone(incidents), Throttle::default());
+    let job = ingestor.on_snapshot(move |snapshot| {
+        throttle.run(|| {
+            let Some(running) = running(cluster.as_deref(), snapshot) else { return Ok(()) };
+            let mut journal = own.lock();
+            journal.observe(snapshot, running, incidents.checked().as_deref().map(Vec::as_slice));
+            journal.write_if_due(snapshot)
+        })
+    });
+    tasks.every(SECOND / 2, "write the audit summary", job);
+}
+
+/// The workloads that the gate's own watch shows. `None` until that has started.
+fn running(cluster: Option<&Cluster>, snapshot: &Snapshot) -> Option<Running> {
+    let Some(cluster) = cluster else { return Some(Running::new()) };
+    let has_synced = cluster.view.read().has_synced();
+    has_synced.then(|| cluster.running(snapshot.config()))
 }
 
 /// Renews challenges, and fetches security bulletins and series.
@@ -60,16 +102,16 @@ pub(crate) fn produce_evidence(
     if let Some(url) = &services.advisories {
         let mut refresher =
             AdvisoryRefresher::new(url.clone(), Arc::clone(ingestor), signer.cloned());
-        let job = on_snapshot(ingestor, move |snapshot| refresher.refresh(snapshot));
+        let job = ingestor.on_snapshot(move |snapshot| refresher.refresh(snapshot));
         tasks.every(SECOND, "refresh the security bulletins", job);
     }
     let Some(signer) = signer else { return };
     let (mut issuer, own) = (ChallengeIssuer::default(), Arc::clone(signer));
-    let job = on_snapshot(ingestor, move |snapshot| issuer.renew(&own, snapshot));
+    let job = ingestor.on_snapshot(move |snapshot| issuer.renew(&own, snapshot));
     tasks.every(SECOND, "renew challenges", job);
     if let Some(prometheus) = &services.prometheus {
         let (mut puller, own) = (SeriesPuller::new(prometheus.clone()), Arc::clone(signer));
-        let job = on_snapshot(ingestor, move |snapshot| puller.pull(&own, snapshot));
+        let job = ingestor.on_snapshot(move |snapshot| puller.pull(&own, snapshot));
         tasks.every(SECOND, "pull", job);
     }
 }
@@ -80,15 +122,18 @@ pub(crate) fn watch_incidents(
     ingestor: &Arc<Ingestor>,
     cluster: Option<Arc<Cluster>>,
     incidents: &Arc<OpenIncidents>,
+    earlier: BTreeMap<String, Timestamp>,
     services: Services,
 ) {
-    let mut controller = IncidentController::new(Arc::clone(incidents));
-    let job = on_snapshot(ingestor, move |snapshot| {
-        if cluster.as_ref().is_none_or(|cluster| cluster.view.read().has_synced()) {
-            let running = || cluster.as_ref().map(|cluster| cluster.running(snapshot.config()));
-            controller.check(snapshot, || running().unwrap_or_default());
-        }
-        Ok(())
+    let (mut controller, mut throttle) =
+        (IncidentController::new(Arc::clone(incidents), earlier), Throttle::default());
+    let job = ingestor.on_snapshot(move |snapshot| {
+        throttle.run(|| {
+            running(cluster.as_deref(), snapshot)
+                .into_iter()
+                .for_each(|running| controller.check(snapshot, running));
+            Ok::<_, Infallible>(())
+        })
     });
     tasks.every(SECOND / 4, "look for incidents", job);
 
@@ -99,13 +144,4 @@ pub(crate) fn watch_incidents(
         let job = move || notifier.notify(&incidents.current(), clock.now());
         tasks.every(SECOND / 10, "report incidents", job);
     }
-}
-
-/// A job that gets the latest snapshot each time that it runs.
-fn on_snapshot<F: FnMut(&Snapshot) -> Result<(), String>>(
-    ingestor: &Arc<Ingestor>,
-    mut job: F,
-) -> impl FnMut() -> Result<(), String> + use<F> {
-    let ingestor = Arc::clone(ingestor);
-    move || ingestor.snapshot().map_or(Ok(()), |snapshot| job(&snapshot))
 }

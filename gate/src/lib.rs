@@ -7,16 +7,21 @@
 //! `agents` enrols nodes and sends them their configuration. `series` and `advisories` fetch the
 //! evidence that no node sends. `incidents` checks the work that is already running. `service`
 //! builds these parts, and `background` runs the periodic ones as supervised `tasks`.
+//!
+//! `checkpoints` saves what is in memory, so that a start is quick. `journal` writes the summaries
+//! that an audit reads.
 
 mod advisories;
 mod agents;
 mod background;
+mod checkpoints;
 mod clock;
 mod decisions;
 mod feasibility;
 mod http;
 mod incidents;
 mod ingestor;
+mod journal;
 pub mod kubernetes;
 mod metrics;
 mod placement;
@@ -26,6 +31,8 @@ mod rollout;
 mod series;
 mod service;
 mod signer;
+#[cfg(test)]
+mod simulation;
 pub mod slurm;
 mod snapshot;
 mod steering;
@@ -35,5 +42,6 @@ pub use agents::Registrar;
 pub use background::Services;
 pub use clock::Clock;
 pub use http::{ReportPage, ReportRenderer};
+pub use ingestor::StoreAddress;
 pub use rollout::{Refused, Rollout};
 pub use service::{Options, serve};

@@ -13,15 +13,16 @@ pub(crate) struct Metrics {
     pub(crate) decisions: Family<Labels<3>, Counter>,
     pub(crate) documents: Family<Labels<1>, Counter>,
     pub(crate) store_failures: Counter,
+    pub(crate) store_damage: Counter,
     pub(crate) evictions: Counter,
     pub(crate) admission_seconds: Histogram,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let (decisions, documents, store_failures, evictions) = Default::default();
+        let (decisions, documents, store_failures, store_damage, evictions) = Default::default();
         let admission_seconds = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
-        Self { decisions, documents, store_failures, evictions, admission_seconds }
+        Self { decisions, documents, store_failures, store_damage, evictions, admission_seconds }
     }
 
     pub(crate) fn count_decision(

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use poolproof_engine::config::Pool;
+use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{AdmissionDecision, Decision};
 use poolproof_evidence::{Class, Mode, NodeName, Occupant, Workload};
 
@@ -164,7 +165,11 @@ impl<'a> Placement<'a> {
     /// says more than that a node is another tenant's or in no pool.
     pub(crate) fn distance(&self) -> (bool, bool, usize) {
         let denied_by = self.denied_by();
-        (denied_by.contains(&"tenancy.reserved"), self.pool.is_none(), denied_by.len())
+        // One missing document fails many rules, so they count as one.
+        let denials = self.admission.iter().flat_map(AdmissionDecision::denials);
+        let missing = denials.filter(|finding| finding.outcome == Outcome::Missing).count();
+        let faults = denied_by.len() - missing.saturating_sub(1);
+        (denied_by.contains(&"tenancy.reserved"), self.pool.is_none(), faults)
     }
 
     pub(crate) fn entry(&'a self, via: &'static str, by: &'a str, dry_run: bool) -> Entry<'a> {

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use poolproof_engine::verdict::Engine;
-use poolproof_evidence::envelope::SigningIdentity;
+use poolproof_evidence::envelope::{Algorithm, Chain, SigningIdentity, SigningKey};
 use poolproof_evidence::syntax::{Digest, Problem, Problems};
 use poolproof_site::ConfigRevision;
-use poolproof_store::StoreAddress;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -22,11 +22,15 @@ use crate::background::{self, Services};
 use crate::clock::Clock;
 use crate::decisions::DecisionLog;
 use crate::http::{self, AppState, Limits, ReportRenderer, TlsFiles};
-use crate::ingestor::Ingestor;
+use crate::ingestor::{Ingestor, StoreAddress};
+use crate::journal::Journal;
 use crate::kubernetes::{self, Cluster};
 use crate::metrics::Metrics;
 use crate::signer::GateSigner;
 use crate::tasks::Tasks;
+
+/// How long a gate that is stopping waits for its last audit summary to be stored.
+const LAST_WRITE: Duration = Duration::from_secs(10);
 
 /// How to run a gate.
 pub struct Options {
@@ -58,7 +62,7 @@ pub fn serve(options: Options) -> Result<(), Problems> {
     // Opening a database blocks, so it cannot be done inside the runtime.
     let (ingestor, site) = Ingestor::open(
         options.site.clone(),
-        options.store.clone(),
+        &options.store,
         options.clock.clone(),
         Arc::clone(&metrics),
     )?;
@@ -69,7 +73,7 @@ pub fn serve(options: Options) -> Result<(), Problems> {
 }
 
 async fn run(
-    options: Options,
+    mut options: Options,
     ingestor: Arc<Ingestor>,
     site: (Engine, ConfigRevision),
     metrics: Arc<Metrics>,
@@ -85,7 +89,11 @@ async fn run(
     let listener = TcpListener::bind(options.listen).await.map_err(at_address)?;
     let address = listener.local_addr().map_err(at_address)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(at_address)?;
-    let signer = options.signer.map(|identity| GateSigner::new(identity, Arc::clone(&ingestor)));
+    let given = options.signer.map(Arc::new);
+    let identity = given.clone().map_or_else(temporary_identity, Ok)?;
+    let signer = given.map(|identity| GateSigner::new(identity, Arc::clone(&ingestor)));
+    let roots = std::mem::take(&mut options.services.root_webhooks);
+    let journal = Arc::new(Mutex::new(Journal::new(&ingestor, Arc::clone(&identity), roots)));
     let state = Arc::new(AppState {
         ingestor,
         cluster,
@@ -121,14 +129,26 @@ async fn run(
     let mut result = Ok(());
     let stop = async {
         tokio::select! {
-            problem = supervise(tasks, &state, site, options.services) => result = Err(problem),
+            problem = supervise(tasks, &state, site, (&identity, &journal), options.services) => result = Err(problem),
             _ = terminate.recv() => {}
             _ = tokio::signal::ctrl_c() => {}
         }
     };
     http::serve(listener, acceptor, Arc::clone(&state), stop).await;
     state.decisions.flush();
+    let last_write = tokio::task::spawn_blocking(move || journal.lock().finish());
+    if let Ok(Ok(Err(problem))) = tokio::time::timeout(LAST_WRITE, last_write).await {
+        tracing::error!("cannot write the audit summary: {problem}");
+    }
     result
+}
+
+/// A gate with no key still writes checkpoints and summaries, under a key that nobody trusts.
+fn temporary_identity() -> Result<Arc<SigningIdentity>, Problem> {
+    let key =
+        SigningKey::generate_pem(Algorithm::Ed25519).and_then(|pem| SigningKey::from_pem(&pem));
+    let key = key.map_err(|why| Problem::new("serve", why))?;
+    Ok(Arc::new(SigningIdentity { key, chain: Chain::default() }))
 }
 
 /// Loads the evidence, starts the tasks that need it, and returns the first failure.
@@ -136,21 +156,34 @@ async fn supervise(
     mut tasks: Tasks,
     state: &AppState,
     site: (Engine, ConfigRevision),
+    (identity, journal): (&Arc<SigningIdentity>, &Arc<Mutex<Journal>>),
     services: Services,
 ) -> Problem {
     let AppState { ingestor, cluster, signer, incidents, .. } = state;
-    let loader = Arc::clone(ingestor);
-    tokio::select! {
+    let (loader, own_journal) = (Arc::clone(ingestor), Arc::clone(journal));
+    let load = move || {
+        let open_incidents = own_journal.lock().resume()?;
+        loader.load(site).map(|()| open_incidents)
+    };
+    let open_incidents = tokio::select! {
         problem = tasks.failure() => return problem,
-        loaded = tokio::task::spawn_blocking(move || loader.load(site)) => match loaded {
-            Ok(Ok(())) => {}
+        loaded = tokio::task::spawn_blocking(load) => match loaded {
+            Ok(Ok(open_incidents)) => open_incidents,
             Ok(Err(problem)) => return problem,
             Err(panic) => return Problem::new("serve", panic),
         },
-    }
-    background::maintain_evidence(&mut tasks, ingestor);
+    };
+    background::maintain_evidence(&mut tasks, ingestor, identity);
+    background::keep_journal(&mut tasks, ingestor, cluster.clone(), journal, incidents);
     background::produce_evidence(&mut tasks, ingestor, signer.as_ref(), &services);
-    background::watch_incidents(&mut tasks, ingestor, cluster.clone(), incidents, services);
+    background::watch_incidents(
+        &mut tasks,
+        ingestor,
+        cluster.clone(),
+        incidents,
+        open_incidents,
+        services,
+    );
     tasks.failure().await
 }
 

@@ -10,7 +10,7 @@ use poolproof_evidence::{Document, DocumentError, Evidence, Header, Kind, NodeNa
 use crate::ingestor::{IngestError, Ingestor, Sender};
 
 pub(crate) struct GateSigner {
-    pub(crate) identity: SigningIdentity,
+    pub(crate) identity: Arc<SigningIdentity>,
     ingestor: Arc<Ingestor>,
 }
 
@@ -26,13 +26,13 @@ pub(crate) enum SubmitError {
 }
 
 impl GateSigner {
-    pub(crate) fn new(identity: SigningIdentity, ingestor: Arc<Ingestor>) -> Self {
+    pub(crate) fn new(identity: Arc<SigningIdentity>, ingestor: Arc<Ingestor>) -> Self {
         Self { identity, ingestor }
     }
 
     /// Whether the site lets the gate's key sign a kind for a pool.
     pub(crate) fn may_sign(&self, config: &Config, kind: &Kind, pool: &PoolName) -> bool {
-        let SigningIdentity { key, chain } = &self.identity;
+        let SigningIdentity { key, chain } = &*self.identity;
         config.signers().any(|signer| {
             signer.kinds.contains(kind)
                 && signer.pools.contains(pool)
@@ -48,7 +48,7 @@ impl GateSigner {
         observed_at: Timestamp,
         evidence: impl Into<Evidence>,
     ) -> Result<String, DocumentError> {
-        let SigningIdentity { key, chain } = &self.identity;
+        let SigningIdentity { key, chain } = &*self.identity;
         let header = Header { pool: pool.clone(), node: node.cloned(), observed_at, boot_id: None };
         Document::new(header, evidence.into(), config.kinds())?.sign(Vec::new(), key, chain)
     }
@@ -57,7 +57,7 @@ impl GateSigner {
     pub(crate) fn submit(&self, sender: Sender, lines: &[String]) -> Result<(), SubmitError> {
         let items: Vec<_> = lines.iter().map(String::as_str).enumerate().collect();
         let receipts = self.ingestor.submit(&items, sender)?;
-        let reason = receipts.into_iter().find_map(|receipt| receipt.reason);
+        let reason = receipts.documents.into_iter().find_map(|receipt| receipt.reason);
         reason.map_or(Ok(()), |reason| Err(SubmitError::Rejected(reason)))
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::Problem;
@@ -55,6 +55,26 @@ impl Tasks {
         };
         let name = self.names.get(&id).unwrap_or(&"run");
         Problem::new("serve", format!("the task to {name} has stopped"))
+    }
+}
+
+/// Limits the share of time that a job over the whole fleet takes.
+#[derive(Default)]
+pub(crate) struct Throttle {
+    paused_until: Option<Instant>,
+}
+
+impl Throttle {
+    /// Runs the job, unless it is too soon. It then pauses ten times as long, or ten seconds.
+    pub(crate) fn run<E>(&mut self, job: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        let start = Instant::now();
+        if self.paused_until.is_some_and(|end| start < end) {
+            return Ok(());
+        }
+        let result = job();
+        self.paused_until =
+            Some(Instant::now() + (start.elapsed() * 10).min(Duration::from_secs(10)));
+        result
     }
 }
 

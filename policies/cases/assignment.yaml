@@ -46,3 +46,23 @@
 - name: the runtime's settings are unknown
   without: [assignment.loopholes]
   expect: { assignment.enforced: missing }
+
+- name: an hour unwatched is within the limit
+  given: { assignment.unwatched_minutes: 60 }
+  expect: { assignment.watched: pass }
+
+- name: a minute more is not
+  given: { assignment.unwatched_minutes: 61 }
+  expect: { assignment.watched: fail }
+
+- name: a node with no chain is not asked to have been watched
+  given: { assignment.unwatched_minutes: 1440, assignment.chained: false }
+  expect: { assignment.watched: pass }
+
+- name: a lost or damaged document closes any node
+  given: { assignment.history_breaks: 1, assignment.chained: false }
+  expect: { assignment.watched: fail }
+
+- name: a pool requires a chain, and the node has none
+  without: [assignment.chained]
+  expect: { assignment.watched: missing }

@@ -49,6 +49,28 @@ forbid (
 when { principal.sensitive }
 unless { resource has assignment.recent_breaches && resource.assignment.recent_breaches == 0 };
 
+@id("assignment.watched")
+@title("No record of the node is lost, and it was watched throughout the hold")
+@reason("A deleted sample looks like a quiet hour. A clean history means nothing unless it is complete. A node with no chain of records passes unless `require_chain` is set, and the verdict notes for how long it was watched.")
+@remedy("Find out why the documents are missing, then wait out the hold or sign a waiver for this rule (poolproof explain waiver)")
+@nist("SI-4")
+@ccm("LOG-03")
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
+when { principal.sensitive }
+unless
+{
+  resource has assignment.history_breaks &&
+  resource.assignment.history_breaks == 0 &&
+  resource has assignment.unwatched_minutes &&
+  resource has assignment.chained &&
+  (resource.assignment.unwatched_minutes <= context.limits.unwatched_minutes ||
+   !resource.assignment.chained)
+};
+
 @id("assignment.enforced")
 @title("The runtime keeps workloads from GPUs that they were not granted")
 @reason("By default any container can take every GPU with NVIDIA_VISIBLE_DEVICES, which CUDA images set themselves.")

@@ -20,7 +20,7 @@ unless
 @id("telemetry.driver-faults")
 @title("No Xid has broken containment or the driver, and MMU faults are few")
 @reason("After an uncontained memory error or a firmware fault, the GPU's partitions cannot be relied on. Many MMU faults can be a process probing memory that is not its own.")
-@remedy("Drain the node, find the cause, and reboot it; without an agent, you can also reset the GPU and import a kernel log that starts after that")
+@remedy("Drain the node, find the cause, and reboot it; without an agent, import each kernel log with --boot-id, or reset the GPU, record that in `clearing` and import a log that starts after it")
 @nist("SI-4")
 @ccm("LOG-03")
 forbid (

@@ -12,7 +12,7 @@ use ureq::Agent;
 use ureq::http::{Method, Request, StatusCode, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
-use crate::messages::{EVIDENCE, Receipt, Receipts};
+use crate::messages::{EVIDENCE, Receipts};
 
 const MAX_RESPONSE_BYTES: u64 = 256 << 20;
 
@@ -52,6 +52,11 @@ impl ClientError {
     /// Whether the server does not accept the caller's credentials.
     pub fn is_forbidden(&self) -> bool {
         matches!(self.status(), Some(401 | 403))
+    }
+
+    /// Whether the server could not accept the request as it is, as when the two clocks differ.
+    pub fn is_bad_request(&self) -> bool {
+        self.status() == Some(400)
     }
 
     /// Whether the request is too large for the server ever to accept.
@@ -139,14 +144,14 @@ impl Client {
     }
 
     /// Sends signed documents to a gate. After an error, any of them may not have been stored.
-    pub fn send(&self, lines: Vec<u8>, timeout: Duration) -> Result<Vec<Receipt>, ClientError> {
+    pub fn send(&self, lines: Vec<u8>, timeout: Duration) -> Result<Receipts, ClientError> {
         let (status, body) = self.call(Method::POST, EVIDENCE, lines, timeout)?;
         // With 422, the receipts say which documents were rejected.
         let body = match status {
             StatusCode::UNPROCESSABLE_ENTITY => body,
             _ => self.successful((status, body))?,
         };
-        self.parse(&body).map(|Receipts { documents }| documents)
+        self.parse(&body)
     }
 
     /// Gets JSON.

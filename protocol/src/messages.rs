@@ -15,6 +15,17 @@ pub const AGENT_CONFIG: &str = "/v1/agent/briefing";
 #[derive(Serialize, Deserialize)]
 pub struct Receipts {
     pub documents: Vec<Receipt>,
+    /// Set if the sender's chain has a hole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resend: Option<Resend>,
+}
+
+/// The records that the gate lacks, from `first` up to but not including `end`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resend {
+    pub stream: String,
+    pub first: u64,
+    pub end: u64,
 }
 
 /// The result for one document that was sent.
@@ -117,6 +128,9 @@ pub struct AgentConfig {
     pub system_binaries: BTreeSet<String>,
     pub system_workloads: BTreeSet<WorkloadId>,
     pub lacks_identity: bool,
+    /// Whether even a single round must come with a record.
+    #[serde(default)]
+    pub requires_chain: bool,
     /// A new certificate for the same key.
     pub renewal: Option<String>,
 }

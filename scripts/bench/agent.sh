@@ -28,4 +28,4 @@ for name in agent peer; do
     printf "%s: at most %s MiB; %.2f%% of a core, and %.2f%% in the programs that it ran\n", name, peak,
       100 * ($14 + $15) / ticks / seconds, 100 * ($16 + $17) / ticks / seconds }' "/proc/${pids[$name]}/stat"
 done
-echo "sent: $(cat evidence/gate/* | wc -l) documents, $(cat evidence/gate/* | wc -c) bytes"
+echo "sent: $(cat host/state/spool/*/*.jsonl | wc -l) documents, $(cat host/state/spool/*/*.jsonl | wc -c) bytes"

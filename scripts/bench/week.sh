@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a gate and an agent through a week in twelve minutes, and prints their memory after each day.
-# Then it starts the gate again, with its store's summary and without.
+# Then it starts the gate again, from its last checkpoint.
 # Only the calendar runs fast, so the agent's shortest period becomes 84 seconds.
 # shellcheck source=scripts/bench/common.sh
 source "$(dirname "$0")/common.sh"
@@ -26,18 +26,14 @@ week() {
     while ((EPOCHSECONDS < start + 3600 * hour)); do sleep 0.2; done
     curl -sf http://127.0.0.1:28473/v1/verdicts >/dev/null
     ((hour % 24)) || echo "day $((hour / 24)): agent $(memory $agent VmRSS) MiB, gate $(memory $gate VmRSS) MiB," \
-      "store $(cat evidence/gate/* | wc -l) documents, $(du -sm evidence/gate | cut -f1) MiB"
+      "store $(du -sm evidence/gate | cut -f1) MiB"
   done
   echo "$(wc -l <host/state/clearing.jsonl) entries in the clearing log; $(grep -c 'renewed the' agent.log) renewals"
   kill $agent
-  for summary in with without; do
-    kill $gate && wait $gate
-    [[ $summary == with ]] || rm evidence/gate/.poolproof-summary
-    serve 28473
-    gate=$!
-    echo "a start $summary the summary: $(grep -o '[0-9,]* stored documents' gate-28473.log)," \
-      "$(awk -v ticks="$(getconf CLK_TCK)" '{ print ($14 + $15) / ticks }' /proc/$gate/stat) s of a core"
-  done
+  kill $gate && wait $gate
+  serve 28473 --key keys/gate.key
+  echo "a start: $(grep -o '[0-9,]* stored documents' gate-28473.log)," \
+    "$(awk -v ticks="$(getconf CLK_TCK)" '{ print ($14 + $15) / ticks }' /proc/$!/stat) s of a core"
 }
 export -f week serve memory
 # What one faketime starts shares one clock.

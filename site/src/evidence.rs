@@ -9,18 +9,27 @@ use poolproof_evidence::bounds;
 use poolproof_evidence::hardware::nvidia::{Reference, References};
 use poolproof_files as files;
 
+use poolproof_store::Store;
+
+use crate::settings::EVIDENCE_FOLDER;
+use crate::stored::{self, Purpose, StoreReader};
 use crate::{image, walk};
 
 pub const REFERENCES_FOLDER: &str = "references";
-pub(crate) const EVIDENCE_FOLDER: &str = "evidence";
+
 pub(crate) const ARTIFACTS_FOLDER: &str = "artifacts";
 
-/// Where a site's gate keeps its store, unless it is told otherwise.
-pub fn default_store(site: &Path) -> std::path::PathBuf {
-    site.join(EVIDENCE_FOLDER).join("gate")
-}
 /// Verifies everything under a site's `evidence/` and `artifacts/`, as of `at`.
 pub fn read_evidence(site: &Path, config: &Config, at: Timestamp) -> EvidenceSet {
+    read_for(site, config, at, Purpose::Verdict)
+}
+
+pub(crate) fn read_for(
+    site: &Path,
+    config: &Config,
+    at: Timestamp,
+    purpose: Purpose<'_>,
+) -> EvidenceSet {
     let verifier = Verifier::new(config, at);
     let evidence = joined(walk::each_entry(
         &site.join(EVIDENCE_FOLDER),
@@ -30,8 +39,19 @@ pub fn read_evidence(site: &Path, config: &Config, at: Timestamp) -> EvidenceSet
     ));
     let mut references = References::default();
     let rejected = read_references(&site.join(REFERENCES_FOLDER), site, &mut references);
-    EvidenceSet::from(evidence.merge(read_artifacts(site, &verifier)))
-        .with_references(references, rejected)
+    let mut evidence = EvidenceSet::from(evidence.merge(read_artifacts(site, &verifier)))
+        .with_references(references, rejected);
+    let reader = StoreReader::new(config, at, purpose);
+    for (_, store) in stored::stores_in(site) {
+        let rejected = match reader.load(&store, &mut evidence) {
+            Ok((loaded, _)) => loaded.rejected,
+            Err(problem) => {
+                vec![Rejection::new(&store.name(), &VerifyError::Unreadable(problem.message))]
+            }
+        };
+        evidence.add_rejections(rejected);
+    }
+    evidence
 }
 
 pub(crate) fn read_artifacts(site: &Path, verifier: &Verifier<'_>) -> VerifyOutput {

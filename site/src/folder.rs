@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use poolproof_engine::config::Config;
@@ -11,10 +10,10 @@ use poolproof_engine::policy::{Declarations, Sources};
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::bounds;
-use poolproof_evidence::syntax::{Digest, Problem, Problems, SourceFile};
+use poolproof_evidence::syntax::{Problem, Problems, SourceFile};
 use poolproof_files as files;
 
-use crate::{CONFIG_FILE, FileStamps, Location, RetentionSettings, evidence};
+use crate::{CONFIG_FILE, ConfigRevision, DirWatcher, FileStamps, Location, evidence, stored};
 
 /// A site's files, read but not yet parsed.
 pub struct SiteFiles {
@@ -23,8 +22,8 @@ pub struct SiteFiles {
     pub sources: Sources,
     /// The state of each key file just before it was read.
     key_stamps: RefCell<FileStamps>,
-    /// The digest of each key file, by its path in the configuration.
-    key_digests: RefCell<BTreeMap<String, Digest>>,
+    /// The text of each key file, by its path in the configuration.
+    key_texts: RefCell<BTreeMap<String, String>>,
 }
 
 impl SiteFiles {
@@ -39,7 +38,7 @@ impl SiteFiles {
             folder: folder.to_owned(),
             config,
             key_stamps: RefCell::default(),
-            key_digests: RefCell::default(),
+            key_texts: RefCell::default(),
             sources: Location::Site(folder.to_owned()).read()?,
         })
     }
@@ -51,7 +50,7 @@ impl SiteFiles {
             self.key_stamps.borrow_mut().add(path.clone());
             let file = files::read_source(&path, bounds::POLICY_FILE_BYTES);
             let text = file.map_err(|problem| problem.message)?.text;
-            self.key_digests.borrow_mut().insert(name.to_owned(), Digest::of(text.as_bytes()));
+            self.key_texts.borrow_mut().insert(name.to_owned(), text.clone());
             Ok(text)
         };
         Config::parse(&self.config, declarations.kinds, declarations.limits, &key_files)
@@ -69,18 +68,9 @@ impl SiteFiles {
             config: self.config.clone(),
             sources,
             key_stamps: RefCell::default(),
-            key_digests: RefCell::default(),
+            key_texts: RefCell::default(),
         }
     }
-}
-
-/// Digests that identify a site's configuration and rules.
-#[derive(Clone, Debug)]
-pub struct ConfigRevision {
-    pub rules: Digest,
-    pub config: Digest,
-    /// The part of the configuration that decides which documents can be pruned.
-    pub retention: Arc<RetentionSettings>,
 }
 
 /// A site whose configuration and rules have loaded.
@@ -103,12 +93,8 @@ impl Site {
         let files = SiteFiles::read(folder)?;
         let site = files.open();
         stamps.merge(files.key_stamps.take());
-        let config = Digest::of(files.config.text.as_bytes());
         let engine = site?.engine;
-        let retention =
-            RetentionSettings::new(engine.config(), &files.config, &files.key_digests.take())?
-                .into();
-        Ok((engine, ConfigRevision { rules: files.sources.digest(), config, retention }))
+        Ok((engine, ConfigRevision::new(&files.config, &files.sources, files.key_texts.take())?))
     }
 
     pub fn engine(&self) -> &Engine {
@@ -129,7 +115,9 @@ impl Site {
 
     /// The evidence that people have put into the folder, excluding the gate's store.
     pub fn evidence_outside_store(&self, at: Timestamp) -> Result<EvidenceSet, Problem> {
-        let store = evidence::default_store(&self.folder);
-        crate::evidence_outside_store(&self.folder, Some(&store), self.engine.config(), at)
+        let (mut set, store) = (EvidenceSet::default(), stored::default_store(&self.folder));
+        let update = DirWatcher::new(&self.folder, Some(&store)).poll(self.engine.config(), at)?;
+        update.map(|update| update.apply(&mut set));
+        Ok(set)
     }
 }

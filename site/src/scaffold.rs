@@ -47,7 +47,8 @@ impl Scaffold {
     /// The files of a site with the signers `operator` and `collector`, and for agents, `gate` and `nodes`.
     pub fn files(&self, folder: &Path) -> Result<NewFiles, Problem> {
         let pools = list(self.pools.iter().map(|pool| pool.name.as_str()));
-        let mut config: String = self.pools.iter().map(PoolDraft::table).collect();
+        let mut config: String =
+            self.pools.iter().map(|pool| pool.table(&self.collection)).collect();
         let agents = |of_nodes, of_gate| {
             format!(
                 include_str!("scaffold-agents.toml"),
@@ -75,6 +76,7 @@ impl Scaffold {
             classes = classes,
             presets = list(presets)
         );
+
         if let Collection::Cluster(cluster) = &self.collection {
             config += &cluster.tables();
         }
@@ -106,13 +108,27 @@ pub fn ignore_secrets(folder: &Path, files: &mut NewFiles) {
 }
 
 impl PoolDraft {
-    fn table(&self) -> String {
+    fn table(&self, collection: &Collection) -> String {
+        let chain = match collection {
+            Collection::ByHand => {
+                "require_chain = false   # imported files cannot show that none was deleted"
+            }
+            _ => {
+                "require_chain = true   # each agent must show that none of its history is missing"
+            }
+        };
         let owner = match &self.dedicated_to {
             Some(tenant) => format!("dedicated_to = {}", quoted(tenant.as_str())),
             None => "# dedicated_to = \"my-team\"   # left out, the pool is shared".to_owned(),
         };
         let (name, nodes) = (key(self.name.as_str()), quoted(&self.nodes));
-        format!(include_str!("scaffold-pool.toml"), name = name, nodes = nodes, owner = owner)
+        format!(
+            include_str!("scaffold-pool.toml"),
+            name = name,
+            nodes = nodes,
+            owner = owner,
+            chain = chain
+        )
     }
 }
 

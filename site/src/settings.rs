@@ -1,10 +1,12 @@
-//! Helpers that filter and compare a configuration as raw TOML.
+//! The names in a site's folder, and helpers that filter a configuration as raw TOML.
 
 use poolproof_evidence::syntax::{Problem, SourceFile};
 use toml::{Table, Value};
 
 /// The name of a site's configuration file.
 pub const CONFIG_FILE: &str = "poolproof.toml";
+pub(crate) const EVIDENCE_FOLDER: &str = "evidence";
+
 /// The lists whose entries name keys and pools.
 pub(crate) const SIGNER_SECTIONS: [&str; 2] = ["signers", "publishers"];
 /// Settings that hold a path, or a list of them.

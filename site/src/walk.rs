@@ -6,12 +6,15 @@ use std::path::Path;
 use poolproof_engine::verify::{Rejection, VerifyError};
 use poolproof_evidence::syntax::Problem;
 use poolproof_files as files;
+use poolproof_store::FolderStore;
 use rayon::iter::Either;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
+use crate::stored;
+
 /// Calls `read` with the name and path of each file. A folder for which `is_whole` holds is passed
-/// as one entry.
+/// as one entry. A store's own files are left out.
 ///
 /// An unreadable entry becomes a rejection, so that it cannot block a pool. Names are relative to
 /// `site`, so that verdicts do not depend on where the site is.
@@ -25,9 +28,10 @@ pub(crate) fn each_entry<T: Send>(
         return Default::default();
     }
     let mut walk = WalkDir::new(folder).follow_links(true).into_iter().filter_entry(|entry| {
-        ![".git", ".gitkeep", ".gitignore", files::STORE_SUMMARY_FILE]
-            .iter()
-            .any(|name| entry.file_name() == *name)
+        let name = entry.file_name().to_string_lossy();
+        let is_stored =
+            FolderStore::owns(&name) && entry.path().parent().is_some_and(stored::is_store);
+        !is_stored && ![".git", ".gitkeep", ".gitignore"].contains(&&*name)
     });
     let mut entries = Vec::new();
     while let Some(entry) = walk.next() {

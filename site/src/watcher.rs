@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use poolproof_engine::config::Config;
 use poolproof_engine::verify::{EvidenceSet, Rejection, Verifier, VerifyError, VerifyOutput};
-use poolproof_evidence::bounds;
 use poolproof_evidence::hardware::nvidia::References;
 use poolproof_evidence::syntax::Problem;
+use poolproof_evidence::{NodeName, PoolName, bounds};
 use poolproof_files as files;
 
-use crate::evidence::{self, ARTIFACTS_FOLDER, EVIDENCE_FOLDER, REFERENCES_FOLDER};
+use crate::evidence::{self, ARTIFACTS_FOLDER, REFERENCES_FOLDER};
+use crate::settings::EVIDENCE_FOLDER;
 use crate::stamps::Stamp;
 use crate::{FileStamps, walk};
 
@@ -57,6 +58,13 @@ pub struct Update {
 }
 
 impl Update {
+    /// The pools and nodes that its documents are about.
+    pub fn places(&self) -> BTreeSet<(PoolName, Option<NodeName>)> {
+        let documents = self.outputs.iter().flat_map(|output| &output.verified);
+        documents
+            .map(|document| (document.header().pool.clone(), document.history_name().cloned()))
+            .collect()
+    }
     /// Adds what is new, and gives what was rejected of it.
     ///
     /// Removing a file takes back its releases and waivers, and never brings an older document back.
@@ -81,11 +89,6 @@ impl DirWatcher {
         let store = real.and_then(|(all, own)| Some(folder.join(own.strip_prefix(all).ok()?)));
         let (files, artifacts, references, unreadable) = Default::default();
         Self { site: site.to_owned(), store, files, artifacts, references, unreadable }
-    }
-
-    /// Makes the next poll verify `artifacts/` again, as after a change of publishers.
-    pub fn reread_artifacts(&mut self) {
-        self.artifacts = FileStamps::default();
     }
 
     /// Reads and verifies whatever has changed. It does not borrow the evidence set, so a slow walk
@@ -154,19 +157,6 @@ impl DirWatcher {
     }
 }
 
-/// The evidence in a site's folder, except for the gate's `store` if that lies inside it.
-pub fn evidence_outside_store(
-    site: &Path,
-    store: Option<&Path>,
-    config: &Config,
-    at: Timestamp,
-) -> Result<EvidenceSet, Problem> {
-    let mut set = EvidenceSet::default();
-    if let Some(update) = DirWatcher::new(site, store).poll(config, at)? {
-        update.apply(&mut set);
-    }
-    Ok(set)
-}
 fn read_change(
     verifier: &Verifier<'_>,
     name: &str,

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::history;
 use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{CachedEngine, Engine, Finding, Question, Report, Verdict};
 use poolproof_engine::verify::{Cause, EvidenceSet, Verified, Verifier, VerifyOutput};
 use poolproof_evidence::envelope::{Algorithm, Chain, Envelope, Signed, SigningKey};
 use poolproof_evidence::hardware::nvidia::{Reference, References};
 use poolproof_evidence::{Document, Kinds};
-use poolproof_site::SiteFiles;
+use poolproof_site::{NodeCa, SiteFiles};
 use serde_json::{Value, json};
 
 use crate::shell::{AT, Shell};
@@ -221,6 +222,19 @@ impl Fleet {
         )
     }
 
+    /// Gives a node a new key, and keeps its old certificate as `old.pem`.
+    pub fn replace_key(&self, node: &str) {
+        let (key, stem) =
+            (SigningKey::generate_pem(Algorithm::Ed25519).unwrap(), format!("keys/nodes/{node}"));
+        let authority = NodeCa::read(&self.shell.path("keys/nodes-ca.key")).unwrap();
+        let public = SigningKey::from_pem(&key).unwrap().public_pem();
+        self.shell.write("old.pem", self.shell.read(&format!("{stem}.pem")));
+        self.shell.write(
+            &format!("{stem}.pem"),
+            authority.issue(&node.parse().unwrap(), &public, None).unwrap(),
+        );
+        self.shell.write(&format!("{stem}.key"), key);
+    }
     pub fn sign(&self, doc: &Doc) -> String {
         let owner = if doc.kind == "pentest" { "auditor" } else { "operator" };
         self.sign_as(doc.fields["node"].as_str().unwrap_or(owner), &doc.payload())
@@ -249,11 +263,15 @@ impl Fleet {
         CachedEngine::new(Arc::clone(&self.engine), self.evidence_in(&self.lines()))
     }
 
-    /// The fleet without the documents that a store would no longer keep.
+    /// The fleet with only the documents that a pack would have.
     pub fn pruned(&self) -> Self {
-        let spent = self.engine.prunable(&self.cached_engine().evidence, self.at);
+        let (config, evidence) = (self.engine.config(), self.cached_engine().evidence);
+        let needed = config
+            .pools()
+            .flat_map(|pool| history::needed_by_buyer(config, &evidence, pool, self.at));
+        let needed = Vec::from_iter(needed.map(Verified::id));
         let mut fleet = self.clone();
-        fleet.docs.retain(|doc| !spent.contains(&self.verified(doc).id()));
+        fleet.docs.retain(|doc| needed.contains(&self.verified(doc).id()));
         fleet
     }
 

@@ -7,6 +7,9 @@
     reason = "a test's helpers fail by panicking"
 )]
 
+pub mod chain;
+pub mod daemon;
 pub mod fleet;
+pub mod postgres;
 pub mod scenarios;
 pub mod shell;

@@ -37,6 +37,24 @@ impl Section<'_> {
 
 /// With `is_live`, the page reloads itself periodically.
 pub fn html(sections: &[Section<'_>], is_live: bool) -> String {
+    let content = html! {
+        @if sections.len() > 1 {
+            (summary::overview(sections))
+            (answers::side_by_side(sections))
+        }
+        @for (index, section) in sections.iter().enumerate() {
+            section id={ "part-" (index) } { (body(section)) }
+        }
+    };
+    let footer = html! {
+        "Made by poolproof. Times are UTC. A signature proves who said a thing, not that it is true. The basis says who: "
+        b { "hardware" } " is a chip's key, " b { "measured" } " a collector, "
+        b { "audited" } " a third party, and " b { "declared" } " somebody's word."
+    };
+    page("GPU isolation report", is_live, &content, &footer)
+}
+
+pub(crate) fn page(title: &str, is_live: bool, content: &Markup, footer: &Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -45,20 +63,13 @@ pub fn html(sections: &[Section<'_>], is_live: bool) -> String {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
                 @if is_live { meta http-equiv="refresh" content=(REFRESH_SECONDS); }
-                title { "GPU isolation report" }
+                title { (title) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                h1 { "GPU isolation report" }
-                @if sections.len() > 1 { (summary::overview(sections)) (answers::side_by_side(sections)) }
-                @for (index, section) in sections.iter().enumerate() {
-                    section id={ "part-" (index) } { (body(section)) }
-                }
-                footer {
-                    "Made by poolproof. Times are UTC. A signature proves who said a thing, not that it is true. The basis says who: "
-                    b { "hardware" } " is a chip's key, " b { "measured" } " a collector, " b { "audited" } " a third party, and "
-                    b { "declared" } " somebody's word."
-                }
+                h1 { (title) }
+                (content)
+                footer { (footer) }
             }
         }
     };

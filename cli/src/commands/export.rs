@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use poolproof_database::Database;
 use poolproof_evidence::syntax::wording::counted;
-use poolproof_store::Database;
 use serde::Serialize;
 
 use super::Outcome;
@@ -33,8 +33,9 @@ struct ExportOutput {
 impl Export {
     pub(super) fn run(self) -> Outcome {
         let folder = self.out.unwrap_or_else(|| poolproof_site::default_store(&self.site.path));
+        let mut database = Database::open_to_read(&self.database.parse()?)?;
         let exported =
-            ExportOutput { documents: Database::export(&self.database.parse()?, &folder)?, folder };
+            ExportOutput { documents: poolproof_store::export(&mut database, &folder)?, folder };
         self.output.show(&exported, |page| {
             page.line(&format!(
                 "Wrote {} to {}.",

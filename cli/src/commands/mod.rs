@@ -3,6 +3,7 @@
 mod advisories;
 mod agent;
 mod alerts;
+mod audit;
 mod challenge;
 mod check;
 mod demo;
@@ -81,6 +82,8 @@ pub(crate) enum Command {
     Replay(replay::Replay),
     /// Write a report as HTML, or as OSCAL
     Report(report::Report),
+    /// Say whether sensitive work ran only on proved GPUs in a period
+    Audit(audit::Audit),
     /// Print Prometheus alert rules with the limits of the watch rules
     Alerts(alerts::Alerts),
     /// List the rules and kinds of evidence, explain a rule or a lint, or print a kind's template
@@ -120,6 +123,7 @@ impl Command {
             Self::Pack(command) => command.run(),
             Self::Replay(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::Audit(command) => command.run(),
             Self::Alerts(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Policy(command) => command.run(),

@@ -8,10 +8,11 @@ use poolproof_audit::report::{self, Section};
 use poolproof_evidence::bounds;
 use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_evidence::syntax::{Digest, Problem, time};
-use poolproof_gate::{Clock, Options, Registrar, ReportPage, ReportRenderer, Services};
+use poolproof_gate::{
+    Clock, Options, Registrar, ReportPage, ReportRenderer, Services, StoreAddress,
+};
 use poolproof_protocol::Client;
 use poolproof_site::NodeCa;
-use poolproof_store::StoreAddress;
 
 use super::{Outcome, advisories};
 use crate::arguments::SiteFolder;
@@ -51,7 +52,8 @@ pub(crate) struct Serve {
     /// A file with the secret that the API server adds to the webhooks' paths, as /SECRET
     #[arg(long, value_name = "FILE", requires = "kubernetes")]
     webhook_secret: Option<PathBuf>,
-    /// The private key with which to sign occupancy, identities, challenges, advisories and series
+    /// The private key with which to sign occupancy, identities, challenges, advisories, series,
+    /// checkpoints and audit summaries
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     /// That key's certificate, followed by any intermediates, for a signer with a `ca`
@@ -110,6 +112,9 @@ struct ServiceOptions {
     /// Post incidents here as JSON
     #[arg(long, value_name = "URL", env = "POOLPROOF_WEBHOOK", hide_env_values = true)]
     webhook: Vec<String>,
+    /// Post the root of each hour's audit summary here, so that it cannot be rewritten unnoticed
+    #[arg(long, value_name = "URL", env = "POOLPROOF_ROOT_WEBHOOK", hide_env_values = true)]
+    root_webhook: Vec<String>,
 }
 
 fn account(text: &str) -> Result<String, &'static str> {
@@ -191,6 +196,7 @@ impl ServiceOptions {
             prometheus: all("Prometheus", self.prometheus.as_slice())?.pop(),
             alertmanagers: all("Alertmanager", &self.alertmanager)?,
             webhooks: all("the webhook", &self.webhook)?,
+            root_webhooks: all("the webhook for roots", &self.root_webhook)?,
         })
     }
 }

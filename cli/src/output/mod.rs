@@ -1,6 +1,7 @@
 //! All terminal output goes through here, so that no input can inject control sequences.
 
 pub(crate) mod answers;
+pub(crate) mod audit;
 mod checks;
 mod failure;
 pub(crate) mod files;

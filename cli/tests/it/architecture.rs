@@ -7,17 +7,18 @@ use poolproof_testkit::shell::checkout;
 use regex::Regex;
 
 /// Each library, and the other crates of the workspace that it may use.
-const ALLOWED: [(&str, &[&str]); 12] = [
+const ALLOWED: [(&str, &[&str]); 13] = [
     ("evidence", &["policies"]),
     ("files", &["evidence"]),
     ("engine", &["evidence", "policies"]),
     ("collect", &["evidence"]),
     ("protocol", &["evidence", "files"]),
     ("store", &["evidence", "files"]),
-    ("site", &["evidence", "files", "engine"]),
+    ("database", &["evidence", "store"]),
+    ("site", &["evidence", "files", "engine", "store"]),
     ("agent", &["evidence", "files", "collect", "protocol", "policies"]),
-    ("gate", &["evidence", "files", "engine", "collect", "protocol", "site", "store"]),
-    ("audit", &["evidence", "engine", "site"]),
+    ("gate", &["evidence", "files", "engine", "collect", "protocol", "site", "store", "database"]),
+    ("audit", &["evidence", "engine", "site", "store"]),
     ("policy-tools", &["evidence", "engine"]),
     ("demo", &["evidence", "files", "site"]),
 ];

@@ -6,7 +6,7 @@ mod fields;
 use poolproof_testkit::shell::{AT, Shell, checkout};
 
 use crate::daemon::Gate;
-use crate::gate::database::Postgres;
+use poolproof_testkit::postgres::Postgres;
 
 /// A shell for each release, with what `scripts/store-samples.sh` wrote for it.
 fn releases() -> Vec<Shell> {
@@ -58,6 +58,6 @@ fn each_releases_database_opens() {
         let rows = postgres.sql("SELECT count(*) FROM poolproof_evidence").out;
         let export = format!("poolproof export --database {} --out exported", postgres.url());
         shell.run(&export).prints(&format!("{} documents", rows.trim()));
-        holds_what_the_agent_sent(&postgres.replica("gate"));
+        holds_what_the_agent_sent(&Gate::replica(&postgres, "gate"));
     }
 }

@@ -212,6 +212,7 @@ fn evidence_reference() {
             true if matches!(spec.origin, Origin::Issued) => {
                 format!("Each counts for {}", wording::duration(spec.max_age))
             }
+            true if matches!(spec.origin, Origin::Checkpoint) => "It does not expire".to_owned(),
             true => "Each counts until its `until`".to_owned(),
             false => format!("It lives {}", wording::duration(spec.max_age)),
         };
@@ -226,6 +227,10 @@ fn evidence_reference() {
                 spec.kind
             ),
             Origin::Issued => " `poolproof challenge` makes it.".to_owned(),
+            Origin::Agent => {
+                " The agent signs it, as part of the node's [history](history.md).".to_owned()
+            }
+            Origin::Checkpoint => " The gate signs it for each [checkpoint](store.md).".to_owned(),
             Origin::Enrolled => {
                 " The gate signs it as it [enrols](enrolment.md) the node.".to_owned()
             }

@@ -91,6 +91,7 @@ fn one_real_machine() {
         with("pass"),
         [
             "assignment.no-recent-breach",
+            "assignment.watched",
             "driver.advisories-fresh",
             "inventory.enrolled",
             "memory.no-residue",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use poolproof_evidence::syntax::{time, wording};
-use poolproof_evidence::{Kind, KindSpec, Kinds};
+use poolproof_evidence::{Body, History, Kind, KindSpec, Kinds, Processes, Record};
 use wildmatch::WildMatch;
 
 use super::Relaxation;
@@ -25,7 +25,10 @@ pub(super) fn read(
         let Some(age) = reader.accept(age, time::length(age.get_ref())) else { continue };
         ages.extend(matching(pattern, kinds, reader).iter().map(|spec| (spec.kind.clone(), age)));
     }
-    for spec in kinds.iter() {
+    // A record is signed with each process list, and a history has the limits of what it holds.
+    ages.extend(ages.get(&Processes::KIND).map(|age| (Record::KIND, *age)));
+    ages.insert(History::KIND, SignedDuration::MAX);
+    for spec in kinds.iter().filter(|spec| spec.kind != Record::KIND) {
         if let Some(age) = ages.get(&spec.kind).filter(|age| **age > spec.max_age) {
             let setting = format!("max_age.\"{}\"", spec.kind);
             relaxations.push(Relaxation::new(

@@ -10,6 +10,7 @@ use super::reader::{ConfigReader, SpannedString};
 use super::{Caller, JobClass, NodeSet, Pool};
 
 const RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
+const AUDIT_RETENTION: SignedDuration = SignedDuration::from_hours(400 * 24);
 const MAX_GRACE: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Default, Deserialize)]
@@ -18,6 +19,7 @@ pub(super) struct RawGate {
     pub(super) mode: Mode,
     nodes_without_gpus: Vec<SpannedString>,
     retention: Option<SpannedString>,
+    audit_retention: Option<SpannedString>,
     grace: Option<SpannedString>,
 }
 
@@ -31,6 +33,8 @@ pub struct GateSettings {
     pub nodes_without_gpus: NodeSet,
     /// How far back the store keeps enough evidence to reproduce a verdict.
     pub retention: SignedDuration,
+    /// How far back it keeps the summaries that an audit reads.
+    pub audit_retention: SignedDuration,
     /// How long the gate keeps using the last valid configuration after an invalid change.
     pub grace: SignedDuration,
     /// The `[[callers]]` entries.
@@ -59,11 +63,20 @@ impl GateSettings {
             }
         }
         let retention = reader.length(&raw.retention).unwrap_or(RETENTION);
+        let audit_retention = reader.length(&raw.audit_retention).unwrap_or(AUDIT_RETENTION);
         let grace = reader.length(&raw.grace).unwrap_or(MAX_GRACE);
         if let Some(place) = raw.grace.as_ref().filter(|_| grace > MAX_GRACE) {
             let hint = "a broken change may hold a revocation, which must not wait any longer";
             reader.report(place, "the grace is at most 5m", hint);
         }
-        Self { mode: raw.mode, nodes_without_gpus, retention, grace, callers, job_classes }
+        Self {
+            mode: raw.mode,
+            nodes_without_gpus,
+            retention,
+            audit_retention,
+            grace,
+            callers,
+            job_classes,
+        }
     }
 }

@@ -275,6 +275,13 @@ impl Config {
         self.system.includes(workload)
     }
 
+    /// The class of running work, if that is sensitive or higher. A class name that the site no
+    /// longer knows counts as sensitive.
+    pub fn sensitive_class_of(&self, workload: &Workload) -> Option<Class> {
+        let class = self.class_of(workload).unwrap_or(Some(Class::Sensitive));
+        class.filter(|class| *class >= Class::Sensitive)
+    }
+
     /// The class that a workload or its tenant states. System workloads are general.
     pub fn class_of(&self, workload: &Workload) -> Result<Option<Class>, UnknownClass> {
         if self.is_system(workload) {

@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::SignedDuration;
 use poolproof_evidence::hardware::nvidia::Roots;
 use poolproof_evidence::{Class, GpuOrder, Mode, PoolName, Tenant, bounds};
 use serde::{Deserialize, Serialize};
 
 use super::reader::{ConfigReader, SpannedMap, SpannedString};
-use super::{Limit, LimitSpecs, Limits, NodeSet, Relaxation};
+use super::{Config, Limit, LimitSpecs, Limits, NodeSet, Relaxation};
 
 /// A set of nodes that is evaluated together.
 #[derive(Debug)]
@@ -26,6 +27,8 @@ pub struct Pool {
     pub fabric: Option<Fabric>,
     /// How Slurm numbers its GPUs, if the site says.
     pub gpu_order: Option<GpuOrder>,
+    /// Whether each node must send a chain of records.
+    pub requires_chain: bool,
     /// The root certificates for GPU attestation.
     pub roots: Roots,
     /// The values that rules compare its facts with.
@@ -37,6 +40,23 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// How long a breach, or a lapse in a node's history, keeps the node closed.
+    pub fn hold(&self) -> SignedDuration {
+        SignedDuration::from_hours(self.limits.number("breach_hold_hours").unwrap_or_default())
+    }
+
+    /// Whether a tenant's work counts as sensitive here. Work with no class is assumed to have the
+    /// pool's `max_class`.
+    pub(crate) fn may_be_sensitive(
+        &self,
+        config: &Config,
+        tenant: &Tenant,
+        class: Option<&str>,
+    ) -> bool {
+        let class = config.tenants().class_for(tenant, class, config.classes());
+        !class.is_ok_and(|class| class.unwrap_or(self.max_class) == Class::General)
+    }
+
     /// The relaxation, if the site has set a rule's level below its default.
     pub fn lowered(&self, rule: &str, default: Level) -> Option<Relaxation> {
         let level = self.levels.get(rule).filter(|level| **level < default)?;
@@ -87,6 +107,8 @@ pub(super) struct RawPool {
     mode: Option<Mode>,
     fabric: Option<Fabric>,
     gpu_order: Option<GpuOrder>,
+    #[serde(default)]
+    require_chain: bool,
     test_roots: Option<SpannedString>,
     #[serde(default)]
     limits: SpannedMap<Limit>,
@@ -152,6 +174,7 @@ pub(super) fn read(
             max_class: pool.max_class.unwrap_or(Class::Sensitive),
             fabric: pool.fabric,
             gpu_order: pool.gpu_order,
+            requires_chain: pool.require_chain,
             levels: levels.map(|(rule, level)| (rule.get_ref().clone(), *level)).collect(),
             relaxations: site
                 .limit_specs

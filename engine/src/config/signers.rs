@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use poolproof_evidence::envelope::{CertificateAuthority, Chain, PublicKey};
 use poolproof_evidence::syntax::wording;
 use poolproof_evidence::{
-    Advisories, Baseline, Basis, Body, Challenge, GpuAttestation, Kind, KindSpec, Kinds, NodeName,
-    PoolName, Scope, TpmAttestation,
+    Advisories, Baseline, Basis, Body, Challenge, GpuAttestation, History, Identity, Kind,
+    KindSpec, Kinds, NodeName, PoolName, Scope, TpmAttestation,
 };
 use serde::Deserialize;
 use toml::Spanned;
@@ -259,6 +259,7 @@ impl Signers {
             signers.all.push(signer);
         }
         signers.assign_advisories();
+        signers.assign_history();
         signers
     }
 
@@ -271,6 +272,21 @@ impl Signers {
         for signer in self.all.iter_mut().filter(|signer| signer.pools.is_disjoint(&assigned)) {
             if [Baseline::KIND, Challenge::KIND].iter().any(|kind| signer.kinds.contains(kind)) {
                 signer.kinds.insert(Advisories::KIND);
+            }
+        }
+    }
+
+    /// Whoever enrols nodes or issues their challenges may vouch for their past. A node never may,
+    /// even if its `kinds` is `*`.
+    fn assign_history(&mut self) {
+        for signer in &mut self.all {
+            if signer.nodes.is_some() || signer.binds_certificates_to_nodes() {
+                signer.kinds.remove(&History::KIND);
+            } else if [Identity::KIND, Challenge::KIND]
+                .iter()
+                .any(|kind| signer.kinds.contains(kind))
+            {
+                signer.kinds.insert(History::KIND);
             }
         }
     }
@@ -305,7 +321,8 @@ impl Signers {
             .any(|other| other.name == signer.name || other.keys.iter().any(is_ours))
     }
 
-    fn candidates_for<'a>(
+    /// The entries that may cover a node, whatever their kinds and pools.
+    pub(crate) fn candidates_for<'a>(
         &'a self,
         node: Option<&NodeName>,
     ) -> impl Iterator<Item = &'a Signer> + use<'a> {

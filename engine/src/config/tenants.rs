@@ -112,8 +112,17 @@ impl Tenants {
         workload: &Workload,
         classes: &Classes,
     ) -> Result<Option<Class>, super::UnknownClass> {
-        let own = workload.class.as_deref().map(|name| classes.resolve(name)).transpose()?;
-        Ok(own.max(self.least_class(&self.of(workload))))
+        self.class_for(&self.of(workload), workload.class.as_deref(), classes)
+    }
+
+    /// The class that was asked for, or the tenant's, whichever is higher.
+    pub(crate) fn class_for(
+        &self,
+        tenant: &Tenant,
+        asked: Option<&str>,
+        classes: &Classes,
+    ) -> Result<Option<Class>, super::UnknownClass> {
+        Ok(asked.map(|name| classes.resolve(name)).transpose()?.max(self.least_class(tenant)))
     }
 
     /// The tenants that have an entry.

@@ -1,14 +1,12 @@
 //! Whether the processes on each GPU are the ones that were granted it.
 
-use poolproof_evidence::syntax::wording::quoted;
 use poolproof_evidence::{
     Body, GpuUse, Grants, Owners, Process, ProcessOwner, Processes, Runtime, Scheduler, Slot,
     SlurmConfig, WorkloadId,
 };
 
 use super::context::FactContext;
-use super::past::NodeRecords;
-use super::{FactSpec, breaches, hardware, holdings};
+use super::{FactSpec, hardware, holdings};
 
 pub(super) fn facts() -> Vec<FactSpec> {
     let reads = [&holdings::READS[..], &[Processes::KIND, Owners::KIND]].concat();
@@ -19,13 +17,6 @@ pub(super) fn facts() -> Vec<FactSpec> {
             &reads,
             unauthorised_processes,
         ),
-        FactSpec::node(
-            "assignment.recent_breaches",
-            "Unauthorised processes seen on one GPU twice in a row within `breach_hold_hours`",
-            &reads,
-            breaches::recent_breaches,
-        )
-        .under_limit("breach_hold_hours"),
         FactSpec::node(
             "assignment.loopholes",
             "Settings that let a workload take a GPU that it was not granted",
@@ -69,12 +60,6 @@ pub(super) fn is_system_binary(ctx: &FactContext<'_>, owner: &ProcessOwner) -> b
     owner.workload.is_none() && owner.executable.as_ref().is_some_and(listed)
 }
 
-pub(super) fn describe(process: &Process, slot: Slot<'_>) -> String {
-    let name =
-        process.name.as_deref().map(|name| format!(" ({})", quoted(name))).unwrap_or_default();
-    format!("process {}{name} on {slot}", process.pid)
-}
-
 fn unauthorised_processes(ctx: &FactContext<'_>) -> Option<usize> {
     let (holdings, occupancy) = (holdings::current(ctx), holdings::occupancy(ctx));
     let mut found = Vec::new();
@@ -85,7 +70,7 @@ fn unauthorised_processes(ctx: &FactContext<'_>) -> Option<usize> {
             else {
                 continue;
             };
-            let what = describe(process, slot);
+            let what = process.describe(slot);
             let Some(id) = &owner.workload else {
                 found.push(format!("{what} belongs to no pod or job"));
                 continue;
@@ -113,7 +98,7 @@ fn unauthorised_processes(ctx: &FactContext<'_>) -> Option<usize> {
 
 fn is_shutting_down(ctx: &FactContext<'_>, id: &WorkloadId, slot: Slot<'_>) -> bool {
     let seen_at = ctx.need_dated::<Processes>().map(|(_, time)| time);
-    seen_at.is_some_and(|time| NodeRecords::read(ctx).held_recently(id, slot, time))
+    seen_at.is_some_and(|time| ctx.records().held_recently(id, slot, time))
 }
 
 fn settings_that_bypass_grants(ctx: &FactContext<'_>) -> Option<usize> {

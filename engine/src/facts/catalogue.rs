@@ -6,8 +6,8 @@ use super::context::FactContext;
 use super::value::IntoValue;
 use super::{
     Fact, FactName, Facts, Shape, Target, Value, advisories, assignment, attestation, clearing,
-    driver, hardware, host_files, infrastructure, isolation, memory, nvlink, request, runtime,
-    solo, telemetry, tenancy,
+    driver, hardware, host_files, infrastructure, isolation, memory, nvlink, past, request,
+    runtime, solo, telemetry, tenancy,
 };
 
 /// The part of a Cedar request that carries a fact.
@@ -197,6 +197,7 @@ impl Catalogue {
             tenancy::facts(),
             nvlink::facts(),
             assignment::facts(),
+            past::facts(),
             isolation::facts(),
             driver::facts(),
             advisories::facts(),

@@ -1,18 +1,16 @@
 //! Whether each GPU was cleared since another tenant last used it.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use poolproof_evidence::{
-    Body, Class, Clearing, ClearingRecord, Devices, EndedUse, Gpu, GpuSlot, Kind, NodeName,
-    Occupant, Slot, Tenant,
+    Body, Class, Clearing, ClearingRecord, EndedUse, Gpu, GpuSlot, Kind, NodeName, Slot, Tenant,
 };
 
 use super::context::FactContext;
 use super::holdings::{self, tenant_of};
-use super::past::NodeRecords;
 use super::{FactSpec, PoolView, Principal, Target, hardware};
+use crate::history::mig_layout;
 
 fn reads() -> Vec<Kind> {
     [&holdings::READS[..], &[Clearing::KIND]].concat()
@@ -140,52 +138,17 @@ fn logged_use<'a>(ctx: &FactContext<'_>, used: &'a EndedUse) -> Option<Use<'a>> 
 /// The finished uses that the scheduler's history shows. The clearing log alone is not enough,
 /// since it could omit a use or predate its end.
 fn observed_uses<'a>(ctx: &FactContext<'a>, gpus: &'a [Gpu]) -> Vec<Use<'a>> {
-    let records = NodeRecords::read(ctx);
     let mut uses = Vec::new();
-    for pair in records.occupancy.documents.windows(2) {
-        let [(document, occupancy), (_, next)] = pair else { continue };
-        let until = document.observed_at();
-        let gone = |occupant: &Occupant| !next.shows(&occupant.id);
-        if !occupancy.occupants.iter().any(gone) {
-            continue;
-        }
-        let devices_at_use = records.devices.around(until);
-        let held = records.held(occupancy, until);
-        // If the MIG layout has changed since, the instance's old memory can be anywhere on the
-        // GPU.
-        let in_current_layout = |slot: Slot<'a>| {
-            let layout = |gpus: &[Gpu]| {
-                gpus.iter().find(|gpu| gpu.uuid == *slot.gpu).map(|gpu| gpu.mig_devices.clone())
-            };
-            let unchanged = devices_at_use
-                .first()
-                .is_some_and(|devices_at_use| layout(&devices_at_use.gpus) == layout(gpus));
-            Slot { instance: slot.instance.filter(|_| unchanged), ..slot }
-        };
-        for occupant in occupancy.occupants.iter().filter(|occupant| gone(occupant)) {
-            let Some(tenant) = tenant_of(ctx.config, occupant) else { continue };
-            let its_holdings = held.iter().filter(|held| held.occupant.id == occupant.id);
-            let mut slots: Vec<_> = its_holdings.map(|held| in_current_layout(held.slot)).collect();
-            if slots.is_empty() && occupant.may_hold_gpus() {
-                // The workload started and ended between two lists of grants, so assume that it
-                // used every free slot.
-                let later = records.grants.next_after(until).into_iter().flat_map(|(_, grants)| {
-                    occupancy
-                        .occupants
-                        .iter()
-                        .filter_map(|occupant| records.granted(occupant, grants, until))
-                });
-                let taken: Vec<_> = later
-                    .flatten()
-                    .map(|holding| holding.slot)
-                    .chain(held.iter().map(|holding| holding.slot))
-                    .collect();
-                slots.extend(gpus.iter().flat_map(|gpu| holdings::slots(ctx, gpu)));
-                slots.retain(|slot| !taken.iter().any(|taken| taken.overlaps(*slot)));
-            }
-            let sensitive = holdings::may_be_sensitive(ctx, &occupant.workload);
-            let used = |slot| Use { slot, tenant: tenant.clone(), sensitive, until };
-            uses.extend(slots.into_iter().map(used));
+    for used in ctx.past().iter().flat_map(|past| &past.own.uses) {
+        let tenant = ctx.config.tenants().of_owner(used.scheduler, &used.owner);
+        let sensitive = ctx.pool.may_be_sensitive(ctx.config, &tenant, used.class.as_deref());
+        for gpu in gpus.iter().filter(|gpu| used.gpu.as_ref().is_none_or(|uuid| *uuid == gpu.uuid))
+        {
+            // If the MIG layout has changed since, the instance's old memory can be anywhere on the
+            // GPU.
+            let instance = used.instance.filter(|instance| instance.layout == mig_layout(gpu));
+            let slot = Slot { gpu: &gpu.uuid, instance: instance.map(|instance| instance.id) };
+            uses.push(Use { slot, tenant: tenant.clone(), sensitive, until: used.until });
         }
     }
     uses
@@ -202,27 +165,16 @@ pub(crate) fn hand_overs(view: &PoolView<'_>, node: &NodeName) -> Vec<(GpuSlot, 
     logs.iter().filter_map(last).collect()
 }
 
-/// The end of each tenant's last finished use of each slot.
-pub(super) fn last_uses(ctx: &FactContext<'_>) -> Vec<Timestamp> {
-    let gpus = ctx.history::<Devices>().pop().map_or(&[][..], |(_, devices)| &devices.gpus);
-    let uses = observed_uses(ctx, gpus).into_iter();
-    let last: BTreeMap<_, _> =
-        uses.map(|used| ((used.slot, used.tenant, used.sensitive), used.until)).collect();
-    last.into_values().collect()
-}
-
 /// The slots of workloads that have been running since before the node's first report.
 fn held_from_the_start<'a>(ctx: &FactContext<'a>) -> Vec<Slot<'a>> {
-    let records = NodeRecords::read(ctx);
-    let occupancies = &records.occupancy.documents;
-    let (Some((first, _)), Some((last, occupancy))) = (occupancies.first(), occupancies.last())
-    else {
+    let (records, first) = (ctx.records(), ctx.past().and_then(|past| past.own.occupancy));
+    let (Some(first), Some((last, occupancy))) = (first, records.occupancy.documents.last()) else {
         return Vec::new();
     };
     let held = records.held(occupancy, last.observed_at()).into_iter().filter(|held| {
         let is_owners = ctx.pool.dedicated_to.is_none()
             || tenant_of(ctx.config, held.occupant) == ctx.pool.dedicated_to;
-        is_owners && held.occupant.started_at.is_some_and(|start| start < first.observed_at())
+        is_owners && held.occupant.started_at.is_some_and(|start| start < first.from)
     });
     held.map(|held| held.slot).collect()
 }

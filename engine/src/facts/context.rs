@@ -8,9 +8,11 @@ use poolproof_evidence::{
 };
 
 use super::advisories::KnownAdvisories;
-use super::{Fact, Gap, PoolView, Principal, Target, Value, retention};
+use super::{Fact, Gap, PoolView, Principal, Target, Value};
 use crate::config::{Config, Pool};
+use crate::history::{NodeRecords, Past};
 use crate::verify::{Cause, Documents, EvidenceSet, MissingReason, Verified};
+use poolproof_evidence::syntax::Digest;
 
 /// The state of one fact's derivation.
 pub(super) struct FactContext<'a> {
@@ -163,9 +165,24 @@ impl<'a> FactContext<'a> {
         Some(all.into_iter().filter_map(|document| Some((document, document.body()?))).collect())
     }
 
-    /// Every usable document of a kind, expired or not, oldest first.
+    /// Whether a kind has a current document. It records no gap.
+    pub(super) fn has_current(&self, kind: &Kind) -> bool {
+        self.documents(kind).is_some_and(|all| all.newest(kind).is_ok())
+    }
+
+    /// What the node's documents have shown so far. `None` for a pool.
+    pub(super) fn past(&self) -> Option<&'a Past> {
+        self.target.past()
+    }
+
+    /// The scheduler's and the driver's records of the last few minutes.
+    pub(super) fn records(&self) -> NodeRecords<'a> {
+        NodeRecords::read(self.config, self.pool.gpu_order, self.target.documents())
+    }
+
+    /// Every usable document of a kind that is still kept, expired or not, oldest first. A gate
+    /// keeps only what `history::compact` leaves.
     pub(super) fn history<T: Registered>(&self) -> Vec<(&'a Verified, &'a T)> {
-        debug_assert!(retention::keeps_past(&T::KIND), "the past of `{}` is pruned", T::KIND);
         let all = self.documents(&T::KIND).map(|all| all.history(&T::KIND)).unwrap_or_default();
         all.iter().filter_map(|document| Some((&**document, document.body()?))).collect()
     }
@@ -187,6 +204,11 @@ impl<'a> FactContext<'a> {
         let mut fact = self.fact.borrow_mut();
         fact.evidence.insert(document.id());
         fact.basis = fact.basis.into_iter().chain([document.basis()]).min();
+    }
+
+    /// Names documents that a node's history has folded.
+    pub(super) fn cite_ids(&self, ids: impl IntoIterator<Item = Digest>) {
+        self.fact.borrow_mut().evidence.extend(ids);
     }
 
     /// Records that the fact may change after `time`, even with no new evidence.

@@ -1,8 +1,8 @@
 //! Joins the scheduler's records with the driver's, to find which workload holds which device.
 
 use poolproof_evidence::{
-    Body, Class, Device, Devices, Gpu, Grant, Grants, Holding, Kind, Layout, Listing, Occupancy,
-    Occupant, Processes, Sharing, Slot, Tenant, UnresolvedGrant, Workload, WorkloadId,
+    Body, Device, Devices, Gpu, Grant, Grants, Holding, Kind, Layout, Listing, Occupancy, Occupant,
+    Processes, Sharing, Slot, Tenant, UnresolvedGrant, Workload, WorkloadId,
 };
 
 use super::context::FactContext;
@@ -27,8 +27,8 @@ pub(super) fn tenant_of(config: &Config, occupant: &Occupant) -> Option<Tenant> 
 
 /// A workload with no class is assumed to have the pool's `max_class`.
 pub(super) fn may_be_sensitive(ctx: &FactContext<'_>, workload: &Workload) -> bool {
-    let class = ctx.config.tenants().class_of(workload, ctx.config.classes());
-    !class.is_ok_and(|class| class.unwrap_or(ctx.pool.max_class) == Class::General)
+    let tenant = ctx.config.tenants().of(workload);
+    ctx.pool.may_be_sensitive(ctx.config, &tenant, workload.class.as_deref())
 }
 
 /// The node's workloads. Records a gap if the list is partial.

@@ -95,10 +95,7 @@ fn stale_holders(ctx: &FactContext<'_>) -> Option<usize> {
             let (Some(id), Some(occupancy)) = (&owner.workload, holdings::occupancy(ctx)) else {
                 continue;
             };
-            let what = assignment::describe(
-                process,
-                Slot { gpu: &gpu.uuid, instance: process.gpu_instance },
-            );
+            let what = process.describe(Slot { gpu: &gpu.uuid, instance: process.gpu_instance });
             let Some(occupant) = occupancy.occupants.iter().find(|occupant| occupant.id == *id)
             else {
                 if !occupancy.partial && !holdings::was_running_when_listed(ctx, id) {

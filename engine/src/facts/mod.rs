@@ -7,7 +7,7 @@
 mod advisories;
 mod assignment;
 mod attestation;
-mod breaches;
+
 mod catalogue;
 mod clearing;
 mod context;
@@ -23,7 +23,7 @@ mod past;
 
 mod plot;
 mod request;
-mod retention;
+
 mod runtime;
 mod solo;
 mod target;
@@ -42,7 +42,7 @@ pub(crate) use clearing::hand_overs;
 
 pub(crate) use plot::plots;
 pub use plot::{Plot, Trace};
-pub(crate) use retention::prunable;
+
 pub(crate) use target::{PoolView, Principal, Target};
 pub use value::{Shape, Value};
 

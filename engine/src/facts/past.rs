@@ -1,122 +1,111 @@
-//! The scheduler's and the driver's records at earlier times.
-//!
-//! These documents may have expired. They can prove or explain an incident, but never replace a
-//! current document.
+//! Facts about the hold: the breaches in it, and how completely the node was watched.
 
-use jiff::{SignedDuration, Timestamp};
-use poolproof_evidence::{
-    Devices, GpuOrder, Grants, Holding, Layout, Listing, Occupancy, Occupant, Registered, Sharing,
-    Slot, WorkloadId,
-};
+use jiff::SignedDuration;
+use poolproof_evidence::{Body, Kind, Owners, Processes, Record, Span};
 
 use super::context::FactContext;
-use crate::verify::Verified;
+use super::{FactSpec, assignment, holdings};
+use crate::history::{HeldBreach, describe_lapse};
 
-/// How long a process may outlive its workload before it counts as unauthorised.
-const SHUTDOWN_GRACE: SignedDuration = SignedDuration::from_mins(5);
+const HOLD: &str = "breach_hold_hours";
 
-/// Every usable document of one kind, oldest first.
-pub(super) struct KindHistory<'a, T> {
-    pub(super) documents: Vec<(&'a Verified, &'a T)>,
-    max_age: SignedDuration,
+pub(super) fn facts() -> Vec<FactSpec> {
+    let assignment = [&holdings::READS[..], &[Processes::KIND, Owners::KIND]].concat();
+    let chain: [Kind; 2] = [Processes::KIND, Record::KIND];
+    vec![
+        FactSpec::node(
+            "assignment.recent_breaches",
+            "Unauthorised processes seen on one GPU twice in a row within `breach_hold_hours`",
+            &assignment,
+            recent_breaches,
+        )
+        .under_limit(HOLD),
+        FactSpec::node(
+            "assignment.history_breaks",
+            "Places within `breach_hold_hours` where records are lost or documents are damaged",
+            &chain,
+            history_breaks,
+        )
+        .under_limit(HOLD),
+        FactSpec::node(
+            "assignment.unwatched_minutes",
+            "The time within `breach_hold_hours` with no sample, except for reboots and the time \
+             before the node enrolled",
+            &chain,
+            unwatched_minutes,
+        )
+        .under_limit(HOLD)
+        .in_unit("min"),
+        FactSpec::node(
+            "assignment.chained",
+            "The node sends a chain of records, which shows any deletion",
+            &chain,
+            chained,
+        ),
+    ]
 }
 
-impl<'a, T: Registered> KindHistory<'a, T> {
-    pub(super) fn read(ctx: &FactContext<'a>) -> Self {
-        let max_age = ctx.config.max_ages.get(&T::KIND).copied().unwrap_or_default();
-        Self { documents: ctx.history::<T>(), max_age }
+fn recent_breaches(ctx: &FactContext<'_>) -> Option<usize> {
+    // Require a current sample of every GPU: a clean history means nothing if sampling has stopped.
+    assignment::uses(ctx);
+    let (proved, unexplained): (Vec<_>, Vec<_>) =
+        ctx.past()?.breaches(ctx.config).into_iter().partition(|breach| breach.is_proved);
+    if let Some(ends) = unexplained.iter().map(|breach| breach.until).max() {
+        ctx.incomplete::<Owners>(format!(
+            "a process was on a GPU twice in a row, and no owners, occupancy and grants show \
+             whose it was. If it has ended, wait until {ends} or sign a waiver"
+        ));
     }
-
-    /// The documents just before and just after `time`, nearest first, if within the kind's maximum
-    /// age of it. Both are needed, since a job that was starting or ending is in only one.
-    pub(super) fn around(&self, time: Timestamp) -> Vec<&'a T> {
-        let after = self.documents.partition_point(|(document, _)| document.observed_at() <= time);
-        let distance = |document: &Verified| document.observed_at().duration_since(time).abs();
-        let pair = self.documents.iter().take(after + 1).skip(after.saturating_sub(1));
-        let mut near: Vec<_> =
-            pair.filter(|(document, _)| distance(document) <= self.max_age).collect();
-        near.sort_by_key(|(document, _)| distance(document));
-        near.into_iter().map(|(_, body)| *body).collect()
-    }
-
-    /// The first document after `time`, however much later.
-    pub(super) fn next_after(&self, time: Timestamp) -> Option<(&'a Verified, &'a T)> {
-        let after = self.documents.partition_point(|(document, _)| document.observed_at() <= time);
-        self.documents.get(after).copied()
-    }
+    ctx.count_faults(proved.into_iter().map(
+        |HeldBreach { process, seen, until, proofs, .. }| {
+            ctx.cite_ids(proofs);
+            ctx.incident_at(seen.to);
+            format!(
+                "an unauthorised {process} was last seen at {}; the hold ends at {until}",
+                seen.to
+            )
+        },
+    ))
 }
 
-pub(super) struct NodeRecords<'a> {
-    pub(super) occupancy: KindHistory<'a, Occupancy>,
-    pub(super) grants: KindHistory<'a, Grants>,
-    pub(super) devices: KindHistory<'a, Devices>,
-    listings: KindHistory<'a, Listing>,
-    sharing: KindHistory<'a, Sharing>,
-    gpu_order: Option<GpuOrder>,
+fn history_breaks(ctx: &FactContext<'_>) -> Option<usize> {
+    ctx.need::<Processes>();
+    let past = ctx.past()?;
+    ctx.count_faults(past.breaks().map(|lapse| {
+        ctx.incident_at(lapse.span.to);
+        format!("{}; the hold ends at {:.0}", describe_lapse(lapse), past.hold_end(lapse.span.to))
+    }))
 }
 
-impl<'a> NodeRecords<'a> {
-    pub(super) fn read(ctx: &FactContext<'a>) -> Self {
-        Self {
-            occupancy: KindHistory::read(ctx),
-            grants: KindHistory::read(ctx),
-            devices: KindHistory::read(ctx),
-            listings: KindHistory::read(ctx),
-            sharing: KindHistory::read(ctx),
-            gpu_order: ctx.pool.gpu_order,
-        }
+fn unwatched_minutes(ctx: &FactContext<'_>) -> Option<i64> {
+    ctx.need::<Processes>()?;
+    let lapses = ctx.past()?.unwatched(is_chained(ctx)?);
+    for lapse in &lapses {
+        ctx.detail(describe_lapse(*lapse));
+        ctx.incident_at(lapse.span.to);
     }
+    let spans = Span::union(lapses.iter().map(|lapse| lapse.span));
+    Some(spans.into_iter().map(Span::length).sum::<SignedDuration>().as_mins())
+}
 
-    /// The slots that `grants` gave an occupant, in the node's layout at `time`. `None` if they
-    /// cannot be resolved.
-    pub(super) fn granted(
-        &self,
-        occupant: &'a Occupant,
-        grants: &'a Grants,
-        time: Timestamp,
-    ) -> Option<Vec<Holding<'a>>> {
-        // A whole GPU's UUID never changes, so a device list from any time can resolve it.
-        let any_devices = || self.devices.documents.last().map(|(_, devices)| *devices);
-        let layout = Layout {
-            devices: self.devices.around(time).first().copied().or_else(any_devices)?,
-            grants,
-            listing: self.listings.around(time).first().copied(),
-            sharing: self.sharing.around(time).first().copied(),
-            gpu_order: self.gpu_order,
+fn is_chained(ctx: &FactContext<'_>) -> Option<bool> {
+    let is_expected = ctx.pool.requires_chain || ctx.has_current(&Record::KIND);
+    if is_expected { ctx.need::<Record>().map(|_| true) } else { Some(false) }
+}
+
+fn chained(ctx: &FactContext<'_>) -> Option<bool> {
+    let (sample, is_chained) = (ctx.need::<Processes>(), is_chained(ctx));
+    sample?;
+    if is_chained == Some(false) {
+        let (watched, hold) = (ctx.past()?.watched().as_hours(), ctx.pool.hold().as_hours());
+        let watched = match watched {
+            0 => "less than 1".to_owned(),
+            hours => format!("at least {hours}"),
         };
-        layout.granted_to(occupant).ok()
+        ctx.caveat(format!(
+            "Some nodes send no chain of records, so a deleted incident would not show. They were \
+             watched for {watched} of the last {hold} hours."
+        ));
     }
-
-    /// Whether a workload held a slot shortly before `time`. The processes of a force-deleted pod
-    /// can outlive it.
-    pub(super) fn held_recently(&self, id: &WorkloadId, slot: Slot<'_>, time: Timestamp) -> bool {
-        let views = &self.occupancy.documents;
-        let until = views.partition_point(|(document, _)| document.observed_at() <= time);
-        let mut next = time;
-        for (document, view) in views.iter().take(until).rev() {
-            if time.duration_since(next) > SHUTDOWN_GRACE {
-                break;
-            }
-            if view.shows(id) {
-                let held = self.held(view, document.observed_at());
-                return time.duration_since(document.observed_at())
-                    <= SHUTDOWN_GRACE + self.occupancy.max_age
-                    && held.iter().any(|held| held.occupant.id == *id && held.slot.covers(slot));
-            }
-            next = document.observed_at();
-        }
-        false
-    }
-
-    /// What each occupant of `occupancy` is known to have held around `time`.
-    pub(super) fn held(&self, occupancy: &'a Occupancy, time: Timestamp) -> Vec<Holding<'a>> {
-        let records = self.grants.around(time);
-        let of = |occupant| {
-            records
-                .iter()
-                .filter_map(|grants| self.granted(occupant, grants, time))
-                .find(|held| !held.is_empty())
-        };
-        occupancy.occupants.iter().filter_map(of).flatten().collect()
-    }
+    is_chained
 }

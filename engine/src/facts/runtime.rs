@@ -87,15 +87,10 @@ fn running_fault(
             let unknown = fault(running)?;
             // After a pod's image is changed in place, the old container briefly keeps running.
             // Check the digest that it was started with.
-            let views =
-                ctx.history::<Occupancy>().into_iter().flat_map(|(_, view)| &view.occupants);
-            let mut earlier = views
-                .filter(|other| other.id == occupant.id)
-                .flat_map(|occupant| &occupant.workload.artifacts);
-            let started = earlier
-                .find(|artifact| artifact.running_digest == Some(running))
-                .unwrap_or(artifact);
-            started.digest.map_or(Some(unknown), fault)
+            let mut replaced = ctx.past().into_iter().flat_map(|past| &past.own.replaced_images);
+            let started =
+                replaced.find(|image| image.workload == occupant.id && image.running == running);
+            started.map_or(Some(pinned), |image| image.pinned).map_or(Some(unknown), fault)
         }),
     }
 }

@@ -10,7 +10,8 @@ use poolproof_evidence::{
 
 use super::advisories::KnownAdvisories;
 use crate::config::{Config, Pool};
-use crate::verify::{Documents, EvidenceSet, Verified};
+use crate::history::Past;
+use crate::verify::{Documents, EvidenceSet, Revision, Verified};
 
 /// The tenant, class and workload that a request is for.
 #[derive(Clone, Copy)]
@@ -101,6 +102,8 @@ pub(crate) struct Target<'a> {
     pub(crate) view: &'a PoolView<'a>,
     pub(crate) principal: Principal<'a>,
     pub(super) node: Option<(&'a NodeName, Documents<'a>)>,
+    /// Boxed, since most targets are made only to look up cached facts.
+    past: OnceLock<Box<Past>>,
 }
 
 impl<'a> Target<'a> {
@@ -110,7 +113,28 @@ impl<'a> Target<'a> {
         node: Option<&'a NodeName>,
     ) -> Self {
         let documents = |node| view.evidence.about(&view.pool.name, Some(node), view.at);
-        Self { view, principal, node: node.map(|node| (node, documents(node))) }
+        Self {
+            view,
+            principal,
+            node: node.map(|node| (node, documents(node))),
+            past: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn past(&self) -> Option<&Past> {
+        let (PoolView { config, evidence, pool, at, .. }, node) = (self.view, self.node()?);
+        Some(self.past.get_or_init(|| Past::of(config, evidence, (pool, node), *at).into()))
+    }
+
+    /// Changes with the documents and the history of the node, or else of the pool.
+    pub(crate) fn revision(&self) -> Revision {
+        let history_of = |node| self.view.evidence.history_of(node);
+        let own = self.node().and_then(history_of);
+        let related = own.iter().flat_map(|history| history.related.iter()).filter_map(history_of);
+        related
+            .chain(own)
+            .map(|history| history.revision())
+            .fold(self.documents().revision(), Ord::max)
     }
 
     pub(crate) fn node(&self) -> Option<&'a NodeName> {

@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use poolproof_evidence::{
-    Baseline, Body, Devices, Faults, Gpu, Occupancy, Sample, Samples, Traffic,
+    Baseline, Body, Devices, Faults, Gpu, HeldError, Occupancy, Sample, Samples, Traffic,
 };
 
 use super::context::FactContext;
-use super::past::NodeRecords;
 use super::{FactSpec, hardware, holdings};
+use crate::history::{FATAL_LINK_XIDS, is_cleared};
 
 const MMU_FAULT: u32 = 31;
-const NVLINK_ERRORS: std::ops::RangeInclusive<u32> = 144..=150;
+
 /// Schedulers let a job run a little over its limit while they end it.
 const GRACE: SignedDuration = SignedDuration::from_mins(5);
 
@@ -34,13 +34,13 @@ pub(super) fn facts() -> Vec<FactSpec> {
         .in_unit("s"),
         FactSpec::node(
             "telemetry.xids",
-            "The Xid codes anywhere in the imported kernel log",
+            "The Xid codes in the kernel log, and the fatal ones since the last reset or reboot",
             &[Faults::KIND],
             xids,
         ),
         FactSpec::node(
             "telemetry.fatal_link_errors",
-            "Fatal errors of NVLink (Xid 144 to 150) and of NVSwitches in that log",
+            "Fatal errors of NVLink (Xid 144 to 150) and of NVSwitches, likewise",
             &[Faults::KIND],
             fatal_link_errors,
         ),
@@ -104,6 +104,32 @@ fn longest_gap(ctx: &FactContext<'_>) -> Option<i64> {
     Some(length.as_secs())
 }
 
+/// The fatal errors that the current log no longer has, and that no reset or reboot has cleared.
+fn earlier_errors<'a>(ctx: &FactContext<'a>) -> Vec<&'a HeldError> {
+    let (Some(document), Some(past)) = (ctx.document(&Faults::KIND), ctx.past()) else {
+        return Vec::new();
+    };
+    let boot = document.header().boot_id.as_deref().map(|id| (id, document.observed_at()));
+    let devices = ctx.evidence().last_seen::<Devices>(&ctx.pool.name, ctx.node());
+    let logged = document
+        .body::<Faults>()
+        .into_iter()
+        .flat_map(|log| log.xids.iter().chain(&log.fatal_sxids));
+    let errors = past.errors().filter(|error| {
+        !is_cleared(error, &past.own, devices, boot)
+            && !logged.clone().any(|xid| {
+                xid.code == error.code && xid.pci_address == error.pci_address && !xid.nonfatal
+            })
+    });
+    errors.inspect(|error| ctx.cite_ids([error.proof])).collect()
+}
+
+fn describe_earlier(error: &HeldError) -> String {
+    let sort = if error.of_switch { "SXid" } else { "Xid" };
+    let place = error.pci_address.as_ref().map_or("an unnamed device", |address| address.as_str());
+    format!("{sort} {} on {place} at {:.0}, with no reset or reboot since", error.code, error.at)
+}
+
 fn xids(ctx: &FactContext<'_>) -> Option<BTreeSet<i64>> {
     let mut places = BTreeMap::<u32, BTreeSet<&str>>::new();
     for xid in &ctx.need::<Faults>()?.xids {
@@ -118,7 +144,10 @@ fn xids(ctx: &FactContext<'_>) -> Option<BTreeSet<i64>> {
             addresses.iter().copied().collect::<Vec<_>>().join(", ")
         ));
     }
-    Some(places.into_keys().map(i64::from).collect())
+    let earlier = earlier_errors(ctx).into_iter().filter(|error| !error.of_switch);
+    let earlier =
+        earlier.inspect(|error| ctx.detail(describe_earlier(error))).map(|error| error.code);
+    Some(places.into_keys().chain(earlier).map(i64::from).collect())
 }
 
 fn mmu_faults(ctx: &FactContext<'_>) -> Option<u64> {
@@ -132,7 +161,8 @@ fn mmu_faults(ctx: &FactContext<'_>) -> Option<u64> {
 
 fn fatal_link_errors(ctx: &FactContext<'_>) -> Option<usize> {
     let faults = ctx.need::<Faults>()?;
-    let links = faults.xids.iter().filter(|xid| NVLINK_ERRORS.contains(&xid.code) && !xid.nonfatal);
+    let links =
+        faults.xids.iter().filter(|xid| FATAL_LINK_XIDS.contains(&xid.code) && !xid.nonfatal);
     let errors =
         links.map(|xid| ("Xid", xid)).chain(faults.fatal_sxids.iter().map(|xid| ("SXid", xid)));
     let errors = errors.map(|(sort, xid)| {
@@ -140,13 +170,15 @@ fn fatal_link_errors(ctx: &FactContext<'_>) -> Option<usize> {
             xid.pci_address.as_ref().map_or("an unnamed device", |address| address.as_str());
         format!("fatal {sort} {} on {place}", xid.code)
     });
-    ctx.count_faults(errors.collect::<BTreeSet<_>>())
+    let earlier = earlier_errors(ctx).into_iter();
+    let earlier = earlier.filter(|error| error.of_switch || FATAL_LINK_XIDS.contains(&error.code));
+    ctx.count_faults(errors.chain(earlier.map(describe_earlier)).collect::<BTreeSet<_>>())
 }
 
 fn ungranted_utilization(ctx: &FactContext<'_>) -> Option<i64> {
     let (held, all) = (holdings::current(ctx), ctx.need::<Samples>());
     let (held, all) = (held?, all?);
-    let records = NodeRecords::read(ctx);
+    let records = ctx.records();
     let mut readings = Vec::new();
     for gpu in
         hardware::gpus(ctx).iter().filter(|gpu| !held.iter().any(|held| *held.slot.gpu == gpu.uuid))

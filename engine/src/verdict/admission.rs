@@ -51,6 +51,11 @@ impl AdmissionDecision {
         denials
     }
 
+    /// Each rule that would deny but for a waiver.
+    pub fn waived(&self) -> impl Iterator<Item = &(String, super::AppliedWaiver)> {
+        self.parts().flat_map(|part| &part.waived)
+    }
+
     /// What went wrong while deciding. Any error is a deny.
     pub fn errors(&self) -> impl Iterator<Item = &str> {
         self.parts().filter_map(|part| part.error.as_deref())
@@ -142,6 +147,7 @@ fn evaluate_action(
         denials: accumulator.findings.into_findings(evaluator.view),
         evidence: accumulator.evidence.into_iter().collect(),
         valid_until: accumulator.valid_until,
+        waived: accumulator.waived,
         error: result.error().cloned(),
     }
 }

@@ -1,6 +1,6 @@
 //! Advice that accompanies a deny: commands that supply missing evidence, and alternatives.
 
-use poolproof_evidence::{Class, Kind, NodeName, Origin, Scope};
+use poolproof_evidence::{Body, Class, Kind, NodeName, Origin, Record, Scope};
 
 use super::{Decision, Need, Posture, Question, Verdict};
 use crate::config::Pool;
@@ -36,9 +36,12 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
         None if *kind == Kind::REFERENCES => {
             Some("poolproof references fetch  # on a machine that reaches NVIDIA".to_owned())
         }
-        Some(Origin::Enrolled) => (!by_agent).then(|| agent(kind)),
-        Some(Origin::Imported(_)) | None => None,
+        Some(Origin::Enrolled | Origin::Agent) => (!by_agent).then(|| agent(kind)),
+        Some(Origin::Imported(_) | Origin::Checkpoint) | None => None,
     });
+    if *kind == Record::KIND && gap.cause == Cause::Absent {
+        commands.push(format!("# or, for imported files and `agent --once --out`, set require_chain = false under [pools.{pool}]"));
+    }
     if ["inventory", "baseline"].contains(&kind.as_str()) && gap.cause == Cause::Absent {
         commands.push(format!(
             "poolproof draft --pool {pool}  # from what the nodes have sent; then sign it"

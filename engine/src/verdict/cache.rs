@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
-use poolproof_evidence::{Body, Inventory, Kind, NodeName, PoolName, Scope, Tenant, Waiver};
+use poolproof_evidence::{
+    Body, Challenge, Inventory, Kind, NodeName, PoolName, Scope, Tenant, Waiver,
+};
 
 use super::results::HostResults;
 use crate::facts::{FactLocation, Facts, Target};
@@ -50,6 +52,8 @@ impl FactCache {
         let is_common = |kind: &&Kind| {
             config.kinds().get(kind.as_str()).is_some_and(|spec| spec.scope == Scope::Pool)
         };
+        // A new challenge invalidates only the nodes that it concerns.
+        let read = read.filter(|kind| **kind != Challenge::KIND);
         let common = read.filter(is_common).cloned().chain([Inventory::KIND, Waiver::KIND]);
         Self {
             common: common.collect(),
@@ -66,7 +70,7 @@ impl FactCache {
             None => (entry_for(&self.pools, &view.pool.name), FactLocation::Pool, POOL_TTL),
         };
         let common = self.common.iter().map(|kind| view.documents.revision_of(kind));
-        let revision = common.fold(target.documents().revision(), Ord::max);
+        let revision = common.fold(target.revision(), Ord::max);
         let revision = revision.max(view.evidence.revision());
         let tenant = view.pool.dedicated_to.as_ref().or(principal.tenant).cloned();
         let is_good = |cached: &&Arc<CachedFacts>| {

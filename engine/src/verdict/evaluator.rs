@@ -8,7 +8,8 @@ use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{NodeName, Scope};
 
 use super::finding::{FindingGroups, FindingKey};
-use super::waivers::Waivers;
+use super::waivers::{AppliedWaiver, Waivers};
+use crate::config::Level;
 use crate::facts::{Fact, FactLocation, FactName, Facts, PoolView, Target};
 use crate::policy::{Actions, InputValue, LIMIT_PREFIX, Outcome, Rule, RuleResult, Rules, Stage};
 
@@ -59,6 +60,8 @@ pub(super) struct Accumulator<'a> {
     pub(super) evidence: BTreeSet<Digest>,
     pub(super) caveats: BTreeSet<&'a str>,
     pub(super) valid_until: Option<Timestamp>,
+    /// With `denials_only`, the rules that would deny but for a waiver.
+    pub(super) waived: Vec<(String, AppliedWaiver)>,
 }
 
 pub(super) struct Evaluator<'a> {
@@ -155,6 +158,8 @@ impl<'a> Evaluator<'a> {
             accumulator
                 .evidence
                 .extend(evidence.clone().chain(key.waiver.as_ref().map(|waiver| waiver.id)));
+            let waiver = key.waiver.iter().filter(|_| key.level == Level::Deny);
+            accumulator.waived.extend(waiver.map(|waiver| (rule.id.clone(), waiver.clone())));
         }
         if !(accumulator.denials_only && passes) {
             let details = find(&rule_result.failed).flat_map(|fact| &fact.details);

@@ -13,7 +13,7 @@ mod membership;
 mod results;
 mod waivers;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -25,17 +25,22 @@ pub use error::DecideError;
 pub use finding::{Detail, Finding, Need};
 pub use waivers::AppliedWaiver;
 
-use poolproof_evidence::syntax::{Digest, Problems};
+use poolproof_evidence::syntax::Problems;
 use poolproof_evidence::{Class, GpuSlot, NodeName, PoolName, Tenant, Workload};
 
 use self::cache::FactCache;
 use self::evaluation::PoolEvaluation;
 use self::evaluator::Evaluator;
 use self::membership::Membership;
+use self::waivers::Waivers;
 use crate::config::{Config, Pool, Relaxation};
 use crate::facts::{self, Catalogue, PoolView, Principal};
+use crate::history::{HeldBreach, Past};
 use crate::policy::{KnownNames, Rules, Sources, Stage, Vocabulary};
 use crate::verify::{EvidenceSet, Rejection};
+
+/// The rule that a breach fails until its hold ends.
+pub const BREACH_RULE: &str = "assignment.no-recent-breach";
 
 /// A site's configuration and rules, ready to decide.
 pub struct Engine {
@@ -220,10 +225,20 @@ impl Engine {
         facts::hand_overs(&PoolView::new(&self.config, pool, evidence, at), node)
     }
 
-    /// The ids of the documents that affect no verdict at or after `since`.
-    pub fn prunable(&self, evidence: &EvidenceSet, since: Timestamp) -> HashSet<Digest> {
-        let pools = self.config.pools();
-        pools.flat_map(|pool| facts::prunable(&self.config, pool, evidence, since)).collect()
+    /// The breaches whose hold keeps a node closed at `at`, each with the waiver that lifts it.
+    pub fn breaches(
+        &self,
+        evidence: &EvidenceSet,
+        (pool, node): (&Pool, &NodeName),
+        at: Timestamp,
+    ) -> Vec<(HeldBreach, Option<AppliedWaiver>)> {
+        let breaches = Past::of(&self.config, evidence, (pool, node), at).breaches(&self.config);
+        let waived = breaches.into_iter().map(|breach| {
+            let waivers = Waivers::in_force(&PoolView::new(&self.config, pool, evidence, at));
+            let waiver = waivers.find(BREACH_RULE, Some(node), Some(breach.seen.to));
+            (breach, waiver)
+        });
+        waived.collect()
     }
 
     fn decide_with(

@@ -15,6 +15,7 @@ use crate::facts::Facts;
 pub(super) struct ActionResult {
     pub(super) passed: bool,
     pub(super) denials: Vec<Finding>,
+    pub(super) waived: Vec<(String, super::AppliedWaiver)>,
     pub(super) evidence: Vec<Digest>,
     pub(super) valid_until: Option<Timestamp>,
     pub(super) error: Option<String>,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::syntax::wording::quoted;
 use poolproof_evidence::{NodeName, Scope, Waiver};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::config::NodeSet;
 use crate::facts::PoolView;
@@ -12,7 +12,7 @@ use crate::policy::Rules;
 use crate::verify::Verified;
 
 /// The waiver that lifts a finding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppliedWaiver {
     /// The id of the waiver's document.

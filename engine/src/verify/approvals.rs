@@ -123,6 +123,7 @@ fn releases(
     let observed_at = artifact_signature.signed_at.unwrap_or(Timestamp::UNIX_EPOCH);
     publisher.pools.iter().map(move |pool| Verified {
         claims: None,
+        original: None,
 
         tested_at: None,
         dated_ahead: None,

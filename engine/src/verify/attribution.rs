@@ -28,6 +28,11 @@ impl VerifiedSigner<'_> {
         self.signer.may_sign(kind, &header.pool, header.node.as_ref()).map_err(|scope| {
             VerifyError::NotAuthorised { signer: self.signer.name.clone(), scope }
         })?;
+        self.is_certified_for(header)
+    }
+
+    /// Checks the name and the expiry of its certificate, if it signed with one.
+    fn is_certified_for(&self, header: &Header) -> Result<(), VerifyError> {
         let Some(names) = &self.certified_as else { return Ok(()) };
         let wanted: Vec<&str> = match self.signer.certificate_names.as_slice() {
             [] => header.node.iter().map(|node| node.as_str()).collect(),
@@ -52,13 +57,38 @@ type Attempt<'a> = Result<VerifiedSigner<'a>, VerifyError>;
 pub(super) struct SignerResolver<'a> {
     config: &'a Config,
     at: Timestamp,
+    /// False to find who signed a document even if their key has been revoked since.
+    heeds_revocations: bool,
     /// Cached, since a node sends the same chain with each document.
     chains: Mutex<CheckedChains<'a>>,
 }
 
 impl<'a> SignerResolver<'a> {
     pub(super) fn new(config: &'a Config, at: Timestamp) -> Self {
-        Self { config, at, chains: Mutex::default() }
+        Self { config, at, heeds_revocations: true, chains: Mutex::default() }
+    }
+
+    pub(super) fn ignoring_revocations(config: &'a Config, at: Timestamp) -> Self {
+        Self { heeds_revocations: false, ..Self::new(config, at) }
+    }
+
+    fn is_revoked(&self, key: Digest) -> bool {
+        self.heeds_revocations && self.config.is_revoked(key)
+    }
+
+    /// Each signer of this envelope who may sign the kind for the node, in any pool.
+    pub(super) fn signers_of(
+        &self,
+        envelope: &Envelope,
+        kind: &Kind,
+        header: &Header,
+    ) -> Vec<VerifiedSigner<'a>> {
+        let entitled = self.config.signers.candidates_for(header.node.as_ref()).filter(|signer| {
+            let may_sign = |pool| signer.may_sign(kind, pool, header.node.as_ref()).is_ok();
+            signer.pools.iter().any(may_sign)
+        });
+        let signers = self.attempts(envelope, entitled).into_iter().flatten();
+        signers.filter(|signed_by| signed_by.is_certified_for(header).is_ok()).collect()
     }
 
     /// Finds an authorised signer of this document. Otherwise returns the most specific error.
@@ -108,7 +138,7 @@ impl<'a> SignerResolver<'a> {
                 let signed_by = |key: &PublicKey| match key.verify(&message, &signature.bytes) {
                     Err(SignatureError::Invalid(_)) => None,
                     Err(unsupported) => Some(Err(unsupported.into())),
-                    Ok(_) if self.config.revoked_keys.contains(&key.fingerprint()) => {
+                    Ok(_) if self.is_revoked(key.fingerprint()) => {
                         Some(Err(VerifyError::RevokedKey(key.fingerprint())))
                     }
                     Ok(_) => Some(Ok(key.fingerprint())),
@@ -155,8 +185,7 @@ impl<'a> SignerResolver<'a> {
         if let Some(outcome) = known().get(&entry) {
             return outcome.clone();
         }
-        let outcome =
-            authority.validate(chain, self.at, &|key| self.config.revoked_keys.contains(&key));
+        let outcome = authority.validate(chain, self.at, &|key| self.is_revoked(key));
         known().insert(entry, outcome.clone());
         outcome
     }

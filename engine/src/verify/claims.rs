@@ -52,6 +52,13 @@ impl HardwareClaims {
         }
     }
 
+    /// Whether any report or quote has this nonce.
+    pub(super) fn has_nonce(&self, nonce: &[u8]) -> bool {
+        let mut devices = self.devices().iter().flatten();
+        devices.any(|device| device.identity().nonce.0 == nonce)
+            || self.quote().is_some_and(|quote| quote.nonce == nonce)
+    }
+
     pub(super) fn hardware_ids(&self) -> impl Iterator<Item = HardwareId> {
         let chips = self
             .devices()

@@ -100,6 +100,9 @@ pub enum VerifyError {
     /// None of the site's publishers accepts an artifact's signature. The text has each one's reason.
     #[error("{0}")]
     NoPublisher(String),
+    /// A stored document or file does not match its checksum.
+    #[error("it is damaged: its checksum does not match")]
+    Damaged,
     /// This many more documents of the file were rejected, and are not listed.
     #[error("{0} more of its documents were rejected")]
     NotListed(usize),
@@ -132,6 +135,7 @@ impl VerifyError {
             Self::NamesChanged => "names-changed",
             Self::NoPublisher(_) => "no-publisher",
             Self::NotListed(_) => "not-listed",
+            Self::Damaged => "damaged",
         }
     }
 }

@@ -60,7 +60,7 @@ impl Revision {
 
 /// The documents about one pool or node, by kind. Histories are copied on write.
 #[derive(Clone, Debug, Default)]
-pub(super) struct DocumentIndex {
+pub(crate) struct DocumentIndex {
     by_kind: BTreeMap<Kind, Arc<History>>,
     pub(super) revision: Revision,
 }
@@ -89,9 +89,11 @@ impl DocumentIndex {
     }
 
     /// Adds a document. If the same payload arrives with several signatures, the best is kept.
-    pub(super) fn add(&mut self, document: Verified) {
+    pub(super) fn add(&mut self, document: Arc<Verified>) {
         let rank = |document: &Verified| {
-            (document.merge_mode != MergeMode::Tombstone, document.expires_at, document.basis)
+            let has_content = document.merge_mode != MergeMode::Tombstone;
+            let is_stored = document.original.is_some();
+            (has_content, !document.is_past_only(), document.expires_at, document.basis, is_stored)
         };
         let place = self.place_of(&document);
         let known = place.ok().and_then(|place| self.history(&document.kind).get(place));
@@ -105,7 +107,7 @@ impl DocumentIndex {
         history.revision = self.revision;
         history.has_boot_ids |= document.header.boot_id.is_some();
         let replaced = place.map_or_else(|gap| gap..gap, |place| place..place + 1);
-        history.documents.splice(replaced, [Arc::new(document)]);
+        history.documents.splice(replaced, [document]);
     }
 
     pub(super) fn has_any(&self, is_selected: &dyn Fn(&Verified) -> bool) -> bool {
@@ -113,9 +115,9 @@ impl DocumentIndex {
     }
 
     pub(super) fn remove(&mut self, is_selected: &dyn Fn(&Verified) -> bool) {
-        self.revision = Revision::next();
         for history in self.by_kind.values_mut() {
             if history.documents.iter().any(|document| is_selected(document)) {
+                self.revision = Revision::next();
                 let history = Arc::make_mut(history);
                 history.documents.retain(|document| !is_selected(document));
                 history.revision = self.revision;
@@ -174,6 +176,12 @@ impl<'a> Documents<'a> {
         up_to(self.index.map_or(&[], |index| index.history(kind)), self.at)
     }
 
+    /// The documents of a kind that are dated after now, oldest first.
+    pub(crate) fn future(&self, kind: &Kind) -> &'a [Arc<Verified>] {
+        let all = self.index.map_or(&[][..], |index| index.history(kind));
+        all.get(self.history(kind).len()..).unwrap_or_default()
+    }
+
     /// The newest document of a kind, if it is usable. It never falls back to an older one.
     pub(crate) fn newest(&self, kind: &Kind) -> Result<&'a Verified, MissingReason> {
         let history = self.history(kind);
@@ -210,6 +218,11 @@ impl<'a> Documents<'a> {
             Ok(_) => Ok(newest),
             Err(Unusable::Unseen(reason)) => Err(MissingReason::Unseen(reason.clone())),
             Err(Unusable::Rejected(error)) => Err(MissingReason::Unusable(error.to_string())),
+            Err(Unusable::PastOnly(past)) => Err(MissingReason::Unusable(past.reason.to_string())),
+            Err(Unusable::Damaged) => Err(MissingReason::Unusable(format!(
+                "the newest, of {}, is damaged in the store: sign a later one",
+                newest.observed_at()
+            ))),
             Err(Unusable::Removed) => Err(MissingReason::Unusable(format!(
                 "the newest, {} of {}, was removed or no longer verifies: sign a later one",
                 newest.id,

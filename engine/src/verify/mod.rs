@@ -3,20 +3,24 @@
 mod approvals;
 mod attribution;
 mod claims;
+mod document;
 mod error;
+mod histories;
 mod index;
 mod names;
+mod past;
 mod set;
-
-use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use poolproof_evidence::DocumentError;
 use rayon::prelude::*;
 
-use self::attribution::SignerResolver;
+use self::attribution::{SignerResolver, VerifiedSigner};
 pub(crate) use self::claims::{HardwareClaims, HardwareId};
+pub use self::document::Verified;
+use self::document::{MergeMode, Unusable};
 pub use self::error::{Rejection, VerifyError};
+pub(crate) use self::histories::{NodeHistory, WINDOW_KINDS};
 pub use self::index::Cause;
 pub(crate) use self::index::{Documents, MissingReason, Revision, latest_test};
 pub use self::set::{EvidenceSet, InsertOutcome};
@@ -24,8 +28,8 @@ use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::{self, Envelope, Signed, Statement};
 use poolproof_evidence::syntax::{Digest, text};
 use poolproof_evidence::{
-    Basis, Body, Challenge, Custom, Devices, Document, EnrolledNode, Evidence, Header, Identity,
-    Inventory, Kind, KindSpec, NodeName, Registered,
+    Basis, Body, Challenge, Devices, Document, Evidence, Header, Identity, Inventory, KindSpec,
+    NodeName, Registered,
 };
 
 use crate::config::{Config, Signer};
@@ -33,157 +37,6 @@ use crate::config::{Config, Signer};
 const BATCH: usize = 8192;
 /// How many rejections of one file are listed. The rest are counted.
 const MAX_REJECTIONS: usize = 1000;
-
-/// A document with a valid signature from an authorised signer.
-#[derive(Debug)]
-pub struct Verified {
-    id: Digest,
-    /// The signing key's fingerprint. `None` for a release made from a publisher's signature.
-    key: Option<Digest>,
-    /// The file and line that it came from.
-    source: (String, usize),
-    kind: Kind,
-    header: Header,
-    basis: Basis,
-    expires_at: Timestamp,
-    /// An error if it is revoked or malformed. It then still hides older documents.
-    content: Result<Evidence, Unusable>,
-    /// When the test that it reports ended, for a kind that says so.
-    tested_at: Option<Timestamp>,
-    /// Its stated date, if that was in the future. `header` then has the time of verification, so
-    /// that it still hides the node's older documents.
-    dated_ahead: Option<Timestamp>,
-    /// Parsed attestation. Skipped if the document had already expired when it was verified.
-    claims: Option<HardwareClaims>,
-    /// For an inventory, each node's index in it.
-    node_index: BTreeMap<NodeName, usize>,
-    merge_mode: MergeMode,
-}
-
-/// Why a document with a valid signature has no usable content.
-#[derive(Debug, PartialEq)]
-enum Unusable {
-    /// Its signer could not collect it, for this reason.
-    Unseen(String),
-    Rejected(Box<VerifyError>),
-    /// It is a tombstone.
-    Removed,
-}
-
-impl From<VerifyError> for Unusable {
-    fn from(error: VerifyError) -> Self {
-        Self::Rejected(Box::new(error))
-    }
-}
-/// How a document combines with others of its kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum MergeMode {
-    /// It replaces older ones.
-    Replaces,
-    /// It counts in addition to them.
-    Accumulates,
-    /// Its content is gone, but it still hides older ones.
-    Tombstone,
-}
-
-impl Verified {
-    /// The document's id, which is the digest of its payload.
-    pub fn id(&self) -> Digest {
-        self.id
-    }
-
-    /// The file and line that it came from.
-    pub fn source(&self) -> (&str, usize) {
-        (&self.source.0, self.source.1)
-    }
-
-    /// Its kind.
-    pub fn kind(&self) -> &Kind {
-        &self.kind
-    }
-
-    /// Its pool, node, date and boot id.
-    pub fn header(&self) -> &Header {
-        &self.header
-    }
-
-    /// The content, if it is usable.
-    pub fn evidence(&self) -> Option<&Evidence> {
-        self.content.as_ref().ok()
-    }
-
-    /// Why it is unusable, if it is revoked or malformed.
-    pub fn fault(&self) -> Option<&VerifyError> {
-        match &self.content {
-            Err(Unusable::Rejected(error)) => Some(error),
-            Ok(_) | Err(Unusable::Unseen(_) | Unusable::Removed) => None,
-        }
-    }
-
-    /// Whether it was dated in the future, which gets its node denied.
-    pub fn is_dated_ahead(&self) -> bool {
-        self.dated_ahead.is_some()
-    }
-
-    /// The nodes of an inventory, by name.
-    pub(crate) fn node_index(&self) -> impl Iterator<Item = &NodeName> {
-        self.node_index.keys()
-    }
-
-    pub(crate) fn enrolment_of(&self, node: &NodeName) -> Option<&EnrolledNode> {
-        self.body::<Inventory>()?.nodes.get(*self.node_index.get(node)?)
-    }
-
-    /// A tombstone for this document, so that an older one cannot become current after its removal.
-    fn tombstone(&self) -> Self {
-        Self {
-            id: self.id,
-            key: self.key,
-            source: self.source.clone(),
-            kind: self.kind.clone(),
-            header: self.header.clone(),
-            basis: self.basis,
-            expires_at: self.expires_at,
-            content: Err(Unusable::Removed),
-            tested_at: self.tested_at,
-            dated_ahead: self.dated_ahead,
-            claims: None,
-            node_index: BTreeMap::new(),
-            merge_mode: MergeMode::Tombstone,
-        }
-    }
-
-    pub(crate) fn custom(&self) -> Option<&Custom> {
-        match &self.content {
-            Ok(Evidence::Custom(custom)) => Some(custom),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn claims(&self) -> Option<&HardwareClaims> {
-        self.claims.as_ref()
-    }
-
-    /// How strongly it supports its claims, given its kind and signer.
-    pub fn basis(&self) -> Basis {
-        self.basis
-    }
-
-    /// When its content was observed.
-    pub fn observed_at(&self) -> Timestamp {
-        self.header.observed_at
-    }
-
-    /// The last moment at which it counts.
-    pub fn expires_at(&self) -> Timestamp {
-        self.expires_at
-    }
-
-    /// The content, if it is usable and of kind `T`.
-    pub fn body<T: Registered>(&self) -> Option<&T> {
-        T::within(self.content.as_ref().ok()?)
-    }
-}
 
 /// The result of verifying some files.
 #[derive(Debug, Default)]
@@ -254,13 +107,29 @@ pub struct NodeSigner<'a> {
 pub struct Verifier<'a> {
     config: &'a Config,
     at: Timestamp,
+    /// The latest date that is not in the future.
+    latest: Timestamp,
     resolver: SignerResolver<'a>,
+    past_resolver: SignerResolver<'a>,
 }
 
 impl<'a> Verifier<'a> {
     /// A verifier that checks dates and certificates as of `at`.
     pub fn new(config: &'a Config, at: Timestamp) -> Self {
-        Self { config, at, resolver: SignerResolver::new(config, at) }
+        Self {
+            config,
+            at,
+            latest: at,
+            resolver: SignerResolver::new(config, at),
+            past_resolver: SignerResolver::ignoring_revocations(config, at),
+        }
+    }
+
+    /// For stored documents, whose dates were checked when they arrived. One that is dated after
+    /// `at` stays usable, and counts from its date.
+    #[must_use]
+    pub fn trusting_dates(self) -> Self {
+        Self { latest: Timestamp::MAX, ..self }
     }
 
     /// Verifies every envelope and bundle in one file.
@@ -298,13 +167,30 @@ impl<'a> Verifier<'a> {
             Signed::parse(text).and_then(Signed::into_envelope).map_err(VerifyError::BadFormat)?;
         // Read the header first, only to choose which keys to try. Nothing in it is trusted, and no
         // error in it is reported, until a signature verifies.
-        let (spec, mut header) = match self.claim(&envelope) {
+        let (spec, header) = match self.claim(&envelope) {
             Ok(claim) => claim,
             Err(fault) => return Err(self.resolver.any_signer(&envelope).err().unwrap_or(fault)),
         };
-        let signed_by = self.resolver.authorised_signer(&envelope, &spec.kind, &header)?;
+        let signed_by = match self.check_place(&header) {
+            Ok(()) => self.resolver.authorised_signer(&envelope, &spec.kind, &header),
+            Err(fault) => Err(self.resolver.any_signer(&envelope).err().unwrap_or(fault)),
+        };
+        match signed_by {
+            Ok(signed_by) => self.read(source, &envelope, (spec, header), &signed_by),
+            Err(reason) => self.past_only(source, &envelope, (spec, header), reason),
+        }
+    }
+
+    /// Reads an envelope whose signer is known.
+    fn read(
+        &self,
+        source: (String, usize),
+        envelope: &Envelope,
+        (spec, mut header): (&KindSpec, Header),
+        signed_by: &VerifiedSigner<'_>,
+    ) -> Result<Verified, VerifyError> {
         let dated_ahead =
-            Some(header.observed_at).filter(|time| time.duration_since(self.at) > CLOCK_SKEW);
+            Some(header.observed_at).filter(|time| time.duration_since(self.latest) > CLOCK_SKEW);
         let clock_fault = dated_ahead
             .map(|observed_at| VerifyError::FutureDated { observed_at, node: header.node.clone() });
         match &clock_fault {
@@ -325,7 +211,7 @@ impl<'a> Verifier<'a> {
         } else if let Some(fault) = clock_fault {
             Err(fault.into())
         } else {
-            match names::named_document(&envelope, self.config)?.map(Document::into_evidence) {
+            match names::named_document(envelope, self.config)?.map(Document::into_evidence) {
                 Ok(Evidence::Unseen(unseen)) => Err(Unusable::Unseen(unseen.reason)),
                 Ok(evidence) => Ok(evidence),
                 Err(error) => Err(VerifyError::BadDocument(error).into()),
@@ -366,6 +252,7 @@ impl<'a> Verifier<'a> {
             expires_at,
             header,
             content,
+            original: None,
         })
     }
 
@@ -399,12 +286,16 @@ impl<'a> Verifier<'a> {
             .predicate
             .ok_or_else(|| DocumentError::Malformed("it has no `predicate`".to_owned()))?;
         header.check_scope(spec)?;
+        Ok((spec, header))
+    }
+
+    fn check_place(&self, header: &Header) -> Result<(), VerifyError> {
         let pool = self.config.pool(&header.pool)?;
         match &header.node {
             Some(node) if !pool.nodes.contains(node) => {
                 Err(VerifyError::NodeNotInPool { pool: pool.name.clone(), node: node.clone() })
             }
-            _ => Ok((spec, header)),
+            _ => Ok(()),
         }
     }
 }

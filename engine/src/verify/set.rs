@@ -1,17 +1,20 @@
 //! All of a site's verified documents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::hardware::nvidia::{DeviceEvidence, References};
+use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Advisories, Body, Challenge, Devices, EnrolledNode, GpuAttestation, Header, Inventory, Kind,
-    NodeName, NvlinkPartition, Occupancy, PoolName, Registered, Release, Waiver,
+    Advisories, Body, Challenge, Devices, EnrolledNode, GpuAttestation, Header, History, Inventory,
+    Kind, NodeName, NvlinkPartition, Occupancy, PoolName, Registered, Release, TpmAttestation,
+    Waiver,
 };
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
+use super::histories::{Histories, NodeHistory};
 use super::index::DocumentIndex;
 use super::{
     Documents, HardwareClaims, HardwareId, MergeMode, Rejection, Revision, Verified, VerifyOutput,
@@ -25,13 +28,14 @@ use crate::config::{Config, Pool};
 #[derive(Clone, Debug, Default)]
 pub struct EvidenceSet {
     pools: BTreeMap<PoolName, PoolDocuments>,
+    histories: Histories,
     references: Arc<References>,
     /// Advisories that the relying party fetched from NVIDIA itself, which need no signature.
     fetched_advisories: Arc<Advisories>,
     /// The nodes whose evidence names each piece of hardware.
     nodes_by_hardware: HashTrieMapSync<HardwareId, BTreeSet<(PoolName, NodeName)>>,
     rejected: Arc<Vec<Rejection>>,
-    /// Changes when something that can affect any node changes, such as a challenge.
+    /// Changes when something that can affect any node changes, such as the references.
     revision: Revision,
 }
 
@@ -74,9 +78,7 @@ impl EvidenceSet {
     /// not be read.
     #[must_use]
     pub fn with_references(mut self, references: References, rejected: Vec<Rejection>) -> Self {
-        let all = Arc::make_mut(&mut self.rejected);
-        all.extend(rejected);
-        all.sort();
+        self.add_rejections(rejected);
         Self { references: Arc::new(references), revision: Revision::next(), ..self }
     }
 
@@ -112,6 +114,11 @@ impl EvidenceSet {
 
     /// The effect that adding `document` would have at `at`.
     pub fn insert_outcome(&self, document: &Verified, at: Timestamp) -> InsertOutcome {
+        let outcome = self.outcome_as_current(document, at);
+        self.histories.insert_outcome(document, outcome)
+    }
+
+    fn outcome_as_current(&self, document: &Verified, at: Timestamp) -> InsertOutcome {
         let Header { pool, node, .. } = &document.header;
         let index = self.index(pool, node.as_ref());
         let history = index.map_or(&[][..], |index| index.history(&document.kind));
@@ -125,7 +132,9 @@ impl EvidenceSet {
                         > (document.tested_at, document.observed_at())
                 }
                 None => {
-                    history.last().is_some_and(|last| last.observed_at() > document.observed_at())
+                    // What a gate signed while its clock was ahead must not keep out the present.
+                    let last = self.about(pool, node.as_ref(), at).history(&document.kind).last();
+                    last.is_some_and(|last| last.observed_at() > document.observed_at())
                 }
             },
         };
@@ -138,6 +147,14 @@ impl EvidenceSet {
 
     /// Adds a document, whether or not it is outdated.
     pub fn add(&mut self, document: Verified) {
+        self.add_shared(Arc::new(document));
+    }
+
+    fn add_shared(&mut self, document: Arc<Verified>) {
+        self.histories.add(&document);
+        if document.is_past_only() || document.kind == History::KIND {
+            return;
+        }
         let Header { pool, node, .. } = &document.header;
         let devices = document.body::<Devices>().or_else(|| {
             let is_occupancy = document.kind == Occupancy::KIND;
@@ -158,9 +175,38 @@ impl EvidenceSet {
             self.nodes_by_hardware.insert_mut(hardware, nodes_by_hardware);
         }
         if document.kind == Challenge::KIND {
-            self.revision = Revision::next();
+            self.invalidate_answers_to(&document);
         }
         self.index_mut(&pool.clone(), node.clone().as_ref()).add(document);
+    }
+
+    /// Invalidates the cached facts that a new challenge can change: those of the nodes that have
+    /// answered it already, and of the nodes that share their hardware.
+    fn invalidate_answers_to(&mut self, document: &Verified) {
+        let pool = &document.header.pool;
+        let last = self.history(pool, None, &Challenge::KIND).next();
+        let extends_last = last.is_some_and(|last| {
+            last.content.is_ok()
+                && (last.observed_at()..=last.expires_at).contains(&document.observed_at())
+        });
+        let Some(challenge) = document.body::<Challenge>().filter(|_| extends_last) else {
+            self.revision = Revision::next();
+            return;
+        };
+        let mut affected = BTreeSet::new();
+        for (node, nonce) in &challenge.nonces {
+            let kinds = [GpuAttestation::KIND, TpmAttestation::KIND];
+            let answers = kinds.iter().flat_map(|kind| self.history(pool, Some(node), kind));
+            for claims in
+                answers.filter_map(Verified::claims).filter(|claims| claims.has_nonce(&nonce.0))
+            {
+                let sharing = claims.hardware_ids().flat_map(|id| self.nodes_by_hardware(id));
+                affected.extend(sharing.cloned());
+            }
+        }
+        for (pool, node) in affected {
+            self.index_mut(&pool, Some(&node)).revision = Revision::next();
+        }
     }
 
     /// Removes the releases and waivers from files that `is_gone` selects. Deleting a file
@@ -175,6 +221,12 @@ impl EvidenceSet {
 
     /// Removes the selected documents without leaving tombstones.
     pub fn remove_where(&mut self, is_selected: &dyn Fn(&Verified) -> bool) {
+        self.histories.remove_where(is_selected);
+        self.remove_current_where(is_selected);
+    }
+
+    /// Like [`Self::remove_where`], but the nodes' histories keep the documents.
+    fn remove_current_where(&mut self, is_selected: &dyn Fn(&Verified) -> bool) {
         let indexes = self.indexes().filter(|(.., index)| index.has_any(is_selected));
         let places: Vec<_> = indexes.map(|(pool, node, _)| (pool.clone(), node.cloned())).collect();
         for (pool, node) in places {
@@ -183,12 +235,11 @@ impl EvidenceSet {
     }
 
     /// Removes the documents whose id or signing key `config` revokes. This takes effect at once,
-    /// before a full re-verification.
+    /// before a full re-verification. The incidents that they show stay.
     pub fn revoke(&mut self, config: &Config) {
         let earlier = self.clone();
-        self.remove_where(&|document| {
-            config.revoked_documents.contains(&document.id)
-                || document.key.is_some_and(|key| config.is_revoked(key))
+        self.remove_current_where(&|document| {
+            config.revoked_documents.contains(&document.id) || document.is_revoked_by(config)
         });
         self.prevent_rollback(&earlier);
     }
@@ -198,15 +249,67 @@ impl EvidenceSet {
     pub fn prevent_rollback(&mut self, earlier: &Self) {
         self.add_fetched_advisories(&earlier.fetched_advisories);
 
-        let histories = earlier.indexes().flat_map(|(.., index)| index.histories());
-        for history in histories {
+        earlier.indexes().for_each(|(.., index)| self.add_tombstones_for(index));
+    }
+
+    /// Adds all the documents and histories of another set.
+    pub fn absorb(&mut self, other: &Self) {
+        self.extend(other.histories.as_documents());
+        let current = other.indexes().flat_map(|(.., index)| index.histories()).flatten();
+        for document in current.chain(other.histories.documents()) {
+            self.add_shared(Arc::clone(document));
+        }
+    }
+
+    /// Adds to the documents that failed verification.
+    pub fn add_rejections(&mut self, rejected: Vec<Rejection>) {
+        let all = Arc::make_mut(&mut self.rejected);
+        all.extend(rejected);
+        all.sort();
+    }
+
+    /// Replaces the documents that were read from files by those of `files`, as when they have
+    /// been verified under a new configuration.
+    pub fn replace_files(&mut self, files: &Self) {
+        let earlier = self.clone();
+        self.remove_current_where(&|document| document.original.is_none());
+        for document in files.indexes().flat_map(|(.., index)| index.histories()).flatten() {
+            self.add_shared(Arc::clone(document));
+        }
+        files.histories.documents().for_each(|document| self.histories.replace(document));
+        (self.references, self.revision) = (Arc::clone(&files.references), Revision::next());
+        self.prevent_rollback(&earlier);
+    }
+
+    /// Replaces stored documents by the results of verifying them again. One that no longer
+    /// verifies leaves a tombstone, and stays in its node's history.
+    pub fn replace_stored(&mut self, old: &[Arc<Verified>], new: Vec<Verified>) {
+        let ids = HashSet::<Digest>::from_iter(old.iter().map(|document| document.id));
+        let places =
+            old.iter().map(|document| (&document.header.pool, document.header.node.as_ref()));
+        let mut earlier = Vec::new();
+        for (pool, node) in BTreeSet::from_iter(places) {
+            if let Some(index) = self.index(pool, node).cloned() {
+                earlier.push(index);
+                self.index_mut(pool, node).remove(&|document| ids.contains(&document.id));
+            }
+        }
+        for document in new.into_iter().map(Arc::new) {
+            self.histories.replace(&document);
+            self.add_shared(document);
+        }
+        earlier.iter().for_each(|index| self.add_tombstones_for(index));
+    }
+
+    fn add_tombstones_for(&mut self, earlier: &DocumentIndex) {
+        for history in earlier.histories() {
             let latest = history.last().map(|newest| newest.observed_at());
             let newest =
                 history.iter().rev().take_while(|document| Some(document.observed_at()) == latest);
             let newest = newest.map(Arc::as_ref).chain(latest_test(history));
             for document in newest.filter(|document| document.merge_mode != MergeMode::Accumulates)
             {
-                if self.insert_outcome(document, Timestamp::MIN) == InsertOutcome::New {
+                if self.outcome_as_current(document, Timestamp::MAX) == InsertOutcome::New {
                     self.add(document.tombstone());
                 }
             }
@@ -231,6 +334,52 @@ impl EvidenceSet {
             let nodes = pool.nodes.iter().map(move |(node, index)| (name, Some(node), index));
             nodes.chain([(name, None, &pool.pool_level)])
         })
+    }
+
+    /// Every pool that has a document.
+    pub fn pools(&self) -> impl Iterator<Item = &PoolName> {
+        self.pools.keys()
+    }
+
+    /// Every node that has a document or a history, in any pool or in none.
+    pub fn nodes(&self) -> BTreeSet<&NodeName> {
+        let current = self.pools.values().flat_map(|pool| pool.nodes.keys());
+        current.chain(self.histories.names()).collect()
+    }
+
+    /// The documents about a node, or else about whole pools, that have an original. Each comes
+    /// once, by kind and then by date.
+    pub fn stored(&self, node: Option<&NodeName>) -> Vec<Arc<Verified>> {
+        let current = self.pools.keys().filter_map(|pool| self.index(pool, node));
+        let past = node.and_then(|node| self.histories.get(node)).map(NodeHistory::index);
+        let all = current.chain(past).flat_map(DocumentIndex::histories).flatten();
+        let mut all = Vec::from_iter(all.filter(|document| document.original.is_some()).cloned());
+        let order =
+            |document: &Arc<Verified>| (document.kind.clone(), document.observed_at(), document.id);
+        all.sort_by_key(order);
+        all.dedup_by_key(|document| document.id);
+        all
+    }
+
+    /// What a node's compacted documents showed, with the pool that it was last in.
+    pub fn folded(&self, node: &NodeName) -> Option<(&PoolName, &History)> {
+        self.histories.get(node).map(|history| (&history.pool, &*history.folded))
+    }
+
+    pub(crate) fn history_of(&self, node: &NodeName) -> Option<&NodeHistory> {
+        self.histories.get(node)
+    }
+
+    pub(crate) fn histories_mut(&mut self) -> &mut Histories {
+        &mut self.histories
+    }
+
+    /// Removes documents of one pool or node that others have superseded.
+    pub(crate) fn discard(&mut self, pool: &PoolName, node: Option<&NodeName>, ids: &[Digest]) {
+        if !ids.is_empty() {
+            let ids = HashSet::<&Digest>::from_iter(ids);
+            self.index_mut(pool, node).remove(&|document| ids.contains(&document.id));
+        }
     }
 
     pub(crate) fn revision(&self) -> Revision {

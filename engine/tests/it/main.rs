@@ -11,6 +11,7 @@ mod agreement;
 mod cached_engine;
 mod envelopes;
 mod facts;
+mod history;
 mod promises;
 mod retention;
 mod verdicts;

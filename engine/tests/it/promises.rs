@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{Decision, Report};
 use poolproof_evidence::envelope::Chain;
-use poolproof_evidence::{Body, Identity, Kinds, Topology};
+use poolproof_evidence::{Body, Kinds, Origin, Topology};
 use poolproof_testkit::fleet::{Doc, Fleet, OWN, SHARED, at, gpu, sign_with, stranger};
 use proptest::prelude::*;
 use proptest::sample::{Index, subsequence};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-fn holds<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
+pub(crate) fn holds<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(7),
@@ -28,7 +28,7 @@ fn holds<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
 }
 
 /// One allowed pool and one denied, each with one document of every kind but those of solo
-/// capacity, and the gate's `identity`.
+/// capacity, and those that only a gate or an agent signs.
 fn complete_fleet() -> Fleet {
     let mut fleet = Fleet::new();
     for (node, pool) in [(OWN, "clinical"), (SHARED, "research")] {
@@ -64,7 +64,10 @@ fn complete_fleet() -> Fleet {
         2 * kinds
             .iter()
             .take_while(|spec| spec.kind != Topology::KIND)
-            .filter(|spec| spec.kind != Identity::KIND)
+            .filter(|spec| !matches!(
+                spec.origin,
+                Origin::Enrolled | Origin::Agent | Origin::Checkpoint
+            ))
             .count()
     );
     let report = fleet.report();

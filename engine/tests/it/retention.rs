@@ -69,7 +69,7 @@ fn pruning_keeps_the_last_word_of_a_boot_and_whatever_is_in_force() {
         .plus(module.dated(-20));
     let pruned = rebooted.pruned();
     pruned.lacks(OWN, "driver.debug-off", KIND, Expired);
-    assert_eq!(pruned.docs.len(), rebooted.docs.len() - 1);
+    assert_eq!(pruned.docs.len(), rebooted.docs.len() - 2);
 
     let release = fleet.doc("release", "clinical");
     let unrelated = release.clone().with("/artifacts", json!([])).dated(-DAY);

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::each_once;
 use super::{Body, GpuId, Kind, KindSpec, Origin, Scheduler, WorkloadId};
+use crate::Slot;
+use crate::syntax::wording::quoted;
 
 /// Which workload was given which device.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -139,6 +141,14 @@ pub struct Process {
     pub gpu_instance: Option<u32>,
     /// The GPU memory that it uses.
     pub used_mib: Option<u64>,
+}
+
+impl Process {
+    /// How messages name the process and the slot that it uses.
+    pub fn describe(&self, slot: Slot<'_>) -> String {
+        let name = self.name.as_deref().map(|name| format!(" ({})", quoted(name)));
+        format!("process {}{} on {slot}", self.pid, name.unwrap_or_default())
+    }
 }
 
 impl Body for Processes {

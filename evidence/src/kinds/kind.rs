@@ -96,6 +96,10 @@ pub enum Origin {
     Issued,
     /// The gate signs it as it enrols a node.
     Enrolled,
+    /// Only the agent makes it.
+    Agent,
+    /// The gate signs it for each checkpoint.
+    Checkpoint,
 }
 
 impl Origin {
@@ -103,7 +107,9 @@ impl Origin {
     pub fn commands(&self) -> &'static [&'static str] {
         match self {
             Self::Imported(commands) | Self::Either(commands, _) => commands,
-            Self::Template(_) | Self::Issued | Self::Enrolled => &[],
+            Self::Template(_) | Self::Issued | Self::Enrolled | Self::Agent | Self::Checkpoint => {
+                &[]
+            }
         }
     }
 
@@ -112,7 +118,9 @@ impl Origin {
         match self {
             Self::Template(template) => Some(template),
             Self::Either(_, template) => Some(template),
-            Self::Imported(_) | Self::Issued | Self::Enrolled => None,
+            Self::Imported(_) | Self::Issued | Self::Enrolled | Self::Agent | Self::Checkpoint => {
+                None
+            }
         }
     }
 }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Artifacts, Body, Clearing, Evidence, Kind, Occupancy, Owners, Partitions, Processes, Release,
-    Workload,
+    Artifacts, Body, Clearing, Evidence, History, Kind, Occupancy, Owners, Partitions, Processes,
+    Release, Workload,
 };
 
 /// What a [`Name`] refers to.
@@ -50,6 +50,7 @@ impl Kind {
             Release::KIND,
             Clearing::KIND,
             Partitions::KIND,
+            History::KIND,
         ]
         .contains(self)
     }
@@ -111,6 +112,7 @@ impl Evidence {
                     }
                 }
             }
+            Self::History(history) => rename_in_history(history, rename),
             // No wildcard: a new kind that holds names must not escape masking.
             Self::Inventory(_)
             | Self::Baseline(_)
@@ -120,6 +122,7 @@ impl Evidence {
             | Self::Advisories(_)
             | Self::Challenge(_)
             | Self::Identity(_)
+            | Self::Record(_)
             | Self::Devices(_)
             | Self::Listing(_)
             | Self::Parameters(_)
@@ -165,6 +168,22 @@ impl Evidence {
             see(name);
             None
         });
+    }
+}
+
+fn rename_in_history(history: &mut History, rename: Rename<'_>) {
+    let breaches =
+        history.breaches.iter_mut().flat_map(|breach| [&mut breach.first, &mut breach.last]);
+    for seen in history.suspects.iter_mut().chain(breaches) {
+        seen.process.name.iter_mut().for_each(|name| replace(name, NameOf::Process, None, rename));
+        seen.executable
+            .iter_mut()
+            .for_each(|path| replace(path, NameOf::HostProgram, None, rename));
+        seen.workload.iter_mut().for_each(|workload| rename_in(workload, rename));
+    }
+    for used in &mut history.uses {
+        let owner = used.owner.clone();
+        replace(&mut used.owner, NameOf::Tenant, Some(&owner), rename);
     }
 }
 

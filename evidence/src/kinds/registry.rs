@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{
     Advisories, Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential,
     Congestion, Counters, Custom, DevTools, DevicePlugin, Devices, Drill, FabricConfig, FabricSoak,
-    Faults, ForeignPath, GpuAttestation, Grants, Identity, Inventory, Kind, KindSpec, Listing,
-    Maintenance, ManagementTraffic, MemoryPressure, Module, Occupancy, Owners, Parameters,
-    Partitions, Pentest, Probe, Processes, Qos, ReadLatency, Release, Retransmits, Runtime,
+    Faults, ForeignPath, GpuAttestation, Grants, History, Identity, Inventory, Kind, KindSpec,
+    Listing, Maintenance, ManagementTraffic, MemoryPressure, Module, Occupancy, Owners, Parameters,
+    Partitions, Pentest, Probe, Processes, Qos, ReadLatency, Record, Release, Retransmits, Runtime,
     Samples, Sharing, SlurmConfig, StorageLayout, StorageSoak, Sweep, Toolkit, Topology,
     TpmAttestation, Traffic, Unseen, Waiver,
 };
@@ -22,15 +22,21 @@ pub trait Registered: Body + Into<Evidence> {
     fn within(evidence: &Evidence) -> Option<&Self>;
 }
 
+/// The type in which [`Evidence`] holds a body. A large one is boxed, so that the others stay small.
+macro_rules! held {
+    ($body:ident) => { $body };
+    ($body:ident in $holder:ident) => { $holder<$body> };
+}
+
 macro_rules! registry {
-    ($($body:ident),+ $(,)?) => {
+    ($($body:ident $(in $holder:ident)?),+ $(,)?) => {
         /// The content of one document, of any kind.
         #[derive(Clone, Debug, PartialEq, Serialize)]
         #[serde(untagged)]
         pub enum Evidence {
             $(
                 #[doc = concat!("See [`", stringify!($body), "`].")]
-                $body($body),
+                $body(held!($body $(in $holder)?)),
             )+
             /// A document of a site's own kind.
             Custom(Custom),
@@ -41,7 +47,7 @@ macro_rules! registry {
         $(
             impl From<$body> for Evidence {
                 fn from(body: $body) -> Self {
-                    Self::$body(body)
+                    Self::$body(body.into())
                 }
             }
 
@@ -118,6 +124,7 @@ registry![
     Advisories,
     Challenge,
     Identity,
+    History in Box,
     Devices,
     Listing,
     Parameters,
@@ -130,6 +137,7 @@ registry![
     Grants,
     Processes,
     Owners,
+    Record,
     Sharing,
     DevicePlugin,
     SlurmConfig,

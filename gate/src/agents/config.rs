@@ -69,6 +69,7 @@ pub(crate) fn agent_config(
             .map(|occupant| occupant.id.clone())
             .collect(),
         lacks_identity: !is_enrolled,
+        requires_chain: pool.requires_chain,
         renewal,
     })
 }

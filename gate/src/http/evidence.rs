@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use poolproof_evidence::envelope;
 use poolproof_evidence::syntax::text;
-use poolproof_protocol::{Receipts, Status};
+use poolproof_protocol::Status;
 
 use super::{HttpError, HttpResult, Shared, reply};
 use crate::ingestor::{IngestError, Sender};
@@ -47,7 +47,8 @@ pub(super) async fn post_evidence(
             HttpError(StatusCode::INSUFFICIENT_STORAGE, why)
         })
     };
-    let receipts = gate.limits.evidence.run(work).await??;
+    let answer = gate.limits.evidence.run(work).await??;
+    let receipts = &answer.documents;
     if receipts.is_empty() {
         return Err(HttpError::bad("the body holds no document"));
     }
@@ -59,5 +60,5 @@ pub(super) async fn post_evidence(
     } else {
         StatusCode::OK
     };
-    Ok((status, reply(&Receipts { documents: receipts })?).into_response())
+    Ok((status, reply(&answer)?).into_response())
 }

@@ -26,6 +26,11 @@ pub(super) fn render(gate: &AppState) -> Result<String, fmt::Error> {
         metrics.store_failures.clone(),
     );
     all.register(
+        "store_damage",
+        "Damaged places that were found in the store",
+        metrics.store_damage.clone(),
+    );
+    all.register(
         "admission_duration_seconds",
         "Time to answer a webhook",
         metrics.admission_seconds.clone(),

@@ -2,31 +2,29 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use poolproof_engine::config::{IncidentCause, Pool};
 use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{AdmissionDecision, Finding};
-use poolproof_evidence::{Class, NodeName, NodeStatus, Occupancy, Occupant};
+use poolproof_evidence::{Class, NodeName};
 
 use super::breaker::CircuitBreaker;
+use super::work::{self, NodeWork, Running};
 use super::{Action, Incident};
 use crate::reasons;
 use crate::snapshot::Snapshot;
 
 /// Rules that fail briefly on a healthy node, until its agent has reported: after another tenant's
-/// workload ends, or after the agent was down.
-const TRANSIENT_RULES: [&str; 3] = ["memory.cleared", "memory.no-residue", "telemetry.continuous"];
-/// After each check, pause this many times as long as it took, to limit the load of a large fleet.
-const PAUSE_FACTOR: u32 = 10;
-const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// workload ends, or after the agent was down. They show no fault.
+const TRANSIENT_RULES: [&str; 4] =
+    ["assignment.watched", "memory.cleared", "memory.no-residue", "telemetry.continuous"];
+
 const MAX_DETAILS: usize = 10;
 
 pub(crate) struct IncidentController {
     open: Arc<super::OpenIncidents>,
     timers: HashMap<String, IncidentTimers>,
-    paused_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,35 +34,39 @@ struct IncidentTimers {
     counting_from: Option<Timestamp>,
 }
 
-pub(super) fn cause_of(finding: &Finding) -> IncidentCause {
+pub(crate) fn cause_of(finding: &Finding) -> IncidentCause {
     let is_breach =
         finding.outcome == Outcome::Fail && !TRANSIENT_RULES.contains(&finding.rule.as_str());
     if is_breach { IncidentCause::Breach } else { IncidentCause::Late }
 }
 
-/// The denials that concern running work. `driver.patched` stops only new work.
-pub(super) fn denials_of_running_work(admission: &AdmissionDecision) -> Vec<&Finding> {
-    admission.denials().into_iter().filter(|finding| finding.rule != "driver.patched").collect()
+/// Whether a rule concerns running work. `driver.patched` stops only new work.
+pub(crate) fn concerns_running_work(rule: &str) -> bool {
+    rule != "driver.patched"
+}
+
+pub(crate) fn denials_of_running_work(admission: &AdmissionDecision) -> Vec<&Finding> {
+    admission.denials().into_iter().filter(|finding| concerns_running_work(&finding.rule)).collect()
 }
 
 impl IncidentController {
-    pub(crate) fn new(open: Arc<super::OpenIncidents>) -> Self {
-        Self { open, timers: HashMap::new(), paused_until: None }
+    /// `earlier` has the `since` of each incident that was open when the gate last ran.
+    pub(crate) fn new(
+        open: Arc<super::OpenIncidents>,
+        earlier: BTreeMap<String, Timestamp>,
+    ) -> Self {
+        let timers = earlier
+            .into_iter()
+            .map(|(id, since)| (id, IncidentTimers { since, counting_from: None }));
+        Self { open, timers: timers.collect() }
     }
 
     /// Updates the open incidents. `running` gives the workloads from the gate's watch on the scheduler, which is fresher than the evidence.
-    pub(crate) fn check(
-        &mut self,
-        snapshot: &Snapshot,
-        running: impl FnOnce() -> BTreeMap<NodeName, Vec<Occupant>>,
-    ) {
-        let (start, now) = (Instant::now(), snapshot.now());
-        if self.paused_until.is_some_and(|end| start < end) {
-            return;
-        }
+    pub(crate) fn check(&mut self, snapshot: &Snapshot, mut running: Running) {
+        let now = snapshot.now();
         let (settings, mut earlier) =
             (snapshot.config().incidents(), std::mem::take(&mut self.timers));
-        let mut running = running();
+
         let mut open = Vec::new();
         for pool in snapshot.config().pools() {
             let mut breaker = None;
@@ -107,8 +109,7 @@ impl IncidentController {
         for (id, _) in earlier.iter().filter(|(_, timers)| timers.counting_from.is_some()) {
             tracing::info!("incident {id} is over");
         }
-        *self.open.0.write() = Arc::new(open);
-        self.paused_until = Some(Instant::now() + (start.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE));
+        *self.open.0.write() = Some(Arc::new(open));
     }
 }
 
@@ -116,34 +117,14 @@ impl IncidentController {
 fn suspected(
     snapshot: &Snapshot,
     pool: &Pool,
-    running: &mut BTreeMap<NodeName, Vec<Occupant>>,
+    running: &mut Running,
     now: Timestamp,
 ) -> Vec<Incident> {
-    let (config, evidence) = (snapshot.config(), snapshot.evidence());
-    let enrolled = evidence.enrolled(&pool.name, now);
+    let config = snapshot.config();
     let mut found = BTreeMap::<_, Incident>::new();
-    for node in evidence.nodes_of(pool, now) {
-        // A silent node's occupancy expires too, but its work may still be running.
-        let last_known = || {
-            let is_out_of_service = || {
-                enrolled
-                    .iter()
-                    .any(|enrolled| enrolled.name == *node && enrolled.status == NodeStatus::Out)
-            };
-            let last = || {
-                evidence
-                    .last_seen::<Occupancy>(&pool.name, Some(node))
-                    .filter(|occupancy| !occupancy.occupants.is_empty() && !is_out_of_service())
-            };
-            evidence
-                .occupancy(&pool.name, node, now)
-                .or_else(last)
-                .map(|occupancy| occupancy.occupants.clone())
-        };
-        for occupant in running.remove(node).or_else(last_known).unwrap_or_default() {
-            // The site may have removed the alias of a class that running work still uses.
-            let class = config.class_of(&occupant.workload).unwrap_or(Some(Class::Sensitive));
-            let Some(class) = class.filter(|class| *class >= Class::Sensitive) else { continue };
+    for NodeWork { node, occupants, .. } in work::in_pool(snapshot, pool, running, now) {
+        for occupant in occupants {
+            let Some(class) = config.sensitive_class_of(&occupant.workload) else { continue };
             let tenant = config.tenants().of(&occupant.workload);
             let admission = snapshot.cached.decide_class((pool, node), class, &tenant, None, now);
             let worst_cause = denials_of_running_work(&admission).into_iter().map(cause_of).max();

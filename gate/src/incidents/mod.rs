@@ -7,6 +7,7 @@
 mod breaker;
 mod controller;
 mod notify;
+pub(crate) mod work;
 
 use std::sync::Arc;
 
@@ -16,7 +17,9 @@ use poolproof_engine::config::IncidentCause;
 use poolproof_evidence::{Mode, NodeName, Occupant, PoolName};
 use serde::{Serialize, Serializer};
 
-pub(crate) use self::controller::IncidentController;
+pub(crate) use self::controller::{
+    IncidentController, cause_of, concerns_running_work, denials_of_running_work,
+};
 pub(crate) use self::notify::{Notifier, Receiver};
 
 #[derive(Clone, Serialize)]
@@ -26,7 +29,7 @@ pub(crate) struct Incident {
     pub(crate) pool: PoolName,
     pub(crate) node: NodeName,
     pub(crate) cause: IncidentCause,
-    /// When this replica first saw the incident.
+    /// When a gate first saw the incident.
     pub(crate) since: Timestamp,
     pub(crate) mode: Mode,
     pub(crate) rules: Vec<String>,
@@ -74,12 +77,16 @@ impl Incident {
     }
 }
 
-/// The incidents that are open.
+/// The incidents that are open. `None` before the first check.
 #[derive(Default)]
-pub(crate) struct OpenIncidents(RwLock<Arc<Vec<Incident>>>);
+pub(crate) struct OpenIncidents(RwLock<Option<Arc<Vec<Incident>>>>);
 
 impl OpenIncidents {
     pub(crate) fn current(&self) -> Arc<Vec<Incident>> {
-        Arc::clone(&self.0.read())
+        self.checked().unwrap_or_default()
+    }
+
+    pub(crate) fn checked(&self) -> Option<Arc<Vec<Incident>>> {
+        self.0.read().clone()
     }
 }

@@ -1,29 +1,28 @@
-//! Follows changes to the site's folder.
+//! Loads the evidence, and follows changes to the site's folder.
 //!
-//! Verifying the whole store can take longer than evidence stays fresh. A new configuration
-//! therefore applies at once to the evidence in memory, less what it revokes. The store is then
-//! verified again in the background, and the result replaces that evidence.
+//! A new configuration applies at once to the evidence in memory, less what it revokes. If it
+//! changes which documents verify, they are then verified again, a few nodes at a time.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use poolproof_engine::config::Config;
+use poolproof_engine::history;
 use poolproof_engine::verdict::{CachedEngine, Engine};
-use poolproof_engine::verify::{EvidenceSet, Rejection, Verifier};
-use poolproof_evidence::Class;
+use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::syntax::wording::counted;
 use poolproof_evidence::syntax::{Problem, Problems};
+use poolproof_evidence::{Class, NodeName};
+use poolproof_site::stored::{self, Loaded, Original, Purpose, StoreReader};
 use poolproof_site::{ConfigRevision, DirWatcher, FileStamps, Site};
-use poolproof_store::Reader;
 
-use super::summary::{self, StartPoint};
-use super::{Ingestor, log_rejections, remove_prunable};
-use crate::clock::Clock;
+use super::{Event, Ingestor};
 use crate::snapshot::Snapshot;
 
-/// How long a reload runs before the site's folder is polled again.
+/// How long documents are verified again before the site's folder is polled again.
 const TIME_SLICE: Duration = Duration::from_secs(2);
-const PRUNE_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
+const NODES_AT_ONCE: usize = 32;
 
 pub(super) struct SiteWatch {
     watcher: DirWatcher,
@@ -33,82 +32,66 @@ pub(super) struct SiteWatch {
     last_poll: FileStamps,
     /// Since when those files have failed to load.
     broken_since: Option<Timestamp>,
-    /// Since when the system has failed to read the site's evidence.
+    /// Since when the system has failed to read the evidence.
     unread_since: Option<Timestamp>,
-    reload: Option<Reload>,
+    backlog: Option<Backlog>,
 }
 
-/// A verification of all the evidence under one configuration, while it is in progress.
-struct Reload {
-    revision: ConfigRevision,
-    reader: Reader,
-    has_started: bool,
-    watcher: DirWatcher,
-    state: LoadState,
-    failing_since: Option<Timestamp>,
-}
-
-struct LoadState {
-    clock: Clock,
-    engine: Arc<Engine>,
-    set: EvidenceSet,
-    rejected: Vec<Rejection>,
-    /// How many of the store's documents have verified.
-    stored: usize,
-    pruned_at: Timestamp,
+/// What has not been verified under the current configuration yet.
+struct Backlog {
+    /// The site's files, and the stored documents about whole pools.
+    has_files: bool,
+    nodes: Vec<NodeName>,
+    verified: usize,
 }
 
 impl SiteWatch {
     pub(super) fn new(stamps: FileStamps, watcher: DirWatcher) -> Self {
-        Self {
-            watcher,
-            last_poll: stamps.clone(),
-            stamps,
-            broken_since: None,
-            unread_since: None,
-            reload: None,
-        }
-    }
-
-    /// Whether the published evidence was verified under the published configuration.
-    pub(super) fn is_reload_finished(&self) -> bool {
-        self.reload.is_none()
-    }
-}
-
-impl LoadState {
-    fn add_batch(&mut self, batch: &poolproof_store::Batch) {
-        let output =
-            super::verify_batch(&Verifier::new(self.engine.config(), self.clock.now()), batch);
-        self.add(output, batch.arrived_by);
-    }
-
-    fn add(&mut self, output: poolproof_engine::verify::VerifyOutput, arrived_by: Timestamp) {
-        self.rejected.extend(output.rejected);
-        self.stored += output.verified.len();
-        self.set.extend(output.verified);
-        if arrived_by.duration_since(self.pruned_at) >= PRUNE_INTERVAL {
-            self.pruned_at = arrived_by;
-            remove_prunable(&self.engine, &mut self.set, arrived_by.min(self.clock.now()));
-        }
-    }
-
-    fn apply_file_changes(&mut self, watcher: &mut DirWatcher) -> Result<(), Problem> {
-        if let Some(update) = watcher.poll(self.engine.config(), self.clock.now())? {
-            self.rejected.extend(update.apply(&mut self.set));
-        }
-        Ok(())
+        let (broken_since, unread_since, backlog) = Default::default();
+        Self { watcher, last_poll: stamps.clone(), stamps, broken_since, unread_since, backlog }
     }
 }
 
 impl Ingestor {
     pub(crate) fn load(&self, (engine, revision): (Engine, ConfigRevision)) -> Result<(), Problem> {
-        let watch = &mut *self.watch.lock();
-        watch.reload = Some(self.start_reload(Arc::new(engine), revision));
-        while watch.reload.is_some() {
-            self.reload(watch)?;
+        let (config, now, mut watch) = (engine.config(), self.clock.now(), self.watch.lock());
+        let mut evidence = self.read_files(&mut watch.watcher, config)?;
+        let reader = StoreReader::new(config, now, Purpose::Gate);
+        // A store in the site that is not this gate's own is evidence too, as after a move to a database.
+        let own = self.store_folder.as_ref().and_then(|folder| folder.canonicalize().ok());
+        let (mut writer, mut count) = (self.writer.lock(), 0);
+        for (_, other) in
+            stored::stores_in(&self.site).iter().filter(|(path, _)| path.canonicalize().ok() != own)
+        {
+            let (loaded, _) = reader.load(other, &mut evidence)?;
+            count += loaded.documents;
+            self.note_loaded(&mut writer, loaded);
         }
+        let (loaded, cursor) = reader.load(&*writer.store, &mut evidence)?;
+        writer.store.seek(&cursor)?;
+        count += loaded.documents;
+        self.note_loaded(&mut writer, loaded);
+        drop(reader);
+
+        self.events.extend([Event::configured(config, &revision, self.clock.now())]);
+        let cached = CachedEngine::new(Arc::new(engine), evidence);
+        let snapshot = Snapshot { cached, revision, broken_since: None, clock: self.clock.clone() };
+        self.publish(snapshot.clone());
+        log_loaded(&snapshot, count);
         Ok(())
+    }
+
+    /// The evidence in the site's files that `watcher` has not read yet.
+    fn read_files(
+        &self,
+        watcher: &mut DirWatcher,
+        config: &Config,
+    ) -> Result<EvidenceSet, Problem> {
+        let mut evidence = EvidenceSet::default();
+        if let Some(update) = watcher.poll(config, self.clock.now())? {
+            self.log_rejections(&update.apply(&mut evidence));
+        }
+        Ok(evidence)
     }
 
     /// Applies any changes in the site's folder.
@@ -116,12 +99,10 @@ impl Ingestor {
         let watch = &mut *self.watch.lock();
         let earlier = std::mem::replace(&mut watch.last_poll, watch.stamps.again());
         let has_changed = watch.last_poll != watch.stamps;
-        let is_rewound = watch.reload.is_none() && self.writer.lock().is_rewound;
         // Retry a broken site even if nothing changed, since the disk's fault may have passed.
-        if (has_changed || watch.broken_since.is_some() || is_rewound) && watch.last_poll == earlier
-        {
+        if (has_changed || watch.broken_since.is_some()) && watch.last_poll == earlier {
             match Site::open_surveyed(&self.site, &mut watch.stamps) {
-                Ok((engine, revision)) => self.switch_to_config(watch, Arc::new(engine), revision),
+                Ok((engine, revision)) => self.switch_to_config(watch, engine, revision),
                 Err(Problems(problems)) => {
                     for problem in problems.iter().filter(|_| has_changed) {
                         tracing::error!("the site is broken: {problem}");
@@ -130,139 +111,145 @@ impl Ingestor {
                 }
             }
         }
-
-        let reloaded = self.reload(watch);
-        if let Some(Reload { failing_since, .. }) = &mut watch.reload {
-            *failing_since =
-                reloaded.is_err().then(|| failing_since.unwrap_or_else(|| self.clock.now()));
-        }
-        let failing_since = watch.reload.as_ref().and_then(|reload| reload.failing_since);
-        // Only the holder of `watch` changes the configuration, so this needs no lock on the
-        // writer.
-        let polled =
-            self.snapshot().map(|snapshot| watch.watcher.poll(snapshot.config(), self.clock.now()));
-        let (update, polled) = match polled.transpose() {
-            Ok(update) => (update.flatten(), Ok(())),
-            Err(problem) => (None, Err(problem)),
-        };
-        watch.unread_since =
-            polled.is_err().then(|| watch.unread_since.unwrap_or_else(|| self.clock.now()));
-        let broken_since =
-            [watch.broken_since, failing_since, watch.unread_since].into_iter().flatten().min();
-        self.update(|snapshot| {
-            let rejected = update.map(|update| update.apply(&mut snapshot.cached.evidence));
-            rejected.iter().for_each(|rejected| log_rejections(rejected));
-            std::mem::replace(&mut snapshot.broken_since, broken_since) != broken_since
-                || rejected.is_some()
-        });
-        reloaded.and(polled)
-    }
-
-    fn switch_to_config(
-        &self,
-        watch: &mut SiteWatch,
-        engine: Arc<Engine>,
-        revision: ConfigRevision,
-    ) {
-        (watch.broken_since, watch.reload) =
-            (None, Some(self.start_reload(Arc::clone(&engine), revision.clone())));
-        // A small store reloads within one time slice, and needs no interim snapshot.
-        if self.reload(watch).is_ok() && watch.reload.is_none() {
-            return;
-        }
-        watch.watcher.reread_artifacts();
-        // After a failure, the next poll reads the same files again.
-        let update = watch.watcher.poll(engine.config(), self.clock.now()).ok().flatten();
-        self.update(|snapshot| {
-            let mut set = std::mem::take(&mut snapshot.cached.evidence);
-            set.revoke(engine.config());
-            if let Some(update) = update {
-                update.apply(&mut set);
-            }
-            (snapshot.cached, snapshot.revision) = (CachedEngine::new(engine, set), revision);
-            true
-        });
-        tracing::info!("the new configuration counts, and the store is being verified by it");
-    }
-
-    fn start_reload(&self, engine: Arc<Engine>, revision: ConfigRevision) -> Reload {
-        let watcher = DirWatcher::new(&self.site, self.store_address.folder());
-        let state = LoadState {
-            clock: self.clock.clone(),
-            engine,
-            set: EvidenceSet::default(),
-            rejected: Vec::new(),
-            stored: 0,
-            pruned_at: Timestamp::MIN,
-        };
-
-        let reader = Reader::new(&self.store_address);
-        Reload { revision, reader, has_started: false, watcher, state, failing_since: None }
-    }
-
-    /// Continues the reload for one time slice, and publishes the result if it has finished.
-    fn reload(&self, watch: &mut SiteWatch) -> Result<(), Problem> {
-        let Some(Reload { revision, reader, has_started, watcher, state, .. }) = &mut watch.reload
+        // Only the holder of `watch` changes the configuration, so this one stays current.
+        let Some(engine) = self.snapshot().map(|snapshot| Arc::clone(snapshot.cached.engine()))
         else {
             return Ok(());
         };
-        let (start, engine) = (Instant::now(), Arc::clone(&state.engine));
-        if !*has_started {
-            state.apply_file_changes(watcher)?;
-            match summary::skip_summarised(
-                reader,
-                engine.config(),
-                &revision.retention,
-                self.clock.now(),
-            )? {
-                StartPoint::AfterSummary(kept) => state.add(kept, Timestamp::MIN),
-                StartPoint::Beginning(why) => {
-                    tracing::warn!("the whole store is verified, since {why}");
-                }
+        let config = engine.config();
+        let read =
+            self.verify_again(watch, config).and_then(|()| self.apply_file_changes(watch, config));
+        watch.unread_since =
+            read.is_err().then(|| watch.unread_since.unwrap_or_else(|| self.clock.now()));
+        let broken_since = watch.broken_since.into_iter().chain(watch.unread_since).min();
+        self.update(|snapshot, _| {
+            std::mem::replace(&mut snapshot.broken_since, broken_since) != broken_since
+        });
+        read.and(self.read_store_if_rewound(config))
+    }
+
+    fn apply_file_changes(&self, watch: &mut SiteWatch, config: &Config) -> Result<(), Problem> {
+        let now = self.clock.now();
+        let Some(update) = watch.watcher.poll(config, now)? else { return Ok(()) };
+        self.update(|snapshot, writer| {
+            let (evidence, places) = (&mut snapshot.cached.evidence, update.places());
+            self.log_rejections(&update.apply(evidence));
+            for (pool, node) in places {
+                history::compact(config, evidence, &pool, node.as_ref(), now);
             }
-            *has_started = true;
+            writer.note_arrival(now);
+            true
+        });
+        Ok(())
+    }
+
+    fn switch_to_config(&self, watch: &mut SiteWatch, engine: Engine, revision: ConfigRevision) {
+        watch.broken_since = None;
+        self.events.extend([Event::configured(engine.config(), &revision, self.clock.now())]);
+        self.update(|snapshot, _| {
+            let mut evidence = std::mem::take(&mut snapshot.cached.evidence);
+            if revision.verification != snapshot.revision.verification {
+                evidence.revoke(engine.config());
+                let nodes = evidence.nodes().into_iter().cloned().collect();
+                watch.backlog = Some(Backlog { has_files: true, nodes, verified: 0 });
+            }
+            (snapshot.cached, snapshot.revision) =
+                (CachedEngine::new(Arc::new(engine), evidence), revision);
+            true
+        });
+        self.snapshot()
+            .filter(|_| watch.backlog.is_none())
+            .inspect(|snapshot| log_loaded(snapshot, 0));
+    }
+
+    /// Works on the backlog for one time slice.
+    fn verify_again(&self, watch: &mut SiteWatch, config: &Config) -> Result<(), Problem> {
+        let (start, Some(backlog)) = (Instant::now(), &mut watch.backlog) else { return Ok(()) };
+        let reader = StoreReader::new(config, self.clock.now(), Purpose::Gate);
+        if backlog.has_files {
+            let mut watcher = DirWatcher::new(&self.site, self.store_folder.as_deref());
+            let files = self.read_files(&mut watcher, config)?;
+            self.update(|snapshot, _| {
+                snapshot.cached.evidence.replace_files(&files);
+                true
+            });
+            let unverified = Vec::from_iter(self.writer.lock().unverified.iter().cloned());
+            backlog.verified += self.verify_stored(&reader, &[None], &unverified);
+            (watch.watcher, backlog.has_files) = (watcher, false);
         }
-        while let Some(batch) = reader.next_batch()? {
-            state.add_batch(&batch);
+        while !backlog.nodes.is_empty() {
+            let nodes = backlog.nodes.split_off(backlog.nodes.len().saturating_sub(NODES_AT_ONCE));
+            backlog.verified +=
+                self.verify_stored(&reader, &Vec::from_iter(nodes.iter().map(Some)), &[]);
             if start.elapsed() > TIME_SLICE {
                 return Ok(());
             }
         }
-
-        let mut writer = self.writer.lock();
-        reader.finish(&mut writer.store, |batch| state.add_batch(&batch))?;
-        state.apply_file_changes(watcher)?;
-        let Some(Reload {
-            revision,
-            watcher,
-            state: LoadState { mut set, rejected, stored, .. },
-            ..
-        }) = watch.reload.take()
-        else {
-            return Ok(());
-        };
-        if let Some(earlier) = self.snapshot() {
-            set.prevent_rollback(&earlier.cached.evidence);
-        }
-        log_rejections(&rejected);
-        let stored = counted(stored, "stored document");
-        let config = engine.config();
-        if !config.gate().mode.enforces(Class::Sensitive)
-            && config.pools().all(|pool| pool.mode.enforces(Class::Sensitive))
-        {
-            tracing::warn!(
-                "every pool enforces and [gate] does not, so sensitive work can run on nodes in no pool"
-            );
-        }
-        (watch.watcher, writer.is_rewound) = (watcher, false);
-        let ConfigRevision { rules, config, .. } = revision;
-        self.publish(Snapshot {
-            cached: CachedEngine::new(engine, set),
-            revision,
-            broken_since: watch.broken_since,
-            clock: self.clock.clone(),
-        });
-        tracing::info!("loaded the configuration {config}, the rules {rules} and {stored}");
+        self.free_memory();
+        self.snapshot().inspect(|snapshot| log_loaded(snapshot, backlog.verified));
+        watch.backlog = None;
         Ok(())
     }
+
+    /// Verifies again the stored documents of some nodes, and some that did not verify before.
+    /// Returns how many verify now.
+    fn verify_stored(
+        &self,
+        reader: &StoreReader<'_>,
+        nodes: &[Option<&NodeName>],
+        unverified: &[Original],
+    ) -> usize {
+        let Some(snapshot) = self.snapshot() else { return 0 };
+        let old = Vec::from_iter(nodes.iter().flat_map(|node| snapshot.evidence().stored(*node)));
+        drop(snapshot);
+        let lines = old.iter().filter_map(|document| Original::line_of(document));
+        let lines = Vec::from_iter(lines.chain(unverified.iter().filter_map(Original::line)));
+        let mut loaded = Loaded::default();
+        let (new, count) = (reader.verify_again(&lines, &mut loaded), loaded.documents);
+        self.update(|snapshot, writer| {
+            snapshot.cached.evidence.replace_stored(&old, new);
+            unverified.iter().for_each(|original| _ = writer.unverified.remove(original));
+            self.note_loaded(writer, loaded);
+            true
+        });
+        count
+    }
+
+    /// After a restore of the database, or after falling behind a replica that sealed the log, adds
+    /// whatever the store has to what is in memory.
+    fn read_store_if_rewound(&self, config: &Config) -> Result<(), Problem> {
+        if !self.writer.lock().is_rewound {
+            return Ok(());
+        }
+        let (now, mut evidence) = (self.clock.now(), EvidenceSet::default());
+        let (loaded, cursor) =
+            StoreReader::new(config, now, Purpose::Gate).load(&*self.connect(), &mut evidence)?;
+        let (count, mut result) = (loaded.documents, Ok(()));
+        self.update(|snapshot, writer| {
+            result = writer.store.seek(&cursor);
+            writer.is_rewound = result.is_err();
+            snapshot.cached.evidence.absorb(&evidence);
+            history::compact_all(config, &mut snapshot.cached.evidence, now);
+            self.note_loaded(writer, loaded);
+            // Only this gate may still have what was lost, so a checkpoint is due at once.
+            writer.note_arrival(Timestamp::MIN);
+            true
+        });
+        self.snapshot().inspect(|snapshot| log_loaded(snapshot, count));
+        result
+    }
+}
+
+fn log_loaded(snapshot: &Snapshot, documents: usize) {
+    let (config, ConfigRevision { rules, config: digest, .. }) =
+        (snapshot.config(), &snapshot.revision);
+    if !config.gate().mode.enforces(Class::Sensitive)
+        && config.pools().all(|pool| pool.mode.enforces(Class::Sensitive))
+    {
+        tracing::warn!(
+            "every pool enforces and [gate] does not, so sensitive work can run on nodes in no pool"
+        );
+    }
+    let stored = counted(documents, "stored document");
+    tracing::info!("loaded the configuration {digest}, the rules {rules} and {stored}");
 }

@@ -1,15 +1,21 @@
 //! Ingests documents: they are verified, then stored, and only then published.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 
 use jiff::Timestamp;
+use poolproof_engine::config::Config;
+use poolproof_engine::history::{self, MissingRecords};
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::{EvidenceSet, InsertOutcome, Verified, Verifier, VerifyError};
 use poolproof_evidence::syntax::Problem;
-use poolproof_protocol::{Receipt, Status};
+use poolproof_evidence::{Body, NodeName, PoolName, Record};
+use poolproof_protocol::{Receipt, Receipts, Resend, Status};
+use poolproof_site::stored::Original;
+use poolproof_store::{Entry, Label};
 use rayon::prelude::*;
 
-use super::{Ingestor, SMALL_BATCH, WriterState};
+use super::{Event, Ingestor, SMALL_BATCH, WriterState};
 use crate::rate_limit::{Account, RateLimiter};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +33,7 @@ pub(crate) enum IngestError {
     Store(Problem),
 }
 
-type Outcome = Result<Vec<Receipt>, IngestError>;
+type Outcome = Result<Receipts, IngestError>;
 
 /// One request's documents, queued for group commit: the next holder of the writer's lock stores
 /// all queued requests with one sync.
@@ -48,6 +54,10 @@ struct Batch<'a> {
     lines: Vec<String>,
     charged: Vec<(Account, usize)>,
     has_closed_a_node: bool,
+    config: &'a Config,
+    /// The pools and nodes that have new documents.
+    places: BTreeSet<(PoolName, Option<NodeName>)>,
+    events: Vec<Event>,
 }
 
 impl Ingestor {
@@ -83,6 +93,9 @@ impl Ingestor {
             lines: Vec::new(),
             charged: Vec::new(),
             has_closed_a_node: false,
+            config: current.config(),
+            places: BTreeSet::new(),
+            events: Vec::new(),
         };
         let mut answers = Vec::new();
         for QueuedRequest { items, sender, engine, verified, answer } in waiting {
@@ -92,25 +105,41 @@ impl Ingestor {
                 verify(&current, &items, at)
             };
             let mut outcomes = Vec::from_iter(items.into_iter().zip(verified));
-            outcomes.sort_by_key(|(_, outcome)| outcome.as_ref().ok().map(Verified::observed_at));
+            // A record goes after the documents that it lists, so that no reader sees it alone.
+            let order =
+                |document: &Verified| (document.observed_at(), *document.kind() == Record::KIND);
+            outcomes.sort_by_key(|(_, outcome)| outcome.as_ref().ok().map(order));
+            let mut documents = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().ok());
+            let chained = documents.rfind(|document| *document.kind() == Record::KIND);
+            let chained = chained.and_then(Verified::history_name).cloned();
             let mut receipts = Vec::from_iter(
                 outcomes
                     .into_iter()
                     .map(|(item, outcome)| batch.add_document(item, outcome, sender)),
             );
             receipts.sort_by_key(|receipt| receipt.line);
-            answers.push((answer, receipts));
+            let missing = chained
+                .and_then(|node| history::missing_records(batch.config, batch.set, &node, at));
+            let resend = missing.map(|MissingRecords { stream, sequences }| Resend {
+                stream,
+                first: sequences.start,
+                end: sequences.end,
+            });
+            answers.push((answer, Receipts { documents: receipts, resend }));
         }
-
-        let Batch { lines, charged, has_closed_a_node, .. } = batch;
+        for (pool, node) in &batch.places {
+            history::compact(batch.config, batch.set, pool, node.as_ref(), at);
+        }
+        let Batch { lines, charged, has_closed_a_node, events, .. } = batch;
         let mut stored = Ok(());
         if !lines.is_empty() {
-            stored = writer
-                .store
-                .append(&Vec::from_iter(lines.iter().map(String::as_str)), at)
-                .map_err(IngestError::Store);
+            stored = writer.store.append(&lines, at).map_err(IngestError::Store);
             match stored {
-                Ok(()) => self.publish(snapshot),
+                Ok(()) => {
+                    writer.note_arrival(at);
+                    self.publish(snapshot);
+                    self.events.extend(events);
+                }
                 Err(_) => charged
                     .iter()
                     .for_each(|(account, bytes)| writer.rate_limiter.refund(account, *bytes)),
@@ -130,7 +159,27 @@ fn verify(
     at: Timestamp,
 ) -> Vec<Result<Verified, VerifyError>> {
     let verifier = Verifier::new(engine.config(), at);
-    let one = |(line, item): &(usize, String)| verifier.document((String::new(), *line), item);
+    let one = |(line, item): &(usize, String)| {
+        let document = verifier.document((String::new(), *line), item)?;
+        // A node's new pool needs what it signed before it knew of the move. Nothing else is new.
+        let has_moved = document
+            .header()
+            .node
+            .as_ref()
+            .and_then(|node| engine.config().pool_of(node))
+            .is_some_and(|pool| pool.name != document.header().pool);
+        match document.fault() {
+            Some(fault)
+                if document.is_past_only()
+                    && (!has_moved || document.is_revoked_by(engine.config())) =>
+            {
+                Err(fault.clone())
+            }
+            // It is never stored, so it gets no original.
+            _ if document.is_dated_ahead() => Ok(document),
+            _ => Ok(Original::attach(&Entry::Intact(item.clone(), None), document)),
+        }
+    };
     if items.len() <= SMALL_BATCH {
         items.iter().map(one).collect()
     } else {
@@ -146,6 +195,7 @@ impl Batch<'_> {
         sender: Sender,
     ) -> Receipt {
         let id = outcome.as_ref().ok().map(Verified::id);
+        outcome.iter().for_each(|document| history::follow_clock_back(self.set, document, self.at));
         let (status, error) =
             match outcome.map(|document| (self.set.insert_outcome(&document, self.at), document)) {
                 Err(error) => (Status::Rejected, Some(error)),
@@ -177,8 +227,11 @@ impl Batch<'_> {
                 }
                 Ok((InsertOutcome::New, document)) => {
                     let fault = document.fault().cloned();
+                    let (kind, header) = (document.kind().to_string(), document.header().clone());
+                    self.places.insert((header.pool.clone(), document.history_name().cloned()));
+                    self.events.extend(Event::work_in(self.config, &document));
+                    self.lines.push(Label { id: document.id(), kind, header }.log_line(&item));
                     self.set.add(document);
-                    self.lines.push(item);
                     (if fault.is_some() { Status::Unusable } else { Status::Stored }, fault)
                 }
             };

@@ -83,12 +83,10 @@ pub(crate) fn report_occupancy(
     ingestor: &Arc<Ingestor>,
     signer: Option<Arc<GateSigner>>,
 ) {
-    let (cluster, ingestor) = (Arc::clone(cluster), Arc::clone(ingestor));
-    let mut reporter = OccupancyReporter::default();
-    tasks.every(Duration::from_millis(250), "record occupancy", move || {
-        let Some(snapshot) = ingestor.snapshot() else { return Ok(()) };
-        reporter.sign(signer.as_deref(), &cluster, &snapshot)
-    });
+    let (cluster, mut reporter) = (Arc::clone(cluster), OccupancyReporter::default());
+    let job =
+        ingestor.on_snapshot(move |snapshot| reporter.sign(signer.as_deref(), &cluster, snapshot));
+    tasks.every(Duration::from_millis(250), "record occupancy", job);
 }
 
 /// Starts the task that writes labels, events and evictions while this replica is the leader.

@@ -1,6 +1,6 @@
 //! Signing each node's `occupancy` from the watch.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::Config;
@@ -13,8 +13,9 @@ use crate::ingestor::Sender;
 use crate::signer::{GateSigner, SubmitError};
 use crate::snapshot::Snapshot;
 
-/// Spreads renewals out, so that they neither delay other senders nor all fall due together.
-const MAX_RENEWALS: usize = 25;
+/// Each turn renews this many, or a hundredth of the nodes if that is more. That spreads renewals
+/// out, so that they neither delay other senders nor all fall due together.
+const MIN_RENEWALS: usize = 25;
 
 #[derive(Default)]
 pub(super) struct OccupancyReporter {
@@ -36,7 +37,9 @@ impl OccupancyReporter {
             cluster.view.write().changes.clear();
             return Ok(());
         };
-        if self.config.replace(snapshot.revision.config) != Some(snapshot.revision.config) {
+        if self.config.replace(snapshot.revision.verification)
+            != Some(snapshot.revision.verification)
+        {
             self.signed_at.clear();
         }
         if self.pending.is_empty() && cluster.view.read().is_current() {
@@ -69,13 +72,12 @@ impl OccupancyReporter {
         let now = cluster.clock.now();
         // Renew early enough that one failed renewal does not let it expire.
         let renewal = config.max_age(&Occupancy::KIND).unwrap_or(SignedDuration::ZERO) * 2 / 5;
-        let (mut documents, mut renewals) = (Vec::new(), 0..MAX_RENEWALS);
+        self.signed_at
+            .retain(|node, _| view.nodes.contains_key(node) && config.pool_of(node).is_some());
+        let (mut documents, overdue) = (Vec::new(), overdue(&self.signed_at, now, renewal));
         for node in view.nodes.keys() {
             let Some(pool) = config.pool_of(node) else { continue };
-            let is_due = self
-                .signed_at
-                .get(node)
-                .is_none_or(|at| now.duration_since(*at) > renewal && renewals.next().is_some());
+            let is_due = !self.signed_at.contains_key(node) || overdue.contains(node);
             let Some(Change { departed, last_departure }) =
                 changes.remove(node).or(is_due.then(Change::default))
             else {
@@ -95,8 +97,43 @@ impl OccupancyReporter {
     }
 }
 
+/// The nodes to renew in this turn. Those that have waited longest come first, so none starves.
+fn overdue(
+    signed_at: &HashMap<NodeName, Timestamp>,
+    now: Timestamp,
+    renewal: SignedDuration,
+) -> HashSet<NodeName> {
+    let mut due =
+        Vec::from_iter(signed_at.iter().filter(|(_, at)| now.duration_since(**at).abs() > renewal));
+    due.sort_by_key(|(_, at)| **at);
+    due.into_iter()
+        .take(MIN_RENEWALS.max(signed_at.len() / 100))
+        .map(|(node, _)| node.clone())
+        .collect()
+}
+
 fn occupancy(view: &View, config: &Config, node: &NodeName, departed: &[ParsedPod]) -> Occupancy {
     let occupants =
         view.pods_on(node).chain(departed).map(|pod| view.occupant(pod, config)).collect();
     Occupancy { scheduler: Scheduler::Kubernetes, partial: view.has_unparsed_pod(node), occupants }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_node_of_a_large_fleet_waits_until_its_occupancy_expires() {
+        let at = |second: i64| Timestamp::from_second(second).unwrap();
+        let nodes = (0..20_000).map(|number| (format!("node-{number}").parse().unwrap(), at(0)));
+        let mut signed_at = HashMap::<NodeName, _>::from_iter(nodes);
+        // One turn a second is four times slower than the gate's own.
+        for second in 120..420 {
+            for node in overdue(&signed_at, at(second), SignedDuration::from_mins(2)) {
+                let last = signed_at.insert(node, at(second)).unwrap();
+                assert!(second - last.as_second() < 300);
+            }
+        }
+        assert!(signed_at.values().all(|last| last.as_second() > 120));
+    }
 }

@@ -8,7 +8,7 @@ use poolproof_engine::config::{Config, Relaxation, Signer};
 use poolproof_engine::policy::Rule;
 use poolproof_evidence::syntax::Problem;
 use poolproof_evidence::syntax::wording::quoted;
-use poolproof_evidence::{Scope, Waiver};
+use poolproof_evidence::{Body, History, Scope, Waiver};
 use toml::de::{DeTable, DeValue};
 
 use super::{Finding, Lint, SiteView};
@@ -105,7 +105,9 @@ fn key_at(table: &DeTable<'_>, path: &[&str]) -> Option<Range<usize>> {
 fn excessive_rights(signer: &Signer, config: &Config) -> Vec<(String, &'static str)> {
     let names = || signer.kinds.iter().map(|kind| kind.as_str());
     let node_kinds = || {
+        // A history is no measurement, and comes with the right to issue challenges.
         names()
+            .filter(|name| *name != History::KIND.as_str())
             .filter(|name| config.kinds().get(name).is_some_and(|spec| spec.scope == Scope::Node))
     };
     let mut found = Vec::new();

@@ -46,6 +46,14 @@ def renew(node: str) -> None:
     Path(f"{node}.new").write_text(sign(statements, "--key", f"{key}.key", "--cert", f"{key}.pem"))
 
 
+def pending_pod(number: int) -> object:
+    image = f"registry.example.com/trainer@{DIGESTS[number]}"
+    container = {"name": "main", "image": image, "resources": {"limits": {"nvidia.com/gpu": "1"}}}
+    metadata = {"name": f"pending-{number}", "namespace": "radiology", "labels": {"poolproof/class": "sensitive"}}
+    spec = {"schedulerName": "none", "containers": [container]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
 def prepare() -> None:
     pools = ["clinical", "research"]
     artifacts = [{"name": "registry.example.com/trainer", "digest": it} for it in DIGESTS]
@@ -77,6 +85,9 @@ def prepare() -> None:
     names = [("Node", name) for name in NODES] + [("Namespace", name) for name in TENANTS]
     items = [{"apiVersion": "v1", "kind": kind, "metadata": {"name": name}} for kind, name in names]
     Path("cluster.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "radiology"}}
+    pods = [account, *map(pending_pod, range(1, 501))]
+    Path("pods.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": pods}))
     for round_ in range(ROUNDS):
         for node in fed(round_):
             renew(node)

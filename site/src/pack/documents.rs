@@ -14,8 +14,10 @@ use walkdir::WalkDir;
 
 use super::Files;
 use super::names::{Redactor, workloads};
-use crate::evidence::{ARTIFACTS_FOLDER, EVIDENCE_FOLDER};
+use crate::evidence::ARTIFACTS_FOLDER;
 use crate::image;
+use crate::settings::EVIDENCE_FOLDER;
+use crate::stored::Original;
 
 /// No verdict reads a larger file.
 const LARGEST_COPY: u64 = 64 << 20;
@@ -33,42 +35,52 @@ pub(super) fn add_evidence(
     redactor: &mut Redactor<'_>,
     files: &mut Files,
 ) -> Result<(), Problem> {
+    let mut taken = HashSet::new();
+    let mut add = |document: &Verified, item: &str| {
+        let Ok(mut envelope) = Signed::parse(item).and_then(Signed::into_envelope) else {
+            return Ok(());
+        };
+        if !taken.insert(document.id()) {
+            return Ok(());
+        }
+        let had_names = !envelope.names.is_empty();
+        let redacted = document.kind().holds_names().then(|| redactor.redact(&mut envelope));
+        if let Some(Err(why)) = redacted {
+            if document.expires_at() >= horizon {
+                redactor
+                    .exposed
+                    .insert(format!("a document of the kind `{}` {why}", document.kind()));
+            }
+            return Ok(());
+        }
+        let line = match had_names {
+            true => envelope.to_json().map_err(|error| Problem::new(document.source().0, error))?,
+            false => item.replace(['\n', '\r'], ""),
+        };
+        let node = document.header().node.as_ref();
+        let place = node.map_or("pool".to_owned(), |node| format!("nodes/{node}"));
+        let file = files.entry(format!("{EVIDENCE_FOLDER}/{place}.jsonl")).or_default();
+        file.extend(line.bytes().chain(*b"\n"));
+        Ok::<_, Problem>(())
+    };
+
     let mut sources = BTreeMap::<&str, BTreeMap<Digest, &Verified>>::new();
     for document in documents.iter().filter(|document| !is_signature(document)) {
-        sources.entry(document.source().0).or_default().insert(document.id(), document);
+        match (Original::line_of(document), document.source().0) {
+            (Some(line), _) => add(document, &line)?,
+            // A history that no signer vouches for would not verify.
+            (None, "") => {}
+            (None, source) => {
+                sources.entry(source).or_default().insert(document.id(), document);
+            }
+        }
     }
-    let mut taken = HashSet::new();
     for (source, wanted) in sources {
         let bytes = files::read_limited(&folder.join(source), EVIDENCE_FILE_BYTES)?;
         for (_, item) in envelope::items(&text::decode(&bytes)) {
-            let Ok(mut envelope) = Signed::parse(item).and_then(Signed::into_envelope) else {
-                continue;
-            };
-            let Some(document) =
-                wanted.get(&envelope.id()).filter(|document| taken.insert(document.id()))
-            else {
-                continue;
-            };
-            let had_names = !envelope.names.is_empty();
-            let redacted = document.kind().holds_names().then(|| redactor.redact(&mut envelope));
-            if let Some(Err(why)) = redacted {
-                if document.expires_at() >= horizon {
-                    redactor
-                        .exposed
-                        .insert(format!("a document of the kind `{}` {why}", document.kind()));
-                }
-                continue;
-            }
-            let line = match had_names {
-                true => {
-                    envelope.to_json().map_err(|error| Problem::new(source, error.to_string()))?
-                }
-                false => item.replace(['\n', '\r'], ""),
-            };
-            let node = document.header().node.as_ref();
-            let place = node.map_or("pool".to_owned(), |node| format!("nodes/{node}"));
-            let file = files.entry(format!("{EVIDENCE_FOLDER}/{place}.jsonl")).or_default();
-            file.extend(line.bytes().chain(*b"\n"));
+            let envelope = Signed::parse(item).and_then(Signed::into_envelope).ok();
+            let document = envelope.and_then(|envelope| wanted.get(&envelope.id()));
+            document.map_or(Ok(()), |document| add(document, item))?;
         }
     }
     Ok(())

@@ -1,14 +1,15 @@
 //! Collects from a site everything that one pool's verdict depends on, and nothing about other
 //! pools.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::{Config, Pool};
+use poolproof_engine::history;
 use poolproof_engine::policy::Sources;
 use poolproof_engine::verdict::Engine;
-use poolproof_engine::verify::{EvidenceSet, Verified};
+use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
 use poolproof_evidence::syntax::{Digest, Problem, Problems};
 use poolproof_evidence::{Mode, PoolName};
@@ -18,7 +19,8 @@ use wildmatch::WildMatch;
 
 use super::names::{Disclose, Disclosure, Redactor};
 use super::{BUILT_IN, Contents, Files, KINDS, LIMITS, RULES, documents};
-use crate::evidence::ARTIFACTS_FOLDER;
+use crate::evidence::{self, ARTIFACTS_FOLDER};
+use crate::stored::{self, Purpose};
 use crate::{CONFIG_FILE, REFERENCES_FOLDER, SiteFiles, settings};
 
 /// A buyer evaluates with the built-in hold, whatever the site's is.
@@ -48,14 +50,14 @@ impl Contents {
         let mut config_toml = settings::parse(&site_files.config)?;
         // A buyer also evaluates the pool without its revocations, and needs the documents for
         // that.
-        let unrevoked = without_revocations(site_files, &config_toml, at)?;
-        let mut signed = documents_still_needed(engine, evidence, pool_config, at);
-        signed.extend(
-            unrevoked
-                .iter()
-                .flat_map(|evidence| documents_still_needed(engine, evidence, pool_config, at)),
+        let unrevoked = without_revocations(site_files, &config_toml, pool, at)?;
+        // A store has folded the documents that the buyer must see, so it is read again.
+        let has_store = !stored::stores_in(folder).is_empty();
+        let unfolded = has_store.then(|| unfolded(folder, config, pool, at));
+        let sets = [unfolded.as_ref().unwrap_or(evidence)].into_iter().chain(&unrevoked);
+        let signed = Vec::from_iter(
+            sets.flat_map(|set| history::needed_by_buyer(config, set, pool_config, at)),
         );
-
         let (mut redactor, mut files) =
             (Redactor::new((config, pool_config), disclose, &signed), Files::new());
         let hold = pool_config
@@ -94,23 +96,11 @@ impl Contents {
     }
 }
 
-fn documents_still_needed<'a>(
-    engine: &Engine,
-    evidence: &'a EvidenceSet,
-    pool: &'a Pool,
-    at: Timestamp,
-) -> Vec<&'a Verified> {
-    // A buyer uses the built-in holds, which may reach further back than the site's.
-    let has_shorter_hold =
-        pool.relaxations.iter().any(|relaxation| relaxation.setting.ends_with("_hold_hours"));
-    let prunable = if has_shorter_hold { HashSet::new() } else { engine.prunable(evidence, at) };
-    evidence.of_pool(&pool.name).filter(|document| !prunable.contains(&document.id())).collect()
-}
-
 /// The site's evidence as it would be with nothing revoked. `None` if the site revokes nothing.
 fn without_revocations(
     site_files: &SiteFiles,
     config_toml: &Table,
+    pool: &PoolName,
     at: Timestamp,
 ) -> Result<Option<EvidenceSet>, Problems> {
     let mut config_toml = config_toml.clone();
@@ -119,7 +109,14 @@ fn without_revocations(
     }
     let mut site_files = site_files.with_sources(site_files.sources.clone());
     site_files.config.text = config_toml.to_string();
-    Ok(Some(site_files.open()?.evidence(at)))
+    let site = site_files.open()?;
+    Ok(Some(unfolded(&site_files.folder, site.engine().config(), pool, at)))
+}
+
+fn unfolded(folder: &Path, config: &Config, pool: &PoolName, at: Timestamp) -> EvidenceSet {
+    let mut evidence = evidence::read_for(folder, config, at, Purpose::Pack(pool));
+    evidence.remove_dated_after(at, Timestamp::now());
+    evidence
 }
 
 fn add_rules(own: &Sources, files: &mut Files) {

@@ -28,8 +28,10 @@ pub use self::replay::Replay;
 pub use self::seal::Pack;
 pub use self::trust::{BuyerInputs, Key, Trust};
 use poolproof_files as files;
+use poolproof_store::FolderStore;
 
-use crate::evidence::{ARTIFACTS_FOLDER, EVIDENCE_FOLDER};
+use crate::evidence::ARTIFACTS_FOLDER;
+use crate::settings::EVIDENCE_FOLDER;
 use crate::{CONFIG_FILE, REFERENCES_FOLDER};
 
 /// Files by their paths in the archive.
@@ -91,12 +93,18 @@ impl Contents {
         )?;
         let folder =
             tempfile::tempdir().map_err(|error| files::problem(&std::env::temp_dir(), &error))?;
+        // A store's files need no signature to count, so a pack's are not read.
+        let is_of_store = |path: &str| {
+            path.starts_with(EVIDENCE_FOLDER) && path.split('/').any(FolderStore::owns)
+        };
         let is_signed = |path: &str| {
             path.split_once('/').is_some_and(|(top, _)| {
                 [EVIDENCE_FOLDER, ARTIFACTS_FOLDER, REFERENCES_FOLDER].contains(&top)
             })
         };
-        for (name, bytes) in self.files.iter().filter(|(name, _)| is_signed(name)) {
+        for (name, bytes) in
+            self.files.iter().filter(|(name, _)| is_signed(name) && !is_of_store(name))
+        {
             let path = folder.path().join(name);
             let written = path
                 .parent()

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use poolproof_engine::config::{Config, Pool, Pseudonyms};
 use poolproof_engine::verify::Verified;
 use poolproof_evidence::envelope::{Envelope, Names, Statement};
-use poolproof_evidence::{Document, Evidence, NameOf, Scheduler, Tenant, Workload};
+use poolproof_evidence::{
+    Document, Evidence, History, NameOf, Registered, Scheduler, Tenant, Workload,
+};
 use serde::Serialize;
 
 /// Whose names a pack may show, besides those of the pool's owner and of the site's own workloads.
@@ -65,7 +67,7 @@ impl<'a> Redactor<'a> {
         documents: &[&Verified],
     ) -> Self {
         let all =
-            || documents.iter().filter_map(|document| document.evidence()).flat_map(workloads);
+            || documents.iter().filter_map(|document| document.past_evidence()).flat_map(workloads);
         let system_owners = all()
             .filter(|workload| config.is_system(workload))
             .map(|workload| workload.owner.clone());
@@ -81,7 +83,11 @@ impl<'a> Redactor<'a> {
             disclosure,
             exposed,
         };
-        redactor.is_alone = all().all(|workload| redactor.shows(&workload.owner));
+        let histories =
+            documents.iter().filter_map(|document| History::within(document.past_evidence()?));
+        let earlier = histories.flat_map(|history| &history.uses).map(|used| &used.owner);
+        redactor.is_alone =
+            all().map(|workload| &workload.owner).chain(earlier).all(|owner| redactor.shows(owner));
         let declared = |owner: &str| {
             let tenant = config.tenants().of_owner(Scheduler::Kubernetes, owner);
             config.tenants().declared().any(|other| *other == tenant)

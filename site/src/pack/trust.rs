@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use poolproof_engine::config::Relaxation;
+use poolproof_engine::config::{Pool, Relaxation};
 use poolproof_engine::policy::Sources;
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::envelope::{Chain, PublicKey};
 use poolproof_evidence::syntax::{Digest, Problems, SourceFile};
-use poolproof_evidence::{Body, Class, Waiver};
+use poolproof_evidence::{Body, Class, History, Waiver};
 use serde::Serialize;
 use toml::Table;
 
@@ -126,7 +126,7 @@ impl Contents {
             pools.retain(|name, _| name == self.pool.as_str());
             if let Some(pool) = settings::table(pools, self.pool.as_str()) {
                 pool.retain(|key, _| {
-                    ["nodes", "dedicated_to", "fabric", "gpu_order"].contains(&key)
+                    ["nodes", "dedicated_to", "fabric", "gpu_order", "require_chain"].contains(&key)
                 });
                 // Workloads with no class get the pool's `max_class`, so assume the highest.
                 pool.insert("max_class".into(), Class::Restricted.name().into());
@@ -146,7 +146,13 @@ impl Contents {
         let load = |table: &Table| -> Result<BuyerInputs, Problems> {
             let (engine, mut evidence) =
                 self.load(&SourceFile::new(CONFIG_FILE, table.to_string()), &sources)?;
-            evidence.remove_where(&|document| *document.kind() == Waiver::KIND);
+            // The buyer folds the hold's documents itself, and takes no gate's word for them.
+            let hold = engine.config().pools().map(Pool::hold).max().unwrap_or_default();
+            let is_in_hold = |time| self.at.duration_since(time) <= hold;
+            evidence.remove_where(&|document| {
+                *document.kind() == Waiver::KIND
+                    || (*document.kind() == History::KIND && is_in_hold(document.observed_at()))
+            });
             Ok(BuyerInputs { engine, evidence })
         };
         let trusted = load(&table)?;

@@ -1,59 +1,52 @@
-//! One gate's own store: append-only JSON Lines, in files named by the hour of arrival.
+//! One gate's own store. The log is JSON Lines, in files that are named by the hour of arrival.
+//! Each object is a file in a subfolder.
 
-mod reader;
+mod log;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use poolproof_evidence::bounds;
-use poolproof_evidence::envelope;
 use poolproof_evidence::syntax::Problem;
-
-pub(crate) use self::reader::{FileIndex, FolderReader};
 use poolproof_files as files;
 
-use crate::{Batch, Content};
+use self::log::{LogFile, Tail};
+use crate::interface::FOLDERS;
+use crate::{Batch, Changes, Cursor, Location, Store};
 
-const HOUR: SignedDuration = SignedDuration::from_hours(1);
-/// A file is closed at this size, well below what a reader of evidence accepts.
-const SEGMENT_BYTES: u64 = bounds::EVIDENCE_FILE_BYTES / 8;
+/// The index that 0.1.0 kept. Checkpoints replace it.
+const OLD_SUMMARY: &str = ".poolproof-summary";
 
 pub struct FolderStore {
     folder: PathBuf,
+    /// What messages call the folder.
+    name: String,
     /// The folder itself, locked against a second writer.
-    handle: File,
+    _lock: Option<File>,
     tail: Option<Tail>,
-    /// How much of each file the gate has read or written.
-    lengths: BTreeMap<PathBuf, u64>,
-}
-
-/// The file that is being written.
-struct Tail {
-    hour: String,
-    path: PathBuf,
-    file: File,
-    length: u64,
-}
-
-struct Segment {
-    path: PathBuf,
-    /// Nothing in it arrived later.
-    end: Timestamp,
+    /// How many bytes and lines of each file this handle has read or written.
+    done: BTreeMap<String, (u64, usize)>,
+    /// How many bytes of each file it may read.
+    end: Option<BTreeMap<String, (u64, usize)>>,
+    /// The files that it has yet to read, last first.
+    unread: Vec<LogFile>,
+    /// The files that locations refer to.
+    units: Vec<String>,
 }
 
 impl FolderStore {
-    /// Opens or starts a store, and clears away what a crash left half written.
+    /// Opens or starts a store to write to it, and clears away what a crash left half written.
     pub fn open(folder: &Path) -> Result<Self, Problem> {
         let open = || {
             fs::create_dir_all(folder)?;
             let handle = File::open(folder)?;
             // The store names every tenant's workloads. This fails harmlessly if another user owns
             // the folder.
-            #[cfg(unix)]
-            handle.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).ok();
+            handle.set_permissions(PermissionsExt::from_mode(0o700)).ok();
             handle.try_lock().map_err(|error| match error {
                 fs::TryLockError::WouldBlock => {
                     io::Error::other("another gate is using this store")
@@ -61,131 +54,234 @@ impl FolderStore {
                 fs::TryLockError::Error(error) => error,
             })?;
             for above in folder.canonicalize()?.ancestors().skip(1).take(2) {
-                // Sync the parents, so that a new folder survives a power cut. Errors are ignored, since any parent that was just created can be opened.
+                // Sync the parents, so that a new folder survives a power cut. Errors are ignored,
+                // since any parent that was just created can be opened.
                 File::open(above).and_then(|above| above.sync_all()).ok();
             }
-            for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                if entry.file_name().to_string_lossy().starts_with(".tmp") {
-                    fs::remove_file(entry.path())?;
-                }
+            for within in FOLDERS.map(|name| folder.join(name)).iter().chain([&folder.to_owned()]) {
+                let drafts = names_in(within)?
+                    .into_iter()
+                    .filter(|name| name.starts_with(".tmp") || name == OLD_SUMMARY);
+                drafts.map(|name| within.join(name)).try_for_each(fs::remove_file)?;
             }
-            segments(folder)?.last().map_or(Ok(()), |last| truncate_partial_line(&last.path))?;
-            Ok(Self { folder: folder.to_owned(), handle, tail: None, lengths: BTreeMap::new() })
+            log::files(folder)?
+                .last()
+                .map_or(Ok(()), |last| log::mend_last_line(&folder.join(&last.name)))?;
+            Ok(Self { _lock: Some(handle), ..Self::open_to_read(folder, files::name_of(folder)) })
         };
         let hint = "--store names a folder that this gate alone may write to".to_owned();
         open().map_err(|error| files::problem(folder, &error).with_hint(hint))
     }
 
-    /// Adds documents. They are on the disk when it returns. After an error it tries to remove them.
-    pub(super) fn append(&mut self, documents: &[&str], at: Timestamp) -> Result<(), Problem> {
-        // JSON has no line end within a string, so this changes no value.
-        let lines: String =
-            documents.iter().map(|document| document.replace(['\n', '\r'], "") + "\n").collect();
-        let hour = at.strftime("%Y-%m-%dT%H").to_string();
-        let tail = self.tail.take().filter(|tail| tail.hour == hour && tail.length < SEGMENT_BYTES);
-        let appended = tail.map_or_else(|| self.start(hour), Ok).and_then(|mut tail| {
-            let written =
-                tail.file.write_all(lines.as_bytes()).and_then(|()| tail.file.sync_data());
-            match written {
-                Ok(()) => tail.length += lines.len() as u64,
-                // Roll back the partial write. If that fails too, the file is abandoned.
-                Err(_) => tail.file.set_len(tail.length)?,
-            }
-            self.lengths.insert(tail.path.clone(), tail.length);
-            self.tail = Some(tail);
-            written
-        });
-        appended.map_err(|error| files::problem(&self.folder, &error))
+    /// A handle that takes no lock, so that a gate can go on writing. Messages call it `name`.
+    pub fn open_to_read(folder: &Path, name: String) -> Self {
+        let (tail, done, end, unread, units) = Default::default();
+        Self { folder: folder.to_owned(), name, _lock: None, tail, done, end, unread, units }
     }
 
-    fn start(&self, hour: String) -> io::Result<Tail> {
-        let path = |number: u32| self.folder.join(format!("{hour}.{number:04}.jsonl"));
-        let number = (0..u32::MAX).find(|number| !path(*number).exists()).unwrap_or_default();
-        let file = OpenOptions::new().append(true).create_new(true).open(path(number))?;
-        self.handle.sync_all()?;
-        Ok(Tail { path: path(number), hour, file, length: 0 })
+    /// Whether a folder is a store that has more than a log.
+    pub fn has_objects(folder: &Path) -> bool {
+        let has_any = |name| {
+            let names = names_in(&folder.join(name)).unwrap_or_default();
+            names.iter().any(|name| name.ends_with(".zst"))
+        };
+        FOLDERS.into_iter().any(has_any)
     }
 
-    pub(super) fn reader(&self) -> FolderReader {
-        let mut reader = FolderReader::new(&self.folder);
-        reader.lengths.clone_from(&self.lengths);
-        reader
+    /// Whether a file of a store's folder is the store's own. People may have put others there.
+    pub fn owns(name: &str) -> bool {
+        FOLDERS.contains(&name)
+            || name == OLD_SUMMARY
+            || name.starts_with(".tmp")
+            || LogFile::named(name).is_some()
     }
 
-    pub(super) fn resume_from(&mut self, reader: &FolderReader) {
-        self.lengths.clone_from(&reader.lengths);
+    fn problem(&self, error: &io::Error) -> Problem {
+        files::problem(&self.folder, error)
     }
-}
 
-/// Reads the files that were closed by `cutoff`, and returns their paths. The file that is being
-/// written is never among them.
-pub(crate) fn read_old(
-    folder: &Path,
-    cutoff: Timestamp,
-    read: &mut dyn FnMut(Batch),
-) -> Result<Vec<PathBuf>, Problem> {
-    let mut paths = Vec::new();
-    for Segment { path, end } in
-        list_segments(folder)?.into_iter().filter(|segment| segment.end <= cutoff)
-    {
-        let content = Content::File(files::read_limited(&path, bounds::EVIDENCE_FILE_BYTES)?);
-        read(Batch { source: files::name_of(&path), content, arrived_by: end });
-        paths.push(path);
+    /// An object's path. Names come from a database too, so none may lead out of the folder.
+    fn path_of(&self, name: &str) -> Result<PathBuf, Problem> {
+        let is_plain =
+            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        is_plain
+            .then(|| self.folder.join(name))
+            .ok_or_else(|| Problem::new(name, "it is not an object's name"))
     }
-    Ok(paths)
-}
 
-/// Rewrites each file without the documents that have these ids.
-pub(crate) fn delete(
-    paths: &[PathBuf],
-    ids: &std::collections::HashSet<poolproof_evidence::syntax::Digest>,
-) -> Result<usize, Problem> {
-    let mut deleted = 0;
-    for path in paths {
-        let text = files::read_source(path, bounds::EVIDENCE_FILE_BYTES)?.text;
-        let items = envelope::split(&text).into_iter().map(|(_, item)| item);
-        let (gone, kept): (Vec<&str>, Vec<&str>) =
-            items.partition(|item| crate::id_of(item).is_some_and(|id| ids.contains(&id)));
-        if kept.is_empty() {
-            fs::remove_file(path).map_err(|error| files::problem(path, &error))?;
-        } else if !gone.is_empty() {
-            files::write_whole(path, (kept.join("\n") + "\n").as_bytes())?;
+    fn next_batch(&mut self) -> Result<Option<Batch>, Problem> {
+        if self.unread.is_empty() {
+            self.unread = log::files(&self.folder).map_err(|error| self.problem(&error))?;
+            self.unread.reverse();
         }
-        deleted += gone.len();
+        while let Some(file) = self.unread.last() {
+            let (path, done) = (
+                self.folder.join(&file.name),
+                self.done.get(&file.name).copied().unwrap_or_default(),
+            );
+            let end = self
+                .end
+                .as_ref()
+                .map_or(u64::MAX, |end| end.get(&file.name).map_or(0, |(bytes, _)| *bytes));
+            // Fail if it is unreadable: skipping it could bring back the documents that it supersedes.
+            let read = log::read_lines(&path, file, self.units.len() as u64, done, end);
+            let (lines, now_done) = read.map_err(|error| files::problem(&path, &error))?;
+            if now_done != done {
+                self.units.push(file.name.clone());
+                self.done.insert(file.name.clone(), now_done);
+                return Ok(Some(Batch { source: format!("{}/{}", self.name, file.name), lines }));
+            }
+            self.unread.pop();
+        }
+        Ok(None)
     }
-    Ok(deleted)
 }
 
-fn list_segments(folder: &Path) -> Result<Vec<Segment>, Problem> {
-    segments(folder).map_err(|error| files::problem(folder, &error))
+/// The names in a folder, which need not exist.
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => {
+            entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        }
+    }
 }
 
-fn segments(folder: &Path) -> io::Result<Vec<Segment>> {
-    let mut segments = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let hour = name.strip_suffix(".jsonl").and_then(|stem| stem.split_once('.'));
-        let start = hour.and_then(|(hour, _)| format!("{hour}:00:00Z").parse::<Timestamp>().ok());
-        let end = start.and_then(|start| start.checked_add(HOUR).ok());
-        segments.extend(end.map(|end| Segment { path: entry.path(), end }));
-    }
-    segments.sort_by(|one, other| one.path.cmp(&other.path));
-    Ok(segments)
+/// Makes a folder that only its owner can read. Somebody may have deleted the store's.
+fn make_private(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// Truncates an unfinished last line, which was never acknowledged.
-fn truncate_partial_line(path: &Path) -> io::Result<()> {
-    let file = OpenOptions::new().read(true).write(true).open(path)?;
-    let (mut reader, mut line, mut whole) = (BufReader::new(&file), Vec::new(), 0);
-    while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        whole += line.len() as u64;
-        line.clear();
+fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn files_in(cursor: &Cursor) -> BTreeMap<String, (u64, usize)> {
+    match cursor {
+        Cursor::Files(files) => files.clone(),
+        Cursor::Row { .. } => BTreeMap::new(),
     }
-    if whole == 0 {
-        return fs::remove_file(path);
+}
+
+impl Store for FolderStore {
+    fn name(&self) -> String {
+        self.name.clone()
     }
-    // The complete lines count from now on, so sync them even if they were never acknowledged.
-    file.set_len(whole).and_then(|()| file.sync_all())
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    fn connect(&self) -> Box<dyn Store> {
+        Box::new(Self::open_to_read(&self.folder, self.name()))
+    }
+
+    fn append(&mut self, lines: &[String], at: Timestamp) -> Result<(), Problem> {
+        let tail = self.tail.take().filter(|tail| tail.has_room(at));
+        let appended =
+            tail.map_or_else(|| Tail::start(&self.folder, at), Ok).and_then(|mut tail| {
+                let written = tail.append(lines)?;
+                self.done.insert(tail.name.clone(), tail.length);
+                self.tail = Some(tail);
+                written
+            });
+        appended.map_err(|error| self.problem(&error))
+    }
+
+    /// It also ends the current file, so that the log can be trimmed at the cursor.
+    fn cursor(&mut self) -> Cursor {
+        self.tail = None;
+        self.done.retain(|name, _| self.folder.join(name).try_exists().unwrap_or(true));
+        Cursor::Files(self.done.clone())
+    }
+
+    fn seek(&mut self, cursor: &Cursor) -> Result<(), Problem> {
+        self.done = files_in(cursor);
+        self.unread.clear();
+        // A file that is shorter than it was has been replaced.
+        self.done.retain(|name, (bytes, _)| {
+            self.folder.join(name).metadata().is_ok_and(|file| file.len() >= *bytes)
+        });
+        Ok(())
+    }
+
+    fn stop_at(&mut self, cursor: &Cursor) {
+        self.end = Some(files_in(cursor));
+    }
+
+    fn read(&mut self) -> Result<Changes, Problem> {
+        Ok(self
+            .next_batch()?
+            .map_or(Changes::None, |batch| Changes::Added { batch, is_full: true }))
+    }
+
+    fn fetch(&mut self, locations: &[Location]) -> Result<Vec<Vec<u8>>, Problem> {
+        let name = |location: &Location| self.units.get(location.unit as usize);
+        let mut lines = Vec::new();
+        for locations in locations.chunk_by(|one, next| name(one) == name(next)) {
+            let Some(path) = locations.first().and_then(name).map(|name| self.folder.join(name))
+            else {
+                continue;
+            };
+            let read = File::open(&path).and_then(|file| {
+                locations.iter().try_for_each(|location| {
+                    let mut line = vec![0; location.length as usize];
+                    file.read_exact_at(&mut line, location.start.into()).map(|()| lines.push(line))
+                })
+            });
+            read.map_err(|error| files::problem(&path, &error))?;
+        }
+        Ok(lines)
+    }
+
+    fn trim(&mut self, cursor: &Cursor) -> Result<(), Problem> {
+        let (done, all) =
+            (files_in(cursor), log::files(&self.folder).map_err(|error| self.problem(&error))?);
+        for file in all {
+            let (path, Some(done)) = (self.folder.join(&file.name), done.get(&file.name)) else {
+                continue;
+            };
+            let rest = log::read_lines(&path, &file, 0, *done, u64::MAX);
+            let removed =
+                rest.and_then(|(lines, _)| if lines.is_empty() { remove(&path) } else { Ok(()) });
+            removed.map_err(|error| files::problem(&path, &error))?;
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, folder: &str) -> Result<Vec<String>, Problem> {
+        let mut names =
+            names_in(&self.folder.join(folder)).map_err(|error| self.problem(&error))?;
+        names.retain(|name| !name.starts_with('.'));
+        names.sort();
+        Ok(names.into_iter().map(|name| format!("{folder}/{name}")).collect())
+    }
+
+    fn get(&mut self, name: &str) -> Result<Option<Vec<u8>>, Problem> {
+        let path = self.path_of(name)?;
+        match files::read_limited(&path, bounds::EVIDENCE_FILE_BYTES) {
+            Err(_) if path.try_exists().is_ok_and(|exists| !exists) => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    fn put(&mut self, name: &str, bytes: &[u8]) -> Result<(), Problem> {
+        let path = self.path_of(name)?;
+        let write = || {
+            let within = path.parent().unwrap_or(&self.folder);
+            make_private(within)?;
+            let mut draft = tempfile::NamedTempFile::new_in(within)?;
+            draft.write_all(bytes)?;
+            draft.as_file().sync_all()?;
+            draft.persist(&path)?;
+            [within, &self.folder].into_iter().try_for_each(|folder| File::open(folder)?.sync_all())
+        };
+        write().map_err(|error| files::problem(&path, &error))
+    }
+
+    fn delete(&mut self, name: &str) -> Result<(), Problem> {
+        let path = self.path_of(name)?;
+        remove(&path).map_err(|error| files::problem(&path, &error))
+    }
 }

@@ -25,6 +25,8 @@ fn one_round_goes_into_a_file_for_a_site_without_a_network() {
         .exits(0);
     pool.shell.run(&format!("{once} evidence")).exits(0);
     pool.approve();
+    pool.shell.run("poolproof check").exits(1).prints("set require_chain = false");
+    pool.reconfigure(|config| config.replace("require_chain = true", "require_chain = false"));
     pool.shell.run("poolproof check").exits(0);
 
     pool.host(0).set_fault("exit 9");

@@ -8,9 +8,10 @@ use poolproof_testkit::shell::Shell;
 use serde_json::Value;
 
 use super::contract::{every_command, keeps};
-use crate::gate::database::Postgres;
+use crate::daemon::Gate;
 use crate::tpm::software::SoftwareTpm;
 use crate::{artifacts, attestation};
+use poolproof_testkit::postgres::Postgres;
 
 /// Commands, each with its arguments. They run in order, in one folder.
 type Runs = &'static [(&'static str, &'static str)];
@@ -67,8 +68,11 @@ const WITH_A_SOLVER: Runs =
     &[("policy prove", "policies"), ("policy diff", "built-in . --site . --at $AT")];
 const WITH_A_DATABASE: Runs = &[("export", "--database $DATABASE --out exported")];
 
+const OF_A_PERIOD: Runs = &[("audit", "--from 2000-01-01 --to 2100-01-01")];
+
 /// Their keys are names, or the fields of evidence, which `schemas/` and the stored samples keep.
-const OPEN: [&str; 7] = ["digest", "gpus", "given", "pcrs", "predicate", "schema", "unseen"];
+const OPEN: [&str; 8] =
+    ["digest", "gpus", "given", "modes", "pcrs", "predicate", "schema", "unseen"];
 
 fn add_fields(path: &str, value: &Value, names: &mut BTreeSet<String>) {
     match value {
@@ -111,7 +115,8 @@ fn each_command_that_prints_json_is_run_here() {
     // It prints what `import` does, and needs a server.
     let fetch: Runs = &[("advisories fetch", "")];
     let runs =
-        [ON_A_SITE, WITHOUT_A_SITE, VERIFYING, WITH_A_SOLVER, WITH_A_DATABASE, fetch].concat();
+        [ON_A_SITE, WITHOUT_A_SITE, VERIFYING, WITH_A_SOLVER, WITH_A_DATABASE, OF_A_PERIOD, fetch]
+            .concat();
     let run = BTreeSet::from_iter(runs.iter().map(|(command, _)| format!("poolproof {command}")));
     let prints_json = |(path, command): (String, clap::Command)| {
         let format = command.get_arguments().find(|arg| arg.get_long() == Some("format"))?;
@@ -196,6 +201,11 @@ fn with_a_database() {
     let shell = Shell::new();
     let postgres = Postgres::new(&shell);
     shell.run("poolproof init").exits(0);
-    drop(postgres.replica("gate"));
+    drop(Gate::replica(&postgres, "gate"));
     keep_their_fields(&shell, &format!("DATABASE={}", postgres.url()), WITH_A_DATABASE);
+}
+
+#[test]
+fn of_a_period() {
+    keep_their_fields(&crate::gate::audit::with_an_incident().fleet.shell, "", OF_A_PERIOD);
 }

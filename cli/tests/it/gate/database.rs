@@ -2,73 +2,24 @@
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_testkit::fleet::{Fleet, OWN};
-use poolproof_testkit::shell::{Ran, Shell};
+use poolproof_testkit::postgres::Postgres;
+use poolproof_testkit::shell::Shell;
 
 use super::durability::{fifty_kills, stored_lines};
 use super::live::{self, devtools, signed_at};
-use crate::daemon::{Daemon, Gate, eventually, free_ports, until_it_says};
+use crate::daemon::{Daemon, Gate, eventually, until_it_says};
 
 const CLINICAL: &str = "/v1/pools/clinical";
 
-pub(crate) struct Postgres<'a> {
-    shell: &'a Shell,
-    port: u16,
-    server: Option<Daemon>,
-}
-
-impl<'a> Postgres<'a> {
-    pub(crate) fn new(shell: &'a Shell) -> Self {
-        let mut postgres = Self { shell, port: free_ports::<1>()[0], server: None };
-        postgres.start();
-        postgres
-    }
-
-    fn start(&mut self) {
-        let command = format!("$CHECKOUT/scripts/postgresql.sh postgres {}", self.port);
-        self.server
-            .insert(Daemon::start(self.shell, "postgres", &command))
-            .logs("ready to accept connections");
-    }
-
-    /// As in a crash: it writes nothing more, and must recover.
-    fn stop(&mut self) {
-        let Some(mut server) = self.server.take() else { return };
-        self.shell.run(&format!("kill -QUIT {}", server.child.id()));
-        server.child.wait().unwrap();
-    }
-
-    pub(crate) fn url(&self) -> String {
-        format!("postgres://poolproof@127.0.0.1:{}/postgres", self.port)
-    }
-
-    pub(crate) fn sql(&self, statement: &str) -> Ran {
-        self.shell.run(&format!("psql -XAt {} -c \"{statement}\"", self.url())).exits(0)
-    }
-
-    /// Adds a document, as a gate would have at that time.
-    pub(super) fn put(&self, line: &str, at: Timestamp) {
-        let row = format!(
-            "SELECT length, '{at}', 1, decode('{}', 'hex') FROM poolproof_log",
-            hex::encode(line)
-        );
-        self.sql(&format!(
-            "UPDATE poolproof_log SET length = length + 1; INSERT INTO poolproof_evidence {row}"
-        ));
-    }
-
-    pub(crate) fn replica(&self, name: &str) -> Gate {
-        Gate::run(
-            self.shell,
-            name,
-            &format!("poolproof serve --listen 127.0.0.1:0 --database {}", self.url()),
-        )
-    }
-}
-
-impl Drop for Postgres<'_> {
-    fn drop(&mut self) {
-        self.stop();
-    }
+/// Adds a document, as a gate would have at that time.
+fn put(postgres: &Postgres<'_>, line: &str, at: Timestamp) {
+    let row = format!(
+        "SELECT length, '{at}', 1, decode('{}', 'hex') FROM poolproof_log",
+        hex::encode(line)
+    );
+    postgres.sql(&format!(
+        "UPDATE poolproof_log SET length = length + 1; INSERT INTO poolproof_evidence {row}"
+    ));
 }
 
 #[test]
@@ -90,7 +41,7 @@ fn replicas_agree_and_recover_from_its_crash() {
             .map(|name| {
                 scope.spawn({
                     let postgres = &postgres;
-                    move || postgres.replica(name)
+                    move || Gate::replica(postgres, name)
                 })
             })
             .map(|thread| thread.join().unwrap())
@@ -131,25 +82,31 @@ fn replicas_agree_and_recover_from_its_crash() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn the_store_is_pruned_exported_and_left_alone_by_an_older_poolproof() {
+fn the_store_is_sealed_exported_and_left_alone_by_an_older_poolproof() {
     let fleet = live::site();
     let postgres = Postgres::new(&fleet.shell);
     let export = |options: &str| {
         fleet.shell.run(&format!("poolproof export --database {} {options}", postgres.url()))
     };
     export("").refuses("no gate has used this database");
-    drop(postgres.replica("first"));
-    postgres.sql("SELECT version FROM poolproof_schema").prints("1");
+    drop(Gate::replica(&postgres, "first"));
+    postgres.sql("SELECT max(version) FROM poolproof_schema").prints("2");
 
     let lines = [40, 20, 2].map(|days| {
         let at = Timestamp::now() - SignedDuration::from_hours(24 * days);
         let line = signed_at(&fleet, fleet.doc("driver.devtools", OWN), at);
-        postgres.put(&line, at);
+        put(&postgres, &line, at);
         line
     });
-    postgres.replica("second").daemon.logs("pruned 1 documents");
-    export("").exits(0).prints("2 documents");
-    assert_eq!(stored_lines(&fleet), lines[1..].iter().cloned().collect());
+    Gate::replica(&postgres, "second").daemon.logs("sealed the log");
+    // The last row stays in the log, as well as in a segment.
+    export("").exits(0).prints("4 documents");
+    assert_eq!(stored_lines(&fleet), lines[2..].iter().cloned().collect());
+    let as_of = Timestamp::now() - SignedDuration::from_hours(24 * 19);
+    fleet
+        .shell
+        .run(&format!("rm evidence/all.jsonl; poolproof check --at {as_of} --format json"))
+        .prints("expired");
     export("").refuses("it is not empty");
 
     postgres.sql("INSERT INTO poolproof_schema VALUES (1000)");
@@ -165,14 +122,14 @@ fn the_store_is_pruned_exported_and_left_alone_by_an_older_poolproof() {
 fn rows_that_fill_several_pages_are_all_read() {
     let fleet = live::site();
     let postgres = Postgres::new(&fleet.shell);
-    let gate = postgres.replica("running");
+    let gate = Gate::replica(&postgres, "running");
     postgres.sql(
         "UPDATE poolproof_log SET length = 2005; INSERT INTO poolproof_evidence SELECT n, now(), 1, \
          convert_to(repeat('x', CASE WHEN n <= 3 THEN 9 << 20 ELSE 1 END), 'UTF8') FROM generate_series(1, 2005) n",
     );
-    postgres.put(&devtools(&fleet, OWN, true), Timestamp::now());
+    put(&postgres, &devtools(&fleet, OWN, true), Timestamp::now());
     eventually("the last row counts", || !gate.allows(CLINICAL));
-    assert!(!postgres.replica("new").allows(CLINICAL));
+    assert!(!Gate::replica(&postgres, "new").allows(CLINICAL));
     fleet
         .shell
         .run(&format!("poolproof export --database {}", postgres.url()))
@@ -184,7 +141,7 @@ fn rows_that_fill_several_pages_are_all_read() {
 fn a_write_that_is_given_up_leaves_nothing_waiting() {
     let fleet = live::site();
     let postgres = Postgres::new(&fleet.shell);
-    let gate = postgres.replica("gate");
+    let gate = Gate::replica(&postgres, "gate");
     let hold = "BEGIN; UPDATE poolproof_log SET length = length; SELECT pg_sleep(600)";
     let _holder =
         Daemon::start(&fleet.shell, "holder", &format!("psql -X {} -c '{hold}'", postgres.url()));

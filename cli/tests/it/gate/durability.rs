@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use poolproof_store::Entry;
 use poolproof_testkit::fleet::{Fleet, OWN};
 use poolproof_testkit::shell::Shell;
 use serde_json::{Value, json};
@@ -15,7 +16,8 @@ use crate::daemon::{Gate, eventually};
 const CLINICAL: &str = "/v1/pools/clinical";
 
 pub(super) fn stored_lines(fleet: &Fleet) -> BTreeSet<String> {
-    fleet.shell.run("cat evidence/gate/*.jsonl").exits(0).out.lines().map(str::to_owned).collect()
+    let log = fleet.shell.run("cat evidence/gate/*.jsonl").exits(0).out;
+    log.lines().map(|line| Entry::in_log(line.as_bytes())[0].to_line()).collect()
 }
 
 #[test]
@@ -29,7 +31,10 @@ fn a_replay_changes_nothing_even_after_a_restart() {
     );
     drop(gate);
     // As a crash in the middle of a write leaves it.
-    fleet.shell.run("for file in evidence/gate/*; do printf '{\"payload' >>$file; done").exits(0);
+    fleet
+        .shell
+        .run("for file in evidence/gate/*.jsonl; do printf '{\"payload' >>$file; done")
+        .exits(0);
     let gate = Gate::start(&fleet.shell, "");
     assert_eq!([gate.send(&older), gate.send(&newer)], ["outdated", "known"]);
     assert!(!gate.allows(CLINICAL));
@@ -97,7 +102,7 @@ pub(super) fn fifty_kills(fleet: &Fleet, options: &str, gather: &str) {
 #[ignore = "needs root, to mount a small disk"]
 fn a_full_disk_is_an_error_to_the_sender() {
     let fleet = live::site();
-    let script = "mkdir disk; mount -t tmpfs -o size=64k none disk; head -c 56k /dev/zero >disk/ballast; \
+    let script = "mkdir disk; mount -t tmpfs -o size=64k none disk; head -c 48k /dev/zero >disk/ballast; \
                   exec poolproof serve --listen 127.0.0.1:0 --store disk/store";
     let gate = Gate::run(&fleet.shell, "gate", &format!("unshare --mount sh -ec '{script}'"));
     let fills = (0..20).map(|_| gate.post("/v1/evidence", devtools(&fleet, OWN, false)));
@@ -111,48 +116,24 @@ fn a_full_disk_is_an_error_to_the_sender() {
     fleet.shell.run(&format!("rm {disk}/ballast")).exits(0);
     assert_eq!(gate.send(&line), "stored");
     assert!(!gate.allows(CLINICAL));
-    let stored = fleet.shell.run(&format!("cat {disk}/store/*")).out;
+    let stored = fleet.shell.run(&format!("cat {disk}/store/*.jsonl")).out;
     assert!(
         stored.lines().all(|line| serde_json::from_str::<Value>(line).is_ok())
-            && stored.contains(&line)
+            && stored.contains(line.trim_start_matches('{'))
     );
 }
 
 #[test]
-fn pruning_keeps_what_the_retained_verdicts_rested_on() {
-    let fleet = live::site();
-    let ago = |days: i64| Timestamp::now() - SignedDuration::from_hours(24 * days);
-    let old = |kind: &str, about: &str, days: i64| {
-        let line = signed_at(&fleet, fleet.doc(kind, about), ago(days));
-        let file = format!("evidence/gate/{}.0000.jsonl", ago(days).strftime("%Y-%m-%dT%H"));
-        fleet.shell.write(&file, line.clone() + "\n");
-        line
-    };
-    old("driver.devtools", OWN, 40);
-    // The first two were the newest when the period began, a week ago.
-    let kept = [
-        old("architecture", "clinical", 30),
-        old("driver.devtools", OWN, 20),
-        old("driver.devtools", OWN, 2),
-    ];
-    let gate = Gate::start(&fleet.shell, "");
-    eventually("it has pruned", || gate.daemon.log().contains("pruned 1 documents"));
-    assert_eq!(stored_lines(&fleet), kept.into());
-}
-
-#[test]
-fn a_store_that_cannot_be_read_again_holds_up_no_revocation_and_no_sender() {
+fn a_revocation_needs_nothing_from_the_store() {
     let fleet = live::site();
     let gate = Gate::start(&fleet.shell, "--store store");
     assert_eq!(gate.send(&devtools(&fleet, OWN, false)), "stored");
     fleet.shell.run("mkdir store/2020-01-01T00.0000.jsonl").exits(0);
     live::edit(&fleet, |config| format!("{config}\n[revoked]\nkeys = ['keys/nodes/{OWN}.pem']"));
-    gate.daemon.logs("cannot read the evidence");
+    eventually("it is done", || gate.daemon.log().matches("loaded the configuration").count() == 2);
     assert!(!gate.allows(CLINICAL) && gate.allows("/v1/pools/serving"));
     assert_eq!(gate.send(&devtools(&fleet, OWN, false)), "rejected");
     assert_eq!(gate.send(&devtools(&fleet, "serving-1", true)), "stored");
 
-    fleet.shell.run("rmdir store/2020-01-01T00.0000.jsonl").exits(0);
-    eventually("it is done", || gate.daemon.log().matches("loaded the configuration").count() == 2);
-    assert!(!gate.allows(CLINICAL) && !gate.allows("/v1/pools/serving"));
+    assert!(!gate.allows("/v1/pools/serving"));
 }

@@ -3,8 +3,9 @@
 mod access;
 mod agreement;
 mod api_server;
+pub(crate) mod audit;
 pub(crate) mod control_plane;
-pub(crate) mod database;
+mod database;
 mod durability;
 mod incidents;
 mod kubernetes;
@@ -15,4 +16,3 @@ mod series;
 mod service;
 mod slurm;
 pub(crate) mod slurm_cluster;
-mod summary;

@@ -19,7 +19,7 @@ sudo() { "$@"; }
 poolproof() { printf '%s\037' poolproof "$@" >&3; printf '\036' >&3; }
 NONCE=$(printf %064d 0)
 DIGEST=sha256:$NONCE
-PACK=$DIGEST OPERATOR=$DIGEST NODES=$DIGEST AUDITOR=$DIGEST
+PACK=$DIGEST GATE_KEY=$DIGEST OPERATOR=$DIGEST NODES=$DIGEST AUDITOR=$DIGEST
 set -r
 "#;
 

@@ -1,0 +1,192 @@
+//! Reads the summaries of a period, and checks that they are whole and signed by a trusted gate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_engine::verify::Verifier;
+use poolproof_evidence::Span;
+use poolproof_evidence::syntax::wording::counted;
+use poolproof_evidence::syntax::{Digest, Problem};
+use poolproof_site::SiteCopy;
+use poolproof_site::summary::{SignedSummary, Summary};
+
+use super::{Objects, Scope, Trust};
+
+/// A summary starts at most this long before the times that it covers.
+const LONGEST_SUMMARY: SignedDuration = SignedDuration::from_hours(2);
+/// An agent's spool reaches this far back, so a later summary can tell of an earlier incident.
+const LATEST_NEWS: SignedDuration = SignedDuration::from_hours(48);
+
+/// What checking the summaries found.
+#[derive(Default)]
+pub(super) struct Checked {
+    pub(super) problems: BTreeSet<String>,
+    pub(super) summaries: usize,
+    pub(super) matched_roots: Option<usize>,
+    pub(super) proofs: BTreeSet<Digest>,
+    pub(super) signers: BTreeSet<Digest>,
+    /// The stored configurations. `None` for one that is missing or damaged.
+    pub(super) copies: BTreeMap<Digest, Option<SiteCopy>>,
+}
+
+/// The names of the summaries that can say something about a period.
+pub(super) fn names_for(objects: &mut dyn Objects, span: Span) -> Result<Vec<String>, Problem> {
+    let from = span.from.checked_sub(LONGEST_SUMMARY).unwrap_or(Timestamp::MIN);
+    let reach = Span { from, to: span.to.checked_add(LATEST_NEWS).unwrap_or(Timestamp::MAX) };
+    let mut names = objects.summaries()?;
+    names.retain(|name| Summary::start_of(name).is_some_and(|start| reach.contains(start)));
+    Ok(names)
+}
+
+/// The end of the latest summary up to `now`, whoever signed it.
+pub fn last_summarised(
+    objects: &mut dyn Objects,
+    now: Timestamp,
+) -> Result<Option<Timestamp>, Problem> {
+    let mut last = None;
+    for name in names_for(objects, Span::at(now))? {
+        let signed = objects.object(&name)?.as_deref().and_then(SignedSummary::read);
+        last = last.max(signed.map(|signed| signed.summary.span.to).filter(|end| *end <= now));
+    }
+    Ok(last)
+}
+
+/// Passes each summary that counts to `take`, oldest first.
+pub(super) fn read(
+    objects: &mut dyn Objects,
+    scope: &Scope,
+    trust: &Trust<'_>,
+    take: &mut dyn FnMut(Summary),
+) -> Result<Checked, Problem> {
+    let (mut checked, mut untrusted) = (Checked::default(), BTreeMap::<Digest, usize>::new());
+    let mut links = BTreeMap::<(String, u64), Link>::new();
+    for name in names_for(objects, scope.span)? {
+        let starts_in_time = Summary::start_of(&name).is_some_and(|start| start < scope.span.to);
+        let Some(signed) = objects.object(&name)?.as_deref().and_then(SignedSummary::read) else {
+            checked.problems.extend(
+                starts_in_time
+                    .then(|| format!("{name} is damaged, or was changed after it was signed")),
+            );
+            continue;
+        };
+        let Summary { run, sequence, previous, span, .. } = &signed.summary;
+        let is_in_period = span.overlap(scope.span).is_some_and(|both| both.length().is_positive());
+        if !is_trusted(&signed, scope, trust) {
+            *untrusted.entry(signed.key).or_default() += usize::from(is_in_period);
+            continue;
+        }
+        let link =
+            Link { root: signed.envelope.id(), previous: *previous, span: *span, is_in_period };
+        links.insert((run.clone(), *sequence), link);
+        if is_in_period {
+            checked.summaries += 1;
+            checked.signers.insert(signed.key);
+            check_contents(objects, &signed.summary, &mut checked)?;
+        }
+        take(signed.summary);
+    }
+    checked.problems.extend(untrusted.into_iter().filter(|(_, count)| *count > 0).map(|(key, count)| {
+        let hours = counted(count, "hour");
+        format!("the summaries of {hours} are signed by {key}, which is not trusted. If that is a gate's own --key, give --trust {key}")
+    }));
+    check_links(&links, scope, trust, &mut checked);
+    Ok(checked)
+}
+
+/// A summary's place in its gate's chain.
+struct Link {
+    root: Digest,
+    previous: Option<Digest>,
+    span: Span,
+    is_in_period: bool,
+}
+
+fn is_trusted(signed: &SignedSummary, scope: &Scope, trust: &Trust<'_>) -> bool {
+    let by_site = trust.site.is_some_and(|config| {
+        let verifier = Verifier::new(config, signed.summary.span.to);
+        let vouches = |pool| verifier.vouches_for(&signed.envelope, pool);
+        let pools = || config.pools().map(|pool| &pool.name);
+        let is_named = |pool| {
+            signed.summary.configurations.iter().any(|applied| applied.modes.contains_key(pool))
+        };
+        let mut audited = pools()
+            .filter(|pool| is_named(*pool) && scope.pool.as_ref().is_none_or(|own| own == *pool));
+        pools().any(vouches) && audited.all(vouches)
+    });
+    by_site || trust.keys.contains(&signed.key)
+}
+
+/// Checks what a summary names: its configurations, its proofs, and any checkpoint that is still there.
+fn check_contents(
+    objects: &mut dyn Objects,
+    summary: &Summary,
+    checked: &mut Checked,
+) -> Result<(), Problem> {
+    for id in summary.configurations.iter().map(|applied| applied.copy) {
+        if !checked.copies.contains_key(&id) {
+            let copy =
+                objects.object(&SiteCopy::name(id))?.and_then(|object| SiteCopy::read(&object, id));
+            checked.problems.extend(
+                copy.is_none().then(|| format!("{} is missing or damaged", SiteCopy::name(id))),
+            );
+            checked.copies.insert(id, copy);
+        }
+    }
+    for (name, digest) in &summary.checkpoints {
+        if objects.object(name)?.is_some_and(|manifest| Digest::of(&manifest) != *digest) {
+            checked.problems.insert(format!("{name} is not the checkpoint that the gate wrote"));
+        }
+    }
+    // A proof is verified under the configuration of its time. Its certificate may have expired since.
+    let copies = summary
+        .configurations
+        .iter()
+        .filter_map(|applied| checked.copies.get(&applied.copy)?.as_ref());
+    for config in
+        copies.take_while(|_| !summary.proofs.is_empty()).filter_map(|copy| copy.config().ok())
+    {
+        let verifier = Verifier::new(&config, summary.span.to);
+        let documents = summary
+            .proofs
+            .iter()
+            .filter_map(|proof| verifier.document(Default::default(), proof).ok());
+        checked.proofs.extend(documents.map(|document| document.id()));
+    }
+    Ok(())
+}
+
+fn check_links(
+    links: &BTreeMap<(String, u64), Link>,
+    scope: &Scope,
+    trust: &Trust<'_>,
+    checked: &mut Checked,
+) {
+    for ((run, sequence), link) in links {
+        let before = sequence.checked_sub(1).and_then(|before| links.get(&(run.clone(), before)));
+        let start = link.span.from;
+        let fault = match (before, link.previous) {
+            (Some(before), previous) if before.is_in_period && previous != Some(before.root) => {
+                "was replaced"
+            }
+            (None, Some(_)) if start > scope.span.from && start <= scope.span.to => "is missing",
+            _ => continue,
+        };
+        checked.problems.insert(format!("the summary that ends at {start:.0} {fault}"));
+    }
+    let Some(roots) = &trust.roots else { return };
+    let mut matched = BTreeSet::new();
+    for root in roots.iter().filter(|root| root.from < scope.span.to && root.to > scope.span.from) {
+        match links.get(&(root.run.clone(), root.sequence)) {
+            Some(link) if link.root == root.root => drop(matched.insert(link.root)),
+            found => {
+                let fault = if found.is_some() {
+                    "differs from its published root"
+                } else {
+                    "has a published root, and is missing"
+                };
+                checked.problems.insert(format!("the summary that ends at {:.0} {fault}", root.to));
+            }
+        }
+    }
+    checked.matched_roots = Some(matched.len());
+}

@@ -1,0 +1,156 @@
+//! `poolproof audit`, on what a real gate has written.
+
+use jiff::{SignedDuration, Timestamp};
+use poolproof_testkit::fleet::{Doc, Fleet, OWN};
+use poolproof_testkit::scenarios::{pod, with_intruder};
+use poolproof_testkit::shell::{Ran, corpus, page};
+use serde_json::json;
+
+use super::live::{self, devtools, signed_at, with};
+use crate::daemon::{Gate, until_it_says};
+use crate::manual::commands;
+
+pub(crate) struct Period {
+    pub(crate) fleet: Fleet,
+    /// The options for all of it, and for its start, in which nothing was wrong.
+    whole: String,
+    quiet: String,
+}
+
+impl Period {
+    fn audit(&self, options: &str) -> Ran {
+        self.fleet.shell.run(&format!("poolproof audit {options}"))
+    }
+}
+
+/// A sensitive pod runs on a node that breaks a rule, gets a waiver for it, and then has an
+/// intruder. The gate has stopped.
+pub(crate) fn with_an_incident() -> Period {
+    let fleet = live::site();
+    let gate = Gate::start(&fleet.shell, "--key keys/operator.key");
+    let shows =
+        |text| until_it_says(text, || fleet.shell.run("poolproof audit --from 2000-01-01").out);
+    shows("Configuration");
+    let start = Timestamp::now();
+    let running = with(pod(&Fleet::new(), OWN, 0), "/workload/name", json!("=train<b>"));
+    let running = with(with(running, "/gpus", json!(0)), "/workload/class", json!("sensitive"));
+    let occupancy = fleet.doc("occupancy", OWN).with("/occupants", json!([running]));
+    assert_eq!(gate.send(&signed_at(&fleet, occupancy, Timestamp::now())), "stored");
+    let quiet = format!("--from {start} --to {}", Timestamp::now());
+
+    assert_eq!(gate.send(&devtools(&fleet, OWN, true)), "stored");
+    shows("breach  gpu-001  driver.debug-off");
+    let until = Timestamp::now() + SignedDuration::from_hours(1);
+    let waiver = json!({ "rule": "driver.debug-off", "nodes": [OWN], "reason": "a planned test", "until": until });
+    assert_eq!(
+        gate.send(&signed_at(&fleet, Doc::new("waiver", "clinical", waiver), Timestamp::now())),
+        "stored"
+    );
+    shows("a planned test");
+    for _ in 0..2 {
+        let (intruded, now) = (with_intruder(&fleet), Timestamp::now());
+        let round = ["assignment.owners", "assignment.processes"]
+            .map(|kind| signed_at(&fleet, intruded.doc(kind, OWN), now));
+        gate.post("/v1/evidence", round.join("\n")).is(200, "stored");
+    }
+    shows("assignment.no-recent-breach");
+    let whole = format!("--from {start} --to {}", Timestamp::now());
+    live::edit(&fleet, |config| {
+        config.replace("[pools.clinical]", "[pools.clinical]\nmode = 'warn'")
+    });
+    shows("the mode of clinical to warn");
+
+    let mut daemon = gate.daemon;
+    fleet.shell.run(&format!("kill {}", daemon.child.id())).exits(0);
+    daemon.child.wait().unwrap();
+    Period { fleet, whole, quiet }
+}
+
+#[test]
+fn only_a_period_that_is_covered_and_clean_exits_0() {
+    let period = with_an_incident();
+    let Period { whole, quiet, .. } = &period;
+    period.audit(quiet).exits(0).prints("CLEAN");
+    period.audit(&format!("{whole} --pool serving")).exits(0).prints("0 sensitive workloads");
+    period.audit("--from 2020-01-01 --to 2020-02-01").exits(1).prints("NOT COVERED");
+    period.audit(&format!("{whole} --pool servign")).refuses("serving");
+    period.audit("--from 2020-02-01 --to 2020-01-01").refuses("is not after");
+
+    period
+        .audit(whole)
+        .exits(1)
+        .prints("NOT CLEAN")
+        .prints("process 666")
+        .prints("radiology/=train<b>");
+    let own =
+        period.audit(&format!("{whole} --tenant clinical-ai")).exits(1).prints("no-recent-breach");
+    assert!(!own.out.contains("process 666"));
+
+    let json = period.audit(&format!("{whole} --format json")).exits(1).json();
+    assert_eq!(
+        (&json["covered"], &json["workloads"][0]["state"]),
+        (&json!(true), &json!("breach"))
+    );
+    assert!(json["verified_proofs"].as_u64() >= Some(3), "{json}");
+    period.audit(&format!("{whole} --format csv")).exits(1).prints(",radiology,'=train<b>,");
+    period
+        .audit(&format!("{whole} --format html"))
+        .prints("=train&lt;b&gt;")
+        .prints("The pool clinical");
+    period.audit(&format!("{whole} --format oscal")).prints("not-satisfied");
+}
+
+#[test]
+fn an_auditor_verifies_an_archive_as_the_manual_says() {
+    let period = with_an_incident();
+    let (shell, whole) = (&period.fleet.shell, &period.whole);
+    let in_period = |script: String| script.replace("--from 2026-10-01 --to 2027-01-01", whole);
+    let [audit, export, verify] = commands(&page("audit.md")).map(in_period);
+    let report = shell.run(&audit).exits(1).out;
+    let note = shell.run(&export).exits(1).err;
+    let key = note.split_whitespace().last().unwrap();
+    shell.run(&export).exits(2);
+
+    shell.run("mkdir auditor; cp quarter.zip auditor").exits(0);
+    let as_auditor = |key: &str, options: &str| {
+        shell.run(&format!("cd auditor; GATE_KEY={key}; {} {options}", verify.trim()))
+    };
+    assert_eq!(as_auditor(key, "").exits(1).out, report);
+    as_auditor(&format!("sha256:{:064}", 0), "").exits(1).prints("is not trusted");
+    as_auditor(key, "--roots ../logs/gate.log").prints("Matching published roots: ");
+
+    // The site deletes its summaries, and the roots show that there were some.
+    shell.run("rm evidence/gate/summaries/*").exits(0);
+    period
+        .audit(&format!("{whole} --roots logs/gate.log"))
+        .exits(1)
+        .prints("has a published root, and is missing");
+}
+
+#[test]
+#[ignore = "needs check-jsonschema and POOLPROOF_CORPUS"]
+fn its_oscal_validates() {
+    let period = with_an_incident();
+    let schema = corpus().join("audit/oscal-schema/1.2.1/oscal_assessment-results_schema.json");
+    for span in [&period.whole, &period.quiet, "--from 2020-01-01 --to 2020-02-01"] {
+        let validate = format!("check-jsonschema --schemafile {} audit.json", schema.display());
+        period.audit(&format!("{span} --format oscal >audit.json || true; {validate}")).exits(0);
+    }
+}
+#[test]
+fn a_pack_is_made_from_a_store_and_shows_its_breach() {
+    let shell = with_an_incident().fleet.shell;
+    let made = shell.run(
+        "poolproof pack --pool clinical --disclose-all --key keys/operator.key --out pack.zip",
+    );
+    let trust = Vec::from_iter(
+        made.out
+            .lines()
+            .filter(|line| line.starts_with("  --"))
+            .flat_map(|line| line.split_whitespace().take(2)),
+    );
+    shell
+        .run(&format!("poolproof report pack.zip {}", trust.join(" ")))
+        .exits(1)
+        .prints("an unauthorised process 666");
+}

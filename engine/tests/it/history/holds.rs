@@ -1,0 +1,215 @@
+//! What must not end a hold, and what must not begin one.
+
+use poolproof_engine::policy::Outcome;
+use poolproof_engine::verify::Cause::Absent;
+use poolproof_evidence::syntax::Digest;
+use poolproof_testkit::chain::Chain;
+use poolproof_testkit::fleet::{Doc, Fleet, OWN, SHARED, at, gpu};
+use poolproof_testkit::scenarios::{with_intruder, with_intruder_at};
+use serde_json::{Value, json};
+
+use super::{BREACH, WATCHED, chained, folded, report, round_of, with_past};
+
+const FAULTS: &str = "telemetry.driver-faults";
+
+/// Quiet rounds at these minutes, in one boot.
+fn quiet(
+    fleet: &Fleet,
+    chain: &mut Chain,
+    boot: &str,
+    minutes: impl IntoIterator<Item = i64>,
+) -> Vec<Doc> {
+    let in_boot = |doc: Doc| doc.with("/boot_id", json!(boot));
+    let round = |minute| chain.link(round_of(fleet, minute).into_iter().map(in_boot).collect());
+    minutes.into_iter().flat_map(round).collect()
+}
+
+fn every_fourth(first: i64, last: i64) -> impl Iterator<Item = i64> {
+    (first..=last).step_by(4)
+}
+
+fn enrolled(fleet: &Fleet, minute: i64) -> Fleet {
+    let identity = Doc::new("identity", OWN, json!({ "key": Digest::of(b"key") })).dated(minute);
+    fleet.plus_line(fleet.sign_as("operator", &identity.payload()))
+}
+
+fn breached(fleet: &Fleet) -> Fleet {
+    with_intruder_at(&with_intruder_at(fleet, -31), -30)
+}
+
+#[test]
+fn a_node_with_no_chain_passes_only_where_the_pool_accepts_that() {
+    let fleet = Fleet::of(&["clinical"]);
+    fleet.passes(OWN, WATCHED);
+    assert!(
+        fleet.verdict(OWN).notes.concat().contains("watched for less than 1 of the last 24 hours")
+    );
+    chained().lacks(OWN, WATCHED, "assignment.record", Absent);
+}
+
+#[test]
+fn only_an_enrolment_excuses_the_time_before_a_chain() {
+    let fleet = chained();
+    let new = with_past(&fleet, quiet(&fleet, &mut Chain::new("a"), "1", every_fourth(-8, 0)));
+    new.fails(OWN, WATCHED, "no processes were listed");
+    enrolled(&new, -9).passes(OWN, WATCHED);
+    enrolled(&new, -30).fails(OWN, WATCHED, "no processes were listed");
+    // The first enrolment counts, so enrolling again excuses nothing.
+    enrolled(&enrolled(&new, -30), -9).fails(OWN, WATCHED, "no processes were listed");
+}
+
+#[test]
+fn a_reboot_excuses_a_pause_and_a_new_chain() {
+    let (fleet, mut chain) = (chained(), Chain::new("a"));
+    let before = quiet(&fleet, &mut chain, "1", every_fourth(-64, -40));
+    let after = |mut chain: Chain, boot, first| {
+        let later = quiet(&fleet, &mut chain, boot, every_fourth(first, 0));
+        with_past(&fleet, [before.clone(), later].concat())
+    };
+    after(chain.clone(), "1", -32).passes(OWN, WATCHED);
+    after(chain.clone(), "1", -8).fails(OWN, WATCHED, "no processes were listed");
+    after(chain, "2", -8).passes(OWN, WATCHED);
+    after(Chain::new("b"), "2", -8).passes(OWN, WATCHED);
+    after(Chain::new("b"), "1", -36).fails(OWN, WATCHED, "began a new chain");
+}
+
+#[test]
+fn a_waiver_lifts_a_hole_that_came_before_it_and_the_hold_ends_by_itself() {
+    let fleet = chained();
+    let with_hole_at = |minute| {
+        let mut past = quiet(&fleet, &mut Chain::new("a"), "1", every_fourth(-80, 0));
+        past.retain(|doc| doc.fields["observed_at"] != json!(at(minute)));
+        with_past(&fleet, past)
+    };
+    with_hole_at(-72).passes(OWN, WATCHED);
+    let holed = with_hole_at(-20);
+    holed.fails(OWN, WATCHED, "are lost; the hold ends at 2026-09-01T09:44:00Z");
+    let waiver = json!({ "rule": WATCHED, "nodes": [OWN], "reason": "r", "until": at(60) });
+    let is_waived = |minute| {
+        let waiver = Doc::new("waiver", "clinical", waiver.clone()).dated(minute);
+        holed.plus(waiver).finding(OWN, WATCHED).waiver.is_some()
+    };
+    assert_eq!([is_waived(-30), is_waived(-1)], [false, true]);
+}
+
+#[test]
+fn a_hold_survives_a_move_to_another_pool() {
+    let mut fleet = breached(&Fleet::of(&["clinical"])).reconfigured(|config| {
+        config.replace("[pools.clinical]", "[pools.other]")
+            + "\n[pools.clinical]\nnodes = ['gpu-009']"
+    });
+    let current = fleet.docs.iter_mut().filter(|doc| doc.fields["observed_at"] == json!(at(0)));
+    current.for_each(|doc| doc.fields["pool"] = json!("other"));
+    assert_eq!(fleet.verdict("other").judged_nodes.len(), 1);
+    let findings = fleet.verdict("other").findings;
+    assert_eq!(
+        findings.iter().find(|finding| finding.rule == BREACH).unwrap().outcome,
+        Outcome::Fail
+    );
+}
+
+#[test]
+fn a_hold_follows_a_gpu_to_another_name() {
+    let fleet = Fleet::new();
+    let mut moved = breached(&fleet);
+    moved.docs.retain(|doc| doc.about() != OWN || doc.fields["observed_at"] != json!(at(0)));
+    moved.passes(SHARED, BREACH);
+    for doc in moved.docs.iter_mut().filter(|doc| doc.about() == SHARED) {
+        let text = doc.fields.to_string().replace(&gpu(SHARED, 5), &gpu(OWN, 5));
+        doc.fields = serde_json::from_str(&text).unwrap();
+    }
+    let renamed = moved.reconfigured(|config| config.replace("[\"gpu-001\"]", "[\"gpu-009\"]"));
+    for fleet in [moved, renamed] {
+        fleet.fails(SHARED, BREACH, "then in gpu-001");
+    }
+}
+
+#[test]
+fn a_node_cannot_close_another_by_naming_its_gpu() {
+    let fleet = Fleet::new();
+    let watching = every_fourth(-40, -4).flat_map(|minute| round_of(&fleet, minute));
+    let mut fleet = watching.fold(fleet.clone(), |fleet, doc| fleet.plus(doc));
+    for minute in [-31, -30] {
+        for doc in round_of(&with_intruder(&Fleet::new()), minute) {
+            fleet.docs.push(doc.with("/node", json!(SHARED)).with("/pool", json!("research")));
+        }
+    }
+    fleet.fails(SHARED, BREACH, "process 666");
+    fleet.passes(OWN, BREACH);
+}
+
+#[test]
+fn a_hold_survives_the_revocation_of_the_key_that_reported_it() {
+    let fleet = Fleet::of(&["clinical"]);
+    let old =
+        Vec::from_iter(breached(&fleet).docs[fleet.docs.len()..].iter().map(|doc| fleet.sign(doc)));
+    fleet.replace_key(OWN);
+    let mut revoked = fleet.configured("[revoked]\nkeys = ['old.pem']");
+    revoked.passes(OWN, BREACH);
+    revoked.extra = old;
+    revoked.fails(OWN, BREACH, "process 666");
+}
+
+#[test]
+fn a_fatal_xid_holds_until_a_reset_or_a_reboot() {
+    let fleet = Fleet::of(&["clinical"]);
+    let log = |xids: Value, boot: &str, minute| {
+        fleet
+            .doc("telemetry.faults", OWN)
+            .with("/xids", xids)
+            .with("/boot_id", json!(boot))
+            .dated(minute)
+    };
+    let outcome = |code: u32, boot, reset: Option<(u32, i64)>| {
+        let xid = json!([{ "code": code, "pci_address": "0000:18:00", "at": at(-3000) }]);
+        let mut fleet = fleet.without("telemetry.faults", OWN);
+        if let Some((index, minute)) = reset {
+            let record = json!({ "gpu": gpu(OWN, index), "at": at(minute), "method": "reset", "check": { "used_mib": 1 } });
+            fleet = fleet.set("clearing", OWN, "/records/-", record);
+        }
+        let logs = [log(xid, "1", -2990), log(json!([]), "1", -1400), log(json!([]), boot, 0)];
+        let whole = logs.iter().fold(fleet.clone(), |fleet, log| fleet.plus(log.clone()));
+        let evidence = folded(&fleet, logs.iter().map(|log| vec![fleet.verified(log)])).evidence;
+        let findings = report(&fleet, &evidence).verdicts.remove(0).findings;
+        let finding = findings.into_iter().find(|finding| finding.rule == FAULTS).unwrap();
+        assert_eq!(finding.outcome, whole.finding(OWN, FAULTS).outcome);
+        finding.outcome
+    };
+    assert_eq!(outcome(95, "1", None), Outcome::Fail);
+    assert_eq!(outcome(95, "2", None), Outcome::Pass);
+    assert_eq!(outcome(95, "1", Some((0, -100))), Outcome::Pass);
+    assert_eq!(outcome(95, "1", Some((0, -3100))), Outcome::Fail);
+    assert_eq!(outcome(95, "1", Some((1, -100))), Outcome::Fail);
+    assert_eq!(outcome(13, "1", None), Outcome::Pass);
+}
+
+#[test]
+fn the_xids_that_hold_are_those_that_the_rule_denies() {
+    let fleet = Fleet::of(&["clinical"]);
+    let denied = |minute| {
+        let xids = Vec::from_iter((1..200).map(|code| json!({ "code": code, "at": at(minute) })));
+        let log = fleet.doc("telemetry.faults", OWN).with("/xids", json!(xids)).dated(minute);
+        let others =
+            if minute == 0 { fleet.without("telemetry.faults", OWN) } else { fleet.clone() };
+        let terms = json!(others.plus(log).finding(OWN, FAULTS).terms);
+        terms.as_array().unwrap().iter().find(|term| term["observed"].is_array()).unwrap().clone()
+    };
+    let (now, long_ago) = (denied(0), denied(-3000));
+    let held = long_ago["observed"].as_array().unwrap();
+    for code in now["required"].as_array().unwrap() {
+        assert!(held.contains(code), "{code} is not in {long_ago}");
+    }
+}
+
+#[test]
+fn a_gate_outage_leaves_no_process_unexplained() {
+    let (fleet, mut chain) = (chained(), Chain::new("a"));
+    let rounds = every_fourth(-120, 0).map(|minute| {
+        let mut round = round_of(&fleet, minute);
+        // The gate signs a Kubernetes node's occupancy.
+        let occupancy = round.pop().filter(|_| !(-100..0).contains(&minute));
+        Vec::from_iter(chain.link(round).iter().chain(&occupancy).map(|doc| fleet.verified(doc)))
+    });
+    let before = with_past(&fleet, [fleet.doc("driver.devices", OWN).dated(-130)]);
+    assert!(report(&fleet, &folded(&before, rounds).evidence).allows());
+}

@@ -1,0 +1,81 @@
+//! What a restart or a change of the site costs.
+
+use std::sync::Arc;
+
+use super::cluster::{Cluster, hour, name};
+use super::process::Process;
+
+fn round(cluster: &mut Cluster, gate: &mut Process, now: i64) {
+    cluster.set_time(hour(now));
+    cluster.collect();
+    cluster.deliver(gate);
+    gate.look();
+    gate.save();
+}
+
+#[test]
+fn an_incident_keeps_its_start() {
+    let mut cluster = Cluster::new(1);
+    let mut gate = cluster.start_gate();
+    round(&mut cluster, &mut gate, 0);
+    cluster.nodes[0].has_intruder = true;
+    (1..=2).for_each(|now| round(&mut cluster, &mut gate, now));
+    drop(gate);
+
+    let mut gate = cluster.start_gate();
+    round(&mut cluster, &mut gate, 3);
+    let open = gate.incidents.current();
+    assert_eq!(
+        Vec::from_iter(open.iter().map(|open| (&*open.id, open.since))),
+        [("node-000/breach", hour(1))]
+    );
+}
+
+#[test]
+fn only_a_change_to_what_verifies_has_documents_verified_again() {
+    let mut cluster = Cluster::new(1);
+    let mut gate = cluster.start_gate();
+    round(&mut cluster, &mut gate, 0);
+    let is_verified_again = |more: &str| {
+        let before = gate.ingestor.snapshot().unwrap();
+        cluster.edit(|config| config + more);
+        gate.poll();
+        let after = gate.ingestor.snapshot().unwrap();
+        assert_ne!(before.revision.config, after.revision.config);
+        let [old, new] = [before, after]
+            .map(|snapshot| snapshot.evidence().stored(Some(&name(0).parse().unwrap())));
+        assert!(gate.closed_nodes().is_empty() && old.len() == 5 && new.len() == 5);
+        !Arc::ptr_eq(&old[0], &new[0])
+    };
+    assert!(!is_verified_again("# A comment.\n"));
+    assert!(is_verified_again(&format!("[revoked]\nkeys = ['sha256:{:064}']\n", 0)));
+}
+
+#[test]
+fn rounds_that_the_spool_dropped_close_only_their_node() {
+    let mut cluster = Cluster::new(2);
+    let mut gate = cluster.start_gate();
+    round(&mut cluster, &mut gate, 0);
+    cluster.set_time(hour(1));
+    gate.look();
+    cluster.collect();
+    cluster.nodes[1].spool[1].clear();
+    round(&mut cluster, &mut gate, 2);
+    assert_eq!(gate.closed_nodes(), [name(1)]);
+}
+
+#[test]
+fn a_store_that_is_deleted_is_filled_again_from_the_agents() {
+    let mut cluster = Cluster::new(2);
+    let mut gate = cluster.start_gate();
+    for now in 0..5 {
+        cluster.nodes[0].has_intruder = (1..=2).contains(&now);
+        round(&mut cluster, &mut gate, now);
+    }
+    drop(gate);
+    cluster.shell().run("rm -r evidence/gate").exits(0);
+
+    let mut gate = cluster.start_gate();
+    round(&mut cluster, &mut gate, 5);
+    assert_eq!(gate.closed_nodes(), [name(0)]);
+}
