@@ -7,16 +7,16 @@ use clap::Args;
 use jiff::{SignedDuration, Timestamp};
 use poolproof_database::Database;
 use poolproof_evidence::envelope::{Chain, Signed, SigningIdentity, SigningKey};
-use poolproof_evidence::{Document, Header, Kinds, Record};
+use poolproof_evidence::{Document, Header, Kinds};
 use poolproof_store::{FolderStore, Label, Store};
 use rayon::prelude::*;
 
-use crate::node::{Head, Node, ROUND};
+use crate::node::{Head, Node, ROUND, is_of_brief_round};
 use crate::{Outcome, load};
 
 /// Where one run leaves off, for the next.
 const STATE: &str = "history.json";
-const BRIEF_ROUND: SignedDuration = SignedDuration::from_hours(1);
+const BRIEF_ROUND: SignedDuration = SignedDuration::from_mins(104);
 const NODES_AT_ONCE: usize = 256;
 
 #[derive(Args)]
@@ -26,7 +26,7 @@ pub(crate) struct History {
     /// How many minutes ago the first run starts
     #[arg(long, default_value = "0")]
     ago: i64,
-    /// Minutes with one round an hour, of only the kinds that can show an incident
+    /// Minutes with a round every 104, of only the kinds that can show an incident
     #[arg(long, default_value = "0")]
     brief: i64,
     /// Minutes after those, with everything at the agent's own rate
@@ -164,7 +164,7 @@ pub(crate) fn of_demo(site: &Path) -> Outcome {
     for turn in (0..32).rev() {
         let at = end.checked_sub(SignedDuration::from_mins(50 * turn + 1))?;
         let signed = nodes.par_iter_mut().map(|node| {
-            let listed = node.models.iter().filter(|model| Record::LISTS.contains(&model.kind()));
+            let listed = node.models.iter().filter(|model| is_of_brief_round(model));
             node.sign(listed.cloned().collect(), at, None)
         });
         append(&mut store, &signed.collect::<Outcome<Vec<_>>>()?, at)?;

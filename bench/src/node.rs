@@ -46,6 +46,10 @@ pub(crate) struct Node {
     pub(crate) head: Option<Head>,
 }
 
+/// The kinds that a record lists, and the devices.
+pub(crate) fn is_of_brief_round(evidence: &Evidence) -> bool {
+    Record::LISTS.contains(&evidence.kind()) || evidence.kind() == Devices::KIND
+}
 /// The same numbers for the same inputs.
 fn random(inputs: [u64; 3]) -> fastrand::Rng {
     fastrand::Rng::with_seed(
@@ -168,7 +172,7 @@ impl Node {
         ])
     }
 
-    /// What one round stores. A `brief` one has only the kinds that a record lists, and the devices.
+    /// What one round stores.
     pub(crate) fn round(
         &mut self,
         at: Timestamp,
@@ -184,9 +188,7 @@ impl Node {
             .iter()
             .filter(|model| changing.iter().all(|other| other.kind() != model.kind()));
         let is_due = |evidence: &&Evidence| match KINDS.get(evidence.kind().as_str()) {
-            _ if is_brief => {
-                Record::LISTS.contains(&evidence.kind()) || evidence.kind() == Devices::KIND
-            }
+            _ if is_brief => is_of_brief_round(evidence),
             spec => is_slow_due || spec.is_some_and(|spec| spec.max_age.as_mins() <= 5),
         };
         let documents = Vec::from_iter(changing.iter().chain(steady).filter(is_due).cloned());

@@ -17,7 +17,7 @@ use poolproof_store::{CHECKPOINTS, Cursor, Store, retention, segment};
 use crate::ingestor::{Event, Ingestor, Unsaved};
 use crate::snapshot::Snapshot;
 
-const PERIOD: SignedDuration = SignedDuration::from_mins(4);
+const PERIOD: SignedDuration = SignedDuration::from_mins(2);
 /// How long to wait before trying again.
 const RETRY: SignedDuration = SignedDuration::from_secs(30);
 const LEVEL: i32 = 3;

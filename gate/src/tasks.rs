@@ -65,7 +65,7 @@ pub(crate) struct Throttle {
 }
 
 impl Throttle {
-    /// Runs the job, unless it is too soon. It then pauses ten times as long, or ten seconds.
+    /// Runs the job, unless it is too soon. It then pauses twenty times as long, or ten seconds.
     pub(crate) fn run<E>(&mut self, job: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
         let start = Instant::now();
         if self.paused_until.is_some_and(|end| start < end) {
@@ -73,7 +73,7 @@ impl Throttle {
         }
         let result = job();
         self.paused_until =
-            Some(Instant::now() + (start.elapsed() * 10).min(Duration::from_secs(10)));
+            Some(Instant::now() + (start.elapsed() * 20).min(Duration::from_secs(10)));
         result
     }
 }

@@ -87,7 +87,7 @@ large() {
   echo "  a checkpoint has $(bytes checkpoints) bytes a node"
   stop
   # The most that can follow a checkpoint.
-  poolproof-bench history site --full 4 "${store[@]}"
+  poolproof-bench history site --full 2 "${store[@]}"
   start
   echo "  with a checkpoint: ready in $ready, after $(grep -o '[0-9,]* stored documents' gate-28470.log)"
   poolproof-bench history site --full 2 --gate $url

@@ -19,7 +19,7 @@ mod interface;
 pub mod retention;
 pub mod segment;
 
-pub use self::compression::{compress, decompress};
+pub use self::compression::{Dictionary, compress, decompress};
 pub use self::entry::{Entry, Label};
 pub use self::export::export;
 pub use self::folder::FolderStore;

@@ -12,7 +12,7 @@ use crate::checkpoint::{Checkpoint, hour_of};
 use crate::frames::{NewFrame, ObjectBuilder, Subject};
 use crate::{Changes, Cursor, Entry, Label, Location, SEGMENTS, Store};
 
-const LEVEL: i32 = 6;
+const LEVEL: i32 = 7;
 /// A node with more than this in one hour gets several frames.
 const FRAME_BYTES: usize = 16 << 20;
 

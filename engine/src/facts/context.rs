@@ -29,6 +29,12 @@ pub(super) struct FactContext<'a> {
     traces: Option<RefCell<Vec<super::Trace>>>,
 }
 
+fn make_set<T: Ord + Clone>(items: &mut Vec<T>) {
+    items.sort_unstable();
+    items.dedup();
+    // The allocator may shrink a block in place, which frees nothing.
+    *items = items.to_vec();
+}
 impl<'a> FactContext<'a> {
     pub(super) fn new(target: &'a Target<'a>, declared: &'a [Kind]) -> Self {
         let PoolView { config, pool, at, .. } = *target.view;
@@ -65,7 +71,9 @@ impl<'a> FactContext<'a> {
     /// Finishes the fact. With a gap it has no value, unless the available evidence already shows a
     /// fault.
     pub(super) fn conclude(self, value: Option<Value>) -> Fact {
-        let fact = self.fact.into_inner();
+        let mut fact = self.fact.into_inner();
+        make_set(&mut fact.gaps);
+        make_set(&mut fact.evidence);
         let is_proved = self.is_rooted.get() && fact.gaps.is_empty() && !self.shows_fault.get();
         Fact {
             value: value.filter(|_| fact.gaps.is_empty() || self.shows_fault.get()),
@@ -202,7 +210,7 @@ impl<'a> FactContext<'a> {
     /// Names a document as evidence, without depending on its freshness.
     pub(super) fn cite(&self, document: &Verified) {
         let mut fact = self.fact.borrow_mut();
-        fact.evidence.insert(document.id());
+        fact.evidence.push(document.id());
         fact.basis = fact.basis.into_iter().chain([document.basis()]).min();
     }
 
@@ -218,7 +226,7 @@ impl<'a> FactContext<'a> {
     }
 
     pub(super) fn record_gap(&self, kind: Kind, reason: MissingReason) {
-        self.fact.borrow_mut().gaps.insert(Gap::new(kind, reason));
+        self.fact.borrow_mut().gaps.push(Gap::new(kind, reason));
     }
 
     /// Records a gap: the document of kind `T` exists, but lacks what the fact needs.
@@ -232,7 +240,7 @@ impl<'a> FactContext<'a> {
 
     pub(super) fn add_gap_with(&self, kind: Kind, cause: Cause, detail: String) {
         let gap = Gap { kind, cause, expired_at: None, detail: Some(detail) };
-        self.fact.borrow_mut().gaps.insert(gap);
+        self.fact.borrow_mut().gaps.push(gap);
     }
 
     /// Passes on an optional field of a document of kind `T`, and records a gap if it is `None`.

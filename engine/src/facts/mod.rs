@@ -62,8 +62,9 @@ pub(crate) struct Fact {
     /// If there are gaps too, the value comes from partial evidence: it can fail a rule, but not
     /// pass one.
     pub(crate) value: Option<Value>,
-    pub(crate) gaps: BTreeSet<Gap>,
-    pub(crate) evidence: BTreeSet<Digest>,
+    /// This and `evidence` are sorted sets. Most have one or two items, and a gate keeps many.
+    pub(crate) gaps: Vec<Gap>,
+    pub(crate) evidence: Vec<Digest>,
     /// The weakest basis among that evidence.
     pub(crate) basis: Option<Basis>,
     /// The earliest expiry among its inputs.

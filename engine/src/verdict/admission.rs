@@ -63,7 +63,8 @@ impl AdmissionDecision {
 
     /// The ids of the documents that the decision used.
     pub fn evidence(&self) -> Vec<Digest> {
-        let mut ids: Vec<Digest> = self.parts().flat_map(|part| &part.evidence).copied().collect();
+        let mut ids = Vec::with_capacity(self.parts().map(|part| part.evidence.len()).sum());
+        self.parts().for_each(|part| ids.extend_from_slice(&part.evidence));
         ids.sort();
         ids.dedup();
         ids

@@ -136,6 +136,6 @@ fn releases(
         header: Header { pool: pool.clone(), node: None, observed_at, boot_id: None },
         basis: Basis::Declared,
         expires_at: until,
-        content: Ok(Evidence::Release(release.clone())),
+        content: Ok(Evidence::Release(release.clone()).into()),
     })
 }

@@ -1,6 +1,7 @@
 //! A verified document.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use poolproof_evidence::syntax::Digest;
@@ -25,7 +26,7 @@ pub struct Verified {
     pub(super) basis: Basis,
     pub(super) expires_at: Timestamp,
     /// An error if it is revoked or malformed. It then still hides older documents.
-    pub(super) content: Result<Evidence, Unusable>,
+    pub(super) content: Result<Arc<Evidence>, Unusable>,
     /// When the test that it reports ended, for a kind that says so.
     pub(super) tested_at: Option<Timestamp>,
     /// Its stated date, if that was in the future. `header` then has the time of verification, so
@@ -59,7 +60,7 @@ pub(super) enum Unusable {
 pub(super) struct PastOnly {
     pub(super) reason: VerifyError,
     /// `None` if it was unusable anyway.
-    pub(super) evidence: Option<Evidence>,
+    pub(super) evidence: Option<Arc<Evidence>>,
     /// The name of the history that it belongs to.
     pub(super) history: NodeName,
 }
@@ -103,7 +104,16 @@ impl Verified {
 
     /// The content, if it is usable.
     pub fn evidence(&self) -> Option<&Evidence> {
-        self.content.as_ref().ok()
+        self.content.as_deref().ok()
+    }
+
+    /// Takes the content of an earlier document if it is the same, which saves its memory.
+    pub(super) fn share_content(&mut self, earlier: &Self) {
+        if let (Ok(own), Ok(other)) = (&mut self.content, &earlier.content)
+            && own == other
+        {
+            *own = Arc::clone(other);
+        }
     }
 
     /// Why it is unusable, if it is revoked or malformed.
@@ -138,8 +148,8 @@ impl Verified {
     /// Like [`Self::evidence`], but also for a document that counts only for the past.
     pub fn past_evidence(&self) -> Option<&Evidence> {
         match &self.content {
-            Err(Unusable::PastOnly(past)) => past.evidence.as_ref(),
-            content => content.as_ref().ok(),
+            Err(Unusable::PastOnly(past)) => past.evidence.as_deref(),
+            _ => self.evidence(),
         }
     }
 
@@ -201,7 +211,7 @@ impl Verified {
         history: History,
     ) -> Self {
         Self {
-            content: Ok(history.into()),
+            content: Ok(Arc::new(history.into())),
             merge_mode: MergeMode::Accumulates,
             ..Self::bare(id, source, History::KIND, header)
         }
@@ -228,8 +238,8 @@ impl Verified {
     }
 
     pub(crate) fn custom(&self) -> Option<&Custom> {
-        match &self.content {
-            Ok(Evidence::Custom(custom)) => Some(custom),
+        match self.evidence() {
+            Some(Evidence::Custom(custom)) => Some(custom),
             _ => None,
         }
     }
@@ -255,6 +265,6 @@ impl Verified {
 
     /// The content, if it is usable and of kind `T`.
     pub fn body<T: Registered>(&self) -> Option<&T> {
-        T::within(self.content.as_ref().ok()?)
+        T::within(self.evidence()?)
     }
 }

@@ -246,12 +246,14 @@ impl<'a> Verifier<'a> {
                 .ok()
                 .filter(|_| expires_at >= self.at)
                 .and_then(HardwareClaims::read),
+            // A clone has no spare capacity, which adds up over a fleet.
+            content: content
+                .map(|parsed| if header.node.is_some() { parsed.clone() } else { parsed }.into()),
             source,
             kind: spec.kind.clone(),
             basis,
             expires_at,
             header,
-            content,
             original: None,
         })
     }

@@ -146,7 +146,10 @@ impl EvidenceSet {
     }
 
     /// Adds a document, whether or not it is outdated.
-    pub fn add(&mut self, document: Verified) {
+    pub fn add(&mut self, mut document: Verified) {
+        let Header { pool, node, .. } = &document.header;
+        let last = self.history(pool, node.as_ref(), &document.kind).next();
+        last.into_iter().for_each(|last| document.share_content(last));
         self.add_shared(Arc::new(document));
     }
 

@@ -73,7 +73,7 @@ pub(super) async fn validate(
         Admission { decisions: &gate.decisions, cluster, snapshot: &snapshot, request: &request };
     let response = match new_pod {
         Some(pod) => admission.create(pod).await,
-        None => admission.validate().await,
+        None => Box::pin(admission.validate()).await,
     };
     let response = response.map_err(HttpError::bad)?;
     gate.metrics.admission_seconds.observe(start.elapsed().as_secs_f64());

@@ -1,4 +1,6 @@
 //! The validating webhook: every route by which a pod gets onto a node, or changes there.
+//!
+//! Calls to the API server are boxed. Their futures are large, and every review would copy them.
 
 use k8s_openapi::api::core::v1 as core;
 use poolproof_collect::kubernetes::{Claimed, Metadata, Pod, has_admin_access};
@@ -154,12 +156,16 @@ impl Admission<'_> {
     pub(super) async fn pod_review(&self, pod: &Pod) -> Result<PodReview, String> {
         let (config, mut flaws) = (self.snapshot.config(), Vec::new());
         let mut occupant = pod.occupant_as(&self.request.uid, &mut flaws)?;
-        let (workload, namespace) = (&mut occupant.workload, self.namespace().await?);
-        workload.owner.clone_from(&self.request.namespace);
-        namespace.classify(workload, config);
+        let namespace = match self.watched_namespace() {
+            Some(namespace) => namespace,
+            None => Box::pin(self.fetch_namespace()).await?,
+        };
+        occupant.workload.owner.clone_from(&self.request.namespace);
+        occupant.workload = namespace.classify(occupant.workload, config);
+        let workload = &mut occupant.workload;
         flaws.extend_from_slice(&namespace.flaws);
         for claim in pod.claims() {
-            workload.escapes.extend(self.escape_by(claim, &namespace).await?);
+            workload.escapes.extend(Box::pin(self.escape_by(claim, &namespace)).await?);
         }
         let unknown = config.class_of(workload).err().map(DenyReason::unknown_class);
         let flaw =
@@ -187,15 +193,13 @@ impl Admission<'_> {
         is_lost.then(|| DenyReason::unknown_class(reason))
     }
 
-    async fn namespace(&self) -> Result<Namespace, String> {
+    fn watched_namespace(&self) -> Option<Namespace> {
+        let view = self.cluster.view.read();
+        view.namespaces.get(&self.request.namespace).filter(|_| view.is_current()).cloned()
+    }
+
+    async fn fetch_namespace(&self) -> Result<Namespace, String> {
         let name = &self.request.namespace;
-        let watched = {
-            let view = self.cluster.view.read();
-            view.namespaces.get(name).filter(|_| view.is_current()).cloned()
-        };
-        if let Some(namespace) = watched {
-            return Ok(namespace);
-        }
         let found = self
             .cluster
             .api

@@ -32,10 +32,10 @@ impl Namespace {
 
     /// Gives a workload the higher of its own class and this one. An unknown class stays, to be
     /// refused.
-    pub(super) fn classify(&self, workload: &mut Workload, config: &Config) {
+    pub(super) fn classify(&self, workload: Workload, config: &Config) -> Workload {
         let submission =
-            Submission { inherited: Vec::from_iter(self.class.clone()), ..workload.clone().into() };
-        *workload = config.classifier().classify_for_admission(submission);
+            Submission { inherited: Vec::from_iter(self.class.clone()), ..workload.into() };
+        config.classifier().classify_for_admission(submission)
     }
 }
 

@@ -73,7 +73,19 @@ impl Cluster {
         if !needs_reservation || !placement.as_ref().is_ok_and(Placement::allows) {
             return placement;
         }
-        self.check_hand_over(snapshot, (pool, node), pod).await?;
+        Box::pin(self.check_hand_over(snapshot, (pool, node), pod)).await?;
+        Box::pin(self.write_reservation(snapshot, node, pod, dry_run, judge)).await
+    }
+
+    /// Judges the pod among the node's reservations, and adds its own if it is allowed.
+    async fn write_reservation<'a>(
+        &self,
+        snapshot: &Snapshot,
+        node: &NodeName,
+        pod: &Occupant,
+        dry_run: bool,
+        judge: impl Fn(&[Reservation]) -> Result<Placement<'a>, String>,
+    ) -> Result<Placement<'a>, String> {
         let _lock = self.reservations.lock_for(node).ok_or("the node has no lock")?.lock().await;
         let name = format!("poolproof-node-{:.32}", Digest::of(node.as_str().as_bytes()).hex());
         for _ in 0..ATTEMPTS {

@@ -116,7 +116,7 @@ impl View {
         let mut occupant = pod.occupant.clone();
         // Until its namespace is seen, the class stays unset. The engine then assumes the pool's `max_class`.
         if let Some(namespace) = self.namespaces.get(&occupant.workload.owner) {
-            namespace.classify(&mut occupant.workload, config);
+            occupant.workload = namespace.classify(occupant.workload, config);
             if pod.occupant.has_claims && namespace.allows_admin_claims {
                 occupant.workload.escapes.insert(Escape::UnseenDeviceClaim);
             }
