@@ -175,7 +175,17 @@ impl<'a> Agent<'a> {
     }
 
     fn round(&mut self, must_list: bool) -> Result<RoundResult, String> {
-        let config = self.fetch_config()?;
+        let config = self.fetch_config();
+        // The gate may have rejected the last records, as under a certificate that had expired.
+        if std::mem::take(&mut self.session.has_enrolled) {
+            self.chain.restart();
+        }
+        if self.chain.must_wait(Timestamp::now()) {
+            return Err(
+                "the clock was set back: waiting until it passes the last record".to_owned()
+            );
+        }
+        let config = config?;
         let mut round_result = self.collector.collect(&config, must_list);
         if round_result.has_changed {
             self.rounds_to_config_fetch = 0;
@@ -221,8 +231,8 @@ impl<'a> Agent<'a> {
             .map(|at| sign(at, self.chain.next_record(listed, uptime(at)).into(), Vec::new()));
         let record = record.transpose()?;
         lines.insert_str(0, &self.session.identity.take().unwrap_or_default());
-        if let Some((id, line)) = record {
-            self.chain.add(id, std::mem::take(&mut lines) + &line)?;
+        if let Some(((id, line), at)) = record.zip(listed_at) {
+            self.chain.add(id, at, std::mem::take(&mut lines) + &line)?;
         }
         let Self { chain, uploaders, settings, delivery, .. } = self;
         let mut send =

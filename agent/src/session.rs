@@ -34,6 +34,8 @@ pub(crate) struct GateSession<'a> {
     pub(crate) identity: Option<String>,
     /// Whether the last gate that answered found the request malformed, as it does if the clocks differ.
     pub(crate) is_clock_in_doubt: bool,
+    /// Set by an enrolment, until the caller takes it.
+    pub(crate) has_enrolled: bool,
 }
 
 impl<'a> GateSession<'a> {
@@ -68,6 +70,7 @@ impl<'a> GateSession<'a> {
             enrols: schedule.signer.is_none(),
             preferred: 0,
             is_clock_in_doubt: false,
+            has_enrolled: false,
             identity,
         })
     }
@@ -162,6 +165,7 @@ impl<'a> GateSession<'a> {
         self.write(IDENTITY, &format!("{identity}\n"))?;
         self.identity = Some(identity + "\n");
         self.install_certificate(&certificate)?;
+        self.has_enrolled = true;
         tracing::info!("enrolled as {} with {}", self.settings.node, gate.name());
         Ok(())
     }

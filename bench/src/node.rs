@@ -86,7 +86,7 @@ impl Node {
         job.workload.name = format!("train-{:x}-worker-{gpu}", random.u32(..));
         job.workload.class = Some("sensitive".to_owned());
         job.workload.artifacts.iter_mut().for_each(|image| image.running_digest = image.digest);
-        Ok((job, random.u32(1000..4_000_000)))
+        Ok((job, 8 * random.u32(1000..500_000) + gpu as u32))
     }
 
     fn system_pod(&self, mut pod: Occupant, index: usize) -> Outcome<Occupant> {

@@ -76,8 +76,9 @@ impl Checkpointer {
     }
 
     fn write(&mut self, since: Timestamp, now: Timestamp) -> Result<(), Problem> {
-        self.ingestor.load_from_replicas()?;
+        // In this order, the new checkpoint has all that the earlier ones have.
         let earlier = Checkpoint::list(&mut *self.store)?;
+        self.ingestor.load_from_replicas()?;
         let is_shared = self.store.is_shared() && since != Timestamp::MIN;
         if is_shared
             && earlier.last().is_some_and(|last| last.at > since && is_within(last.at, now, PERIOD))

@@ -21,6 +21,7 @@ SCOPE = (
     "engine/src/verify/",
     "engine/src/detect/",
     "engine/src/facts/",
+    "engine/src/history/",
     "engine/src/policy/evaluate.rs",
     "engine/src/verdict/",
 )

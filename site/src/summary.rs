@@ -28,6 +28,8 @@ pub struct Summary {
     pub previous: Option<Digest>,
     /// The time in which the gate was judging.
     pub span: Span,
+    /// Whether the gate stopped at its end. One that is killed may have seen more.
+    pub is_last: bool,
     /// The configuration at its start, and each later one.
     pub configurations: Vec<AppliedConfiguration>,
     /// The digest of each hourly checkpoint's manifest, by its name.

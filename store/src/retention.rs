@@ -40,7 +40,8 @@ pub fn prune(
     // A checkpoint that was made while the clock was behind must not take earlier ones with it.
     let is_old = |checkpoint: &&Checkpoint| Some(checkpoint.at) <= expired || checkpoint.at > now;
     let first = hourly().take_while(is_old).filter(|checkpoint| checkpoint.at <= now).last();
-    let first = first.map_or(0, |checkpoint| checkpoint.number.min(second_newest.number));
+    let oldest = first.map(|checkpoint| checkpoint.min(second_newest));
+    let first = oldest.map_or(0, |checkpoint| checkpoint.number);
 
     let kept = BTreeSet::from_iter(hourly().filter(|checkpoint| checkpoint.number >= first));
     let is_kept = |checkpoint: Checkpoint| {
@@ -51,7 +52,9 @@ pub fn prune(
     obsolete
         .retain(|name| Checkpoint::of_object(name).is_some_and(|checkpoint| !is_kept(checkpoint)));
     obsolete.reverse();
-    let segments = Segment::list(store)?.into_iter().filter(|segment| segment.checkpoint <= first);
+    let segments = Segment::list(store)?
+        .into_iter()
+        .filter(|segment| oldest.is_some_and(|oldest| segment.is_in(oldest)));
     obsolete.extend(segments.map(|segment| segment.name));
     obsolete.iter().try_for_each(|name| store.delete(name)).map(|()| obsolete.len())
 }

@@ -22,17 +22,24 @@ pub struct Segment {
     pub name: String,
     /// The number of a checkpoint that includes its documents.
     pub checkpoint: u64,
+    tag: String,
     /// The start of the hour in which they arrived.
     pub hour: Timestamp,
 }
 
 impl Segment {
+    /// Whether a checkpoint has its documents. Another replica's of the same number may not.
+    pub fn is_in(&self, checkpoint: &Checkpoint) -> bool {
+        self.checkpoint < checkpoint.number
+            || (self.checkpoint, &self.tag) == (checkpoint.number, &checkpoint.tag)
+    }
     /// Every segment, in the order in which it was written.
     pub fn list(store: &mut dyn Store) -> Result<Vec<Self>, Problem> {
         let parse = |name: String| {
             let mut words = name.rsplit('/').next()?.split('.');
-            let (checkpoint, hour) = (words.next()?.parse().ok()?, words.nth(2)?.parse().ok()?);
-            Some(Self { checkpoint, hour, name })
+            let (checkpoint, tag) = (words.next()?.parse().ok()?, words.next()?.to_owned());
+            let hour = words.nth(1)?.parse().ok()?;
+            Some(Self { checkpoint, tag, hour, name })
         };
         Ok(store.list(SEGMENTS)?.into_iter().filter_map(parse).collect())
     }

@@ -61,26 +61,24 @@ pub(super) fn read(
     let (mut checked, mut untrusted) = (Checked::default(), BTreeMap::<Digest, usize>::new());
     let mut links = BTreeMap::<(String, u64), Link>::new();
     for name in names_for(objects, scope.span)? {
-        let starts_in_time = Summary::start_of(&name).is_some_and(|start| start < scope.span.to);
+        // One from after the period counts too, since it may tell of the period.
         let Some(signed) = objects.object(&name)?.as_deref().and_then(SignedSummary::read) else {
-            checked.problems.extend(
-                starts_in_time
-                    .then(|| format!("{name} is damaged, or was changed after it was signed")),
-            );
+            checked
+                .problems
+                .insert(format!("{name} is damaged, or was changed after it was signed"));
             continue;
         };
         let Summary { run, sequence, previous, span, .. } = &signed.summary;
         let is_in_period = span.overlap(scope.span).is_some_and(|both| both.length().is_positive());
         if !is_trusted(&signed, scope, trust) {
-            *untrusted.entry(signed.key).or_default() += usize::from(is_in_period);
+            *untrusted.entry(signed.key).or_default() += usize::from(span.to > scope.span.from);
             continue;
         }
-        let link =
-            Link { root: signed.envelope.id(), previous: *previous, span: *span, is_in_period };
+        let link = Link { root: signed.envelope.id(), previous: *previous, span: *span };
         links.insert((run.clone(), *sequence), link);
+        checked.signers.extend((span.to > scope.span.from).then_some(signed.key));
         if is_in_period {
             checked.summaries += 1;
-            checked.signers.insert(signed.key);
             check_contents(objects, &signed.summary, &mut checked)?;
         }
         take(signed.summary);
@@ -98,7 +96,6 @@ struct Link {
     root: Digest,
     previous: Option<Digest>,
     span: Span,
-    is_in_period: bool,
 }
 
 fn is_trusted(signed: &SignedSummary, scope: &Scope, trust: &Trust<'_>) -> bool {
@@ -165,24 +162,28 @@ fn check_links(
         let before = sequence.checked_sub(1).and_then(|before| links.get(&(run.clone(), before)));
         let start = link.span.from;
         let fault = match (before, link.previous) {
-            (Some(before), previous) if before.is_in_period && previous != Some(before.root) => {
+            (Some(before), previous)
+                if start > scope.span.from && previous != Some(before.root) =>
+            {
                 "was replaced"
             }
-            (None, Some(_)) if start > scope.span.from && start <= scope.span.to => "is missing",
+            (None, Some(_)) if start > scope.span.from => "is missing",
             _ => continue,
         };
         checked.problems.insert(format!("the summary that ends at {start:.0} {fault}"));
     }
     let Some(roots) = &trust.roots else { return };
     let mut matched = BTreeSet::new();
-    for root in roots.iter().filter(|root| root.from < scope.span.to && root.to > scope.span.from) {
+    // An archive lacks the summaries that were finished after it was exported.
+    let last_start = links.values().map(|link| link.span.from).fold(scope.span.to, Ord::max);
+    for root in roots.iter().filter(|root| root.from < last_start && root.to > scope.span.from) {
         match links.get(&(root.run.clone(), root.sequence)) {
             Some(link) if link.root == root.root => drop(matched.insert(link.root)),
             found => {
-                let fault = if found.is_some() {
-                    "differs from its published root"
-                } else {
-                    "has a published root, and is missing"
+                let fault = match found {
+                    Some(link) if link.span.to < root.to => "is here only in an unfinished version",
+                    Some(_) => "differs from its published root",
+                    None => "has a published root, and is missing",
                 };
                 checked.problems.insert(format!("the summary that ends at {:.0} {fault}", root.to));
             }

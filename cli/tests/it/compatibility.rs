@@ -34,6 +34,17 @@ fn each_releases_site_pack_and_clearing_log_open() {
     }
 }
 
+#[test]
+fn each_releases_audit_archive_opens() {
+    let mut shells = releases();
+    // 0.1.0 had none.
+    shells.retain(|shell| shell.path("audit.zip").exists());
+    assert!(!shells.is_empty());
+    for shell in shells {
+        shell.run("poolproof audit --archive audit.zip $(cat audit-options.txt)").exits(0);
+        shell.run("tar xf gate.tar.gz; poolproof audit $(cat audit-options.txt)").exits(0);
+    }
+}
 fn holds_what_the_agent_sent(gate: &Gate) {
     assert!(!gate.daemon.log().contains("rejected"), "{}", gate.daemon.log());
     gate.get("/v1/pools/gpus/draft").is(200, "GPU-5a119002-0000-4000-8000-000000000001");
@@ -57,7 +68,12 @@ fn each_releases_database_opens() {
         shell.run(&format!("tar xf gate.tar.gz; rm -r evidence; {restore}")).exits(0);
         let rows = postgres.sql("SELECT count(*) FROM poolproof_evidence").out;
         let export = format!("poolproof export --database {} --out exported", postgres.url());
-        shell.run(&export).prints(&format!("{} documents", rows.trim()));
+        let exported = shell
+            .run(&format!("{export} | grep -o '[0-9]* documents' | cut -d' ' -f1"))
+            .exits(0)
+            .out;
+        // Segments hold more.
+        assert!(exported.trim().parse::<u32>().unwrap() >= rows.trim().parse().unwrap());
         holds_what_the_agent_sent(&Gate::replica(&postgres, "gate"));
     }
 }

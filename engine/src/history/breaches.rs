@@ -2,7 +2,7 @@
 //!
 //! Each sample is compared with the scheduler's records from the same time.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
     Breach, GpuId, History, Owners, Process, ProcessOwner, Processes, Sighting, Slot, Workload,
@@ -17,6 +17,8 @@ use crate::verify::Verified;
 /// A node with more than these is closed whatever they are.
 const MAX_SUSPECTS: usize = 256;
 const MAX_BREACHES: usize = 64;
+/// Less than the time between two samples.
+const SAME_ROUND: SignedDuration = SignedDuration::from_secs(20);
 
 pub(super) fn fold<'a>(
     fold: &Fold<'a>,
@@ -157,13 +159,21 @@ impl<'a> Judge<'_, 'a> {
         let NodeRecords { occupancy, grants, .. } = records;
         let (mut views, mut given) = (occupancy.around(time), grants.around(time));
         let mut proved = views.iter().any(|view| !view.partial) && !given.is_empty();
-        if views.is_empty() {
-            // Nobody signs a Kubernetes node's occupancy while its gate is down.
+        // Nobody signs a Kubernetes node's occupancy while its gate is down. A view from only one
+        // side of that time may lack a pod that started or ended meanwhile.
+        let is_covered = match occupancy.documents_around(time)[..] {
+            [] => false,
+            [(view, _)] => view.observed_at().duration_since(time).abs() <= SAME_ROUND,
+            _ => true,
+        };
+        if !is_covered && !views.iter().any(|view| view.shows(id)) {
             let layouts = given.iter().filter_map(|grants| records.layout(grants, time));
             let mut granted = layouts.filter_map(|layout| layout.granted_by_id(id).ok()).flatten();
             if granted.any(|(granted, _)| granted.covers(slot)) {
                 return None;
             }
+        }
+        if views.is_empty() {
             views.extend(occupancy.last_before(time).map(|(_, view)| view));
         }
         if !proved {

@@ -46,7 +46,8 @@ pub fn follow_clock_back(evidence: &mut EvidenceSet, arrival: &Verified, now: Ti
     }
 }
 
-/// Moves every later time back to `present`.
+/// Moves later times back to `present`. Breaches and uses keep their dates, since it may be the
+/// present that is wrong.
 fn rewind(state: &mut History, present: Timestamp) {
     state.samples_until = Some(present);
     state.suspects.clear();
@@ -58,9 +59,7 @@ fn rewind(state: &mut History, present: Timestamp) {
         .chain(state.lapses.iter_mut().map(|lapse| &mut lapse.span));
     let ends =
         spans.flat_map(|span| [&mut span.from, &mut span.to]).chain(state.resets.values_mut());
-    let sightings =
-        state.breaches.iter_mut().flat_map(|breach| [&mut breach.first.at, &mut breach.last.at]);
-    for time in ends.chain(sightings).chain(state.uses.iter_mut().map(|used| &mut used.until)) {
+    for time in ends {
         *time = present.min(*time);
     }
 }

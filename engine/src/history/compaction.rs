@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Body, Faults, Grants, History, Kind, NodeName, Occupancy, Owners, PoolName, Processes, Record,
+    Body, Faults, Grants, History, Identity, Kind, NodeName, Occupancy, Owners, PoolName,
+    Processes, Record,
 };
 
 use super::chain::{self, MissingRecords};
@@ -161,6 +162,8 @@ fn still_needed(fold: &Fold<'_>, state: &History, horizon: Horizon) -> BTreeSet<
         kept.retain(|id| !breach.proofs.contains(id));
     }
 
+    // After a move to another pool, only the history has the node's enrolment.
+    kept.extend(all(&Identity::KIND).last().map(|identity| identity.id()));
     let views_start = earlier(horizon.occupancy, SHUTDOWN_GRACE);
     let first_view =
         fold.records.occupancy.last_before(views_start).map(|(view, _)| view.observed_at());

@@ -141,7 +141,7 @@ impl Verified {
     }
 
     /// Like [`Self::body`], but also for a document that [counts only for the past](Self::is_past_only).
-    pub(crate) fn past_body<T: Registered>(&self) -> Option<&T> {
+    pub fn past_body<T: Registered>(&self) -> Option<&T> {
         T::within(self.past_evidence()?)
     }
 

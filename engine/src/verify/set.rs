@@ -8,9 +8,9 @@ use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::hardware::nvidia::{DeviceEvidence, References};
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Advisories, Body, Challenge, Devices, EnrolledNode, GpuAttestation, Header, History, Inventory,
-    Kind, NodeName, NvlinkPartition, Occupancy, PoolName, Registered, Release, TpmAttestation,
-    Waiver,
+    Advisories, Body, Challenge, Devices, EnrolledNode, GpuAttestation, Header, History, Identity,
+    Inventory, Kind, NodeName, NvlinkPartition, Occupancy, PoolName, Registered, Release,
+    TpmAttestation, Waiver,
 };
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
@@ -364,6 +364,19 @@ impl EvidenceSet {
         all
     }
 
+    /// The document of a node's last enrolment, in this pool or else in one that it has left.
+    pub fn identity_of(&self, pool: &PoolName, node: &NodeName) -> Option<&Verified> {
+        let current = self.history(pool, Some(node), &Identity::KIND).next();
+        let earlier = self
+            .histories
+            .get(node)
+            .and_then(|history| history.index().history(&Identity::KIND).last());
+        earlier
+            .map(Arc::as_ref)
+            .into_iter()
+            .chain(current)
+            .max_by_key(|document| document.observed_at())
+    }
     /// What a node's compacted documents showed, with the pool that it was last in.
     pub fn folded(&self, node: &NodeName) -> Option<(&PoolName, &History)> {
         self.histories.get(node).map(|history| (&history.pool, &*history.folded))

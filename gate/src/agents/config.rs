@@ -28,8 +28,9 @@ pub(crate) fn agent_config(
     let pool =
         pool.ok_or_else(|| AgentApiError::Refused("it names a key that is not the node's".into()))?;
 
-    let identity = evidence.history(&pool.name, Some(node), &Identity::KIND).next();
-    let identity = identity.and_then(|document| document.body::<Identity>());
+    let identity =
+        evidence.identity_of(&pool.name, node).filter(|document| !document.is_revoked_by(config));
+    let identity = identity.and_then(|document| document.past_body::<Identity>());
     // Only the key of the latest enrolment gets its certificate renewed.
     let is_enrolled = identity.is_some_and(|identity| identity.key == verified.key);
     let registrar =

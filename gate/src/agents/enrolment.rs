@@ -8,7 +8,7 @@ use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::{CertificateAuthority, Chain};
 use poolproof_evidence::hardware::tpm::TpmKeys;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{Body, Identity, TpmFile, TpmIdentity};
+use poolproof_evidence::{Identity, TpmFile, TpmIdentity};
 use poolproof_protocol::{Enrolment, Proof, TpmClaim};
 use poolproof_site::NodeCa;
 use tokio::runtime::Handle;
@@ -71,7 +71,7 @@ impl Registrar {
         let pool = config.pool_of(node);
         let pool =
             pool.ok_or_else(|| AgentApiError::Refused(format!("no pool has the node `{node}`")))?;
-        let earlier = snapshot.evidence().history(&pool.name, Some(node), &Identity::KIND).next();
+        let earlier = snapshot.evidence().identity_of(&pool.name, node);
         if let Some(why) = deny_reason(config, &identity, &credential_kind, earlier) {
             tracing::warn!("refused to enrol {node}: {why}");
             return Err(AgentApiError::Refused(why.to_owned()));
@@ -112,7 +112,7 @@ fn deny_reason(
     if config.is_revoked(new.key) {
         return Some("its key is revoked: remove the agent's key, and give it a new token");
     }
-    let (earlier, old) = (earlier?, earlier?.body::<Identity>());
+    let (earlier, old) = (earlier?, earlier?.past_body::<Identity>());
     let chip = |identity: &Identity| identity.tpm.as_ref().map(|tpm| tpm.endorsement_key);
     match (credential_kind, old) {
         // A retry of an enrolment whose response was lost.

@@ -14,7 +14,8 @@ pub(crate) type Running = BTreeMap<NodeName, Vec<Occupant>>;
 pub(crate) struct NodeWork<'a> {
     pub(crate) node: &'a NodeName,
     pub(crate) occupants: Vec<Occupant>,
-    /// The node is in service, and nothing current says what runs on it.
+    pub(crate) is_in_service: bool,
+    /// Nothing current says what runs on it.
     pub(crate) is_unknown: bool,
 }
 
@@ -33,12 +34,17 @@ pub(crate) fn in_pool<'a>(
         let status = statuses.get(node).copied().unwrap_or(NodeStatus::InService);
         let signed = || Some(evidence.occupancy(&pool.name, node, now)?.occupants.clone());
         let current = running.remove(node).or_else(signed);
-        let is_unknown = current.is_none() && status == NodeStatus::InService;
+        let (is_unknown, is_in_service) = (current.is_none(), status == NodeStatus::InService);
         // A silent node's occupancy expires too, but its work may still be running.
         let last_known = || {
             let last = evidence.last_seen::<Occupancy>(&pool.name, Some(node));
             last.filter(|_| status != NodeStatus::Out).map(|last| last.occupants.clone())
         };
-        NodeWork { node, occupants: current.or_else(last_known).unwrap_or_default(), is_unknown }
+        NodeWork {
+            node,
+            occupants: current.or_else(last_known).unwrap_or_default(),
+            is_in_service,
+            is_unknown,
+        }
     })
 }

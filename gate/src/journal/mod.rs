@@ -62,6 +62,7 @@ pub(crate) struct Journal {
 struct Earlier {
     /// Where it ends, if this gate's key signed it.
     until: Option<Timestamp>,
+    is_last: bool,
     open: BTreeMap<String, Timestamp>,
     incidents: Vec<RecordedIncident>,
 }
@@ -105,6 +106,7 @@ impl Journal {
             let is_own = key == self.identity.key.public_key().fingerprint();
             self.earlier = Earlier {
                 until: is_own.then_some(summary.span.to),
+                is_last: summary.is_last,
                 open: summary.open,
                 incidents: summary.incidents,
             };
@@ -137,10 +139,10 @@ impl Journal {
                 next
             }
             None => {
-                let Earlier { until, open, incidents } = std::mem::take(&mut self.earlier);
+                let Earlier { until, is_last, open, incidents } = std::mem::take(&mut self.earlier);
                 let until = until.filter(follows);
                 self.observer.go_on_with(incidents.into_iter().filter(|_| until.is_some()));
-                first_summary(until.map_or(now, |until| until.min(now)), open)
+                first_summary(until.filter(|_| is_last).map_or(now, |until| until.min(now)), open)
             }
         };
         summary.span.to = now.max(summary.span.to);
@@ -226,7 +228,7 @@ impl Journal {
     pub(crate) fn finish(&mut self) -> Result<(), Problem> {
         if let Some(summary) = self.current.take() {
             let end = summary.span.to;
-            self.close(summary, end);
+            self.close(Summary { is_last: true, ..summary }, end);
         }
         self.write().and_then(|()| self.roots.send())
     }
@@ -291,6 +293,7 @@ fn first_summary(from: Timestamp, open: BTreeMap<String, Timestamp>) -> Summary 
         sequence: 0,
         previous: None,
         span: Span::at(from),
+        is_last: false,
         configurations,
         checkpoints,
         workloads,

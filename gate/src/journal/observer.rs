@@ -10,7 +10,8 @@ use poolproof_engine::verdict::{AppliedWaiver, BREACH_RULE, Finding};
 use poolproof_engine::verify::Verified;
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Body, Class, Lapse, LapseCause, NodeName, Occupancy, Occupant, Span, Tenant, WorkloadId,
+    Body, Class, Lapse, LapseCause, NodeName, Occupancy, Occupant, Processes, Span, Tenant,
+    WorkloadId,
 };
 use poolproof_site::stored::Original;
 use poolproof_site::summary::{RecordedIncident, Summary, Unwatched, WorkloadRun};
@@ -35,13 +36,11 @@ pub(super) struct Observer {
     ended: Vec<RecordedIncident>,
     /// Since when each node's evidence has been late for any rule.
     late_since: HashMap<NodeName, Timestamp>,
-    /// The nodes of which nobody says what they run.
-    unknown: HashMap<NodeName, Unwatched>,
+    /// The nodes that are not watched now, each with the time after which that is recorded.
+    unknown: HashMap<NodeName, (Unwatched, SignedDuration)>,
     unwatched: Vec<Unwatched>,
     recorded_lapses: BTreeSet<(NodeName, Lapse)>,
     proofs: BTreeMap<Digest, Arc<Verified>>,
-    /// How long a node's work may be unknown before that is recorded.
-    tolerance: SignedDuration,
 }
 
 struct OpenIncident {
@@ -102,27 +101,35 @@ impl Observer {
         let (late_since, mut unknown) =
             (std::mem::take(&mut self.late_since), std::mem::take(&mut self.unknown));
         for pool in snapshot.config().pools() {
-            self.tolerance = SignedDuration::from_mins(
-                pool.limits.number("unwatched_minutes").unwrap_or_default(),
-            );
-            for NodeWork { node, occupants, is_unknown } in
+            // A pool that enforces admits nothing to such a node, which may only be rebooting.
+            let tolerance = if pool.mode.enforces(Class::Sensitive) {
+                SignedDuration::from_mins(
+                    pool.limits.number("unwatched_minutes").unwrap_or_default(),
+                )
+            } else {
+                snapshot.config().incidents().patience
+            };
+            for NodeWork { node, occupants, is_in_service, is_unknown } in
                 work::in_pool(snapshot, pool, &mut running, span.to)
             {
                 let unmet = self.judge(&mut look, node, occupants);
                 let unmet = Vec::from_iter(breaches(&look, pool, node).chain(unmet));
                 self.record(&mut look, Some(pool), node, unmet, late_since.get(node).copied());
                 look.has_news |= self.record_lapses(&look, pool, node);
-                if is_unknown {
-                    let reason = "nothing current says what runs on it".to_owned();
+                let reason = is_unknown.then_some("nothing current says what runs on it");
+                let reason = reason
+                    .or(is_unsampled(snapshot, pool, node, span.to)
+                        .then_some("it lists no processes"));
+                if let Some(reason) = reason.filter(|_| is_in_service) {
                     let new = || Unwatched {
                         pool: pool.name.clone(),
                         node: node.clone(),
                         span: Span::at(span.to),
-                        reason,
+                        reason: reason.to_owned(),
                     };
-                    let mut unwatched = unknown.remove(node).unwrap_or_else(new);
+                    let mut unwatched = unknown.remove(node).map_or_else(new, |(known, _)| known);
                     unwatched.span.to = span.to;
-                    self.unknown.insert(node.clone(), unwatched);
+                    self.unknown.insert(node.clone(), (unwatched, tolerance));
                 }
             }
         }
@@ -137,8 +144,7 @@ impl Observer {
                 late_since.get(&node).copied(),
             );
         }
-        self.unwatched
-            .extend(unknown.into_values().filter(|ended| ended.span.length() > self.tolerance));
+        self.unwatched.extend(unknown.values().filter_map(if_too_long).cloned());
         let ended = look.before.into_values().filter(|incident| incident.counts).map(|incident| {
             RecordedIncident {
                 span: Span { to: span.to, ..incident.record.span },
@@ -303,8 +309,7 @@ impl Observer {
     pub(super) fn fill(&self, summary: Summary) -> Summary {
         let open =
             self.open.values().filter(|incident| incident.counts).map(|incident| &incident.record);
-        let unknown =
-            self.unknown.values().filter(|unknown| unknown.span.length() > self.tolerance);
+        let unknown = self.unknown.values().filter_map(if_too_long);
         Summary {
             workloads: self.runs.values().cloned().collect(),
             incidents: self.ended.iter().chain(open).cloned().collect(),
@@ -334,6 +339,15 @@ impl Observer {
     }
 }
 
+fn if_too_long((time, tolerance): &(Unwatched, SignedDuration)) -> Option<&Unwatched> {
+    (time.span.length() > *tolerance).then_some(time)
+}
+
+/// Whether a node's last sample has expired. Its history gets that lapse only with the next one.
+fn is_unsampled(snapshot: &Snapshot, pool: &Pool, node: &NodeName, now: Timestamp) -> bool {
+    let last = snapshot.evidence().history(&pool.name, Some(node), &Processes::KIND).next();
+    pool.max_class >= Class::Sensitive && last.is_none_or(|sample| sample.expires_at() < now)
+}
 /// The breaches that hold a node, whether or not it runs sensitive work.
 fn breaches(look: &Look<'_>, pool: &Pool, node: &NodeName) -> impl Iterator<Item = Unmet> + use<> {
     let (snapshot, now) = (look.snapshot, look.span.to);

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use poolproof_audit::period::{Audit, Scope, Trust};
+use poolproof_evidence::Span;
 use poolproof_evidence::envelope::{self, SigningKey};
 use poolproof_evidence::syntax::Digest;
 use poolproof_protocol::Resend;
+use poolproof_site::Site;
 use poolproof_testkit::chain::Chain;
 use poolproof_testkit::fleet::{Doc, Fleet, OWN, at, sign_with};
 use poolproof_testkit::scenarios::with_intruder;
@@ -157,6 +160,13 @@ impl Cluster {
         Process::start(self.shell(), &self.store, Clock::new(move || *time.lock()))
     }
 
+    pub(super) fn audit(&self, gate: &Process, from: i64, to: i64) -> Audit {
+        let site = Site::open(&self.shell().path("")).unwrap();
+        let scope =
+            Scope { span: Span { from: hour(from), to: hour(to) }, pool: None, tenant: None };
+        let trust = Trust { site: Some(site.engine().config()), ..Trust::default() };
+        Audit::of(&mut gate.ingestor.connect(), &scope, &trust).unwrap()
+    }
     pub(super) fn edit(&self, change: impl FnOnce(String) -> String) {
         self.shell().write("poolproof.toml", change(self.shell().read("poolproof.toml")));
     }

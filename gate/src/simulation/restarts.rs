@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::cluster::{Cluster, hour, name};
 use super::process::Process;
+use poolproof_evidence::Identity;
 
 fn round(cluster: &mut Cluster, gate: &mut Process, now: i64) {
     cluster.set_time(hour(now));
@@ -51,6 +52,54 @@ fn only_a_change_to_what_verifies_has_documents_verified_again() {
     assert!(is_verified_again(&format!("[revoked]\nkeys = ['sha256:{:064}']\n", 0)));
 }
 
+#[test]
+fn only_a_gate_that_was_stopped_leaves_no_gap() {
+    for is_killed in [false, true] {
+        let mut cluster = Cluster::new(1);
+        let mut gate = cluster.start_gate();
+        (0..=1).for_each(|now| round(&mut cluster, &mut gate, now));
+        if is_killed {
+            drop(gate)
+        } else {
+            gate.stop()
+        }
+        cluster.set_time(hour(2));
+        let mut gate = cluster.start_gate();
+        (2..=3).for_each(|now| round(&mut cluster, &mut gate, now));
+        assert_eq!(cluster.audit(&gate, 0, 3).clean, !is_killed);
+    }
+}
+
+#[test]
+fn an_idle_node_whose_agent_stays_down_is_not_watched() {
+    let mut cluster = Cluster::new(1);
+    cluster.edit(|config| {
+        config
+            .replace("class = \"sensitive\"", "")
+            .replace("occupancy = \"3h\"", "occupancy = \"30d\"")
+    });
+    let mut gate = cluster.start_gate();
+    for now in 0..=7 {
+        round(&mut cluster, &mut gate, now);
+        cluster.nodes[0].is_down = true;
+    }
+    assert!(cluster.audit(&gate, 0, 3).clean);
+    assert_eq!(cluster.audit(&gate, 0, 7).unwatched[0].reason, "it lists no processes");
+}
+
+#[test]
+fn a_node_keeps_its_enrolment_when_it_moves_to_another_pool() {
+    let mut cluster = Cluster::new(1);
+    let mut gate = cluster.start_gate();
+    round(&mut cluster, &mut gate, 0);
+    cluster.edit(|config| config.replace("[pools.clinical]", "[pools.other]"));
+    gate.poll();
+    gate.save();
+    let snapshot = gate.ingestor.snapshot().unwrap();
+    let identity =
+        snapshot.evidence().identity_of(&"other".parse().unwrap(), &name(0).parse().unwrap());
+    assert!(identity.unwrap().past_body::<Identity>().is_some());
+}
 #[test]
 fn rounds_that_the_spool_dropped_close_only_their_node() {
     let mut cluster = Cluster::new(2);

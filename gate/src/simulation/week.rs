@@ -1,9 +1,9 @@
 //! A week in which everything goes wrong once. The nodes report every second hour.
 
-use poolproof_audit::period::{Audit, NodeState, Scope, Trust};
+use poolproof_audit::period::{Audit, NodeState};
 use poolproof_engine::verdict::BREACH_RULE;
 use poolproof_evidence::Span;
-use poolproof_site::Site;
+
 use poolproof_store::segment::Segment;
 use poolproof_store::{Entry, SUMMARIES, Store};
 use poolproof_testkit::postgres::Postgres;
@@ -205,12 +205,8 @@ impl Week<'_> {
         assert_eq!(surprises, []);
     }
 
-    fn audit(&mut self, from: i64, to: i64) -> Audit {
-        let site = Site::open(&self.cluster.shell().path("")).unwrap();
-        let scope =
-            Scope { span: Span { from: hour(from), to: hour(to) }, pool: None, tenant: None };
-        let trust = Trust { site: Some(site.engine().config()), ..Trust::default() };
-        Audit::of(&mut self.gate().ingestor.connect(), &scope, &trust).unwrap()
+    fn audit(&self, from: i64, to: i64) -> Audit {
+        self.cluster.audit(self.gate.as_ref().unwrap(), from, to)
     }
 }
 
@@ -259,7 +255,19 @@ fn simulate(cluster: Cluster, operator: &dyn Operator) {
                 (name(4), PROVED, NodeState::Breach, (102, 106)),
                 (name(5), BREACH_RULE, NodeState::Breach, (130, 157)),
             ],
-            vec![(39, 48), (127, 133)],
+            // Each kill, the outage, and the second restore.
+            vec![
+                (14, 15),
+                (17, 18),
+                (30, 31),
+                (39, 48),
+                (50, 51),
+                (63, 64),
+                (71, 72),
+                (110, 111),
+                (127, 133),
+                (140, 141)
+            ],
             vec![(name(3), (70, 74)), (name(3), (72, 72)), (name(3), (72, 72))],
             vec!["[pools]", "the mode of clinical to warn"],
             &[][..],
@@ -271,6 +279,7 @@ fn simulate(cluster: Cluster, operator: &dyn Operator) {
     assert!(week.audit(1, 9).clean && week.audit(158, WEEK).clean);
 
     let mut store = week.gate().ingestor.connect();
+    // Retention counts only the hours that have a checkpoint, which here is every second one.
     let oldest = Segment::list(&mut *store).unwrap().into_iter().map(|segment| segment.hour).min();
     assert!((hour(48)..=hour(WEEK - 48)).contains(&oldest.unwrap()), "{oldest:?}");
     let damaged = damage(&mut *store, SUMMARIES, &hour(160).strftime("%Y%m%dT%H").to_string());
@@ -280,6 +289,7 @@ fn simulate(cluster: Cluster, operator: &dyn Operator) {
         (audit.clean, Vec::from_iter(audit.not_judged.into_iter().map(hours))),
         (false, vec![(160, 161)])
     );
+    assert!(!week.audit(158, 159).clean, "the damaged summary may have told of earlier hours");
 }
 
 #[test]

@@ -116,26 +116,26 @@ impl StoreReader<'_> {
         let (mut loaded, mut start) = (Loaded::default(), None);
         for checkpoint in candidates.iter().rev() {
             if let Some(cursor) = self.restore(store, checkpoint, evidence, &mut loaded)? {
-                start = Some((checkpoint.number, cursor));
+                start = Some((checkpoint, cursor));
                 break;
             }
         }
-        let mut pending = segments.as_slice();
-        if let Some((number, cursor)) = &start {
+        let first = start.as_ref().map(|(checkpoint, _)| *checkpoint);
+        let mut pending = split(&segments, first).1;
+        if let Some((_, cursor)) = &start {
             store.seek(cursor)?;
-            pending = after(pending, *number).1;
         } else if let Some(oldest) =
             candidates.first().or(all.first().filter(|_| self.is_for_pack()))
         {
             // It may be all that is left of old documents that still count.
-            let (before, rest) = after(pending, oldest.number);
-            self.read_segments(store, before, evidence, &mut loaded)?;
+            let (before, rest) = split(&segments, Some(oldest));
+            self.read_segments(store, &before, evidence, &mut loaded)?;
             if oldest.at <= later(self.at, CLOCK_SKEW) || self.purpose == Purpose::Gate {
                 self.salvage(store, oldest, evidence, &mut loaded)?;
             }
             pending = rest;
         }
-        self.read_segments(store, pending, evidence, &mut loaded)?;
+        self.read_segments(store, &pending, evidence, &mut loaded)?;
         loop {
             match store.read()? {
                 Changes::Added { batch, .. } => self.add_batch(&batch, evidence, &mut loaded),
@@ -144,8 +144,7 @@ impl StoreReader<'_> {
             }
         }
         // The log is trimmed only after segments are written, and only up to a checkpoint.
-        let first = start.map_or(0, |(number, _)| number);
-        let is_unchanged = after(&Segment::list(store)?, first).1 == after(&segments, first).1;
+        let is_unchanged = split(&Segment::list(store)?, first).1 == split(&segments, first).1;
         Ok(is_unchanged.then_some(loaded))
     }
 
@@ -225,9 +224,12 @@ impl StoreReader<'_> {
     }
 }
 
-/// The segments that the checkpoint with this number includes, and the later ones.
-fn after(segments: &[Segment], number: u64) -> (&[Segment], &[Segment]) {
-    segments.split_at(segments.partition_point(|segment| segment.checkpoint <= number))
+/// The segments that a checkpoint includes, and the others.
+fn split(segments: &[Segment], checkpoint: Option<&Checkpoint>) -> (Vec<Segment>, Vec<Segment>) {
+    segments
+        .iter()
+        .cloned()
+        .partition(|segment| checkpoint.is_some_and(|checkpoint| segment.is_in(checkpoint)))
 }
 
 fn later(time: Timestamp, by: SignedDuration) -> Timestamp {

@@ -202,6 +202,41 @@ fn the_xids_that_hold_are_those_that_the_rule_denies() {
 }
 
 #[test]
+fn a_pod_that_ends_just_before_the_gate_is_back_is_no_intruder() {
+    let fleet = Fleet::of(&["clinical"]);
+    let with_pod = fleet
+        .set(
+            "assignment.grants",
+            OWN,
+            "/grants/-",
+            json!({ "workload": "pod", "device": gpu(OWN, 5) }),
+        )
+        .set("assignment.processes", OWN, "/gpus/5/processes/-", json!({ "pid": 7 }))
+        .set("assignment.owners", OWN, "/processes/-", json!({ "pid": 7, "workload": "pod" }));
+    let rounds = [-4, -3, -1].into_iter().flat_map(|minute| round_of(&with_pod, minute));
+    let (views, own): (Vec<_>, Vec<_>) = rounds.partition(|doc| doc.kind == "occupancy");
+    let outage = own.into_iter().fold(fleet, |fleet, doc| fleet.plus(doc));
+    outage.passes(OWN, BREACH);
+    views.into_iter().fold(outage, |fleet, doc| fleet.plus(doc)).fails(OWN, BREACH, "process 7");
+}
+
+#[test]
+fn a_clock_that_is_set_back_does_not_shorten_a_hold() {
+    let fleet = Fleet::of(&["clinical"]);
+    let rounds = [-31, -30].map(|minute| round_of(&with_intruder(&fleet), minute));
+    let rounds = rounds.into_iter().chain([round_of(&fleet, -20), round_of(&fleet, -10)]);
+    let arrivals = rounds.map(|round| Vec::from_iter(round.iter().map(|doc| fleet.verified(doc))));
+    let before = with_past(&fleet, [fleet.doc("driver.devices", OWN).dated(-40)]);
+    let mut evidence = folded(&before, arrivals).evidence;
+    let replayed = fleet.verified(&fleet.doc("assignment.processes", OWN).dated(-1500));
+    poolproof_engine::history::follow_clock_back(&mut evidence, &replayed, at(-1500));
+    let (_, history) = evidence.folded(&OWN.parse().unwrap()).unwrap();
+    assert_eq!(
+        (history.samples_until < Some(at(-1500)), history.breaches[0].last.at),
+        (true, at(-30))
+    );
+}
+#[test]
 fn a_gate_outage_leaves_no_process_unexplained() {
     let (fleet, mut chain) = (chained(), Chain::new("a"));
     let rounds = every_fourth(-120, 0).map(|minute| {
