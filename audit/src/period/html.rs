@@ -98,8 +98,8 @@ impl Audit {
     fn tables(&self) -> Markup {
         let incidents = self.incidents.iter().map(|incident| {
             html! {
-                td { (time(incident.span.from)) }
-                td { @if incident.is_open { "still open" } @else { (time(incident.span.to)) } }
+                td { time { (time(incident.span.from)) } }
+                td { @if incident.is_open { "still open" } @else { time { (time(incident.span.to)) } } }
                 td { code { (incident.node) } }
                 td { (tag(NodeState::of(incident))) }
                 td { code { (incident.rule) } }
@@ -110,10 +110,10 @@ impl Audit {
         let unwatched =
             self.unwatched.iter().map(|time| (time.span, time.node.as_str(), time.reason.as_str()));
         let unwatched = not_judged.chain(unwatched).map(|(span, node, reason)| html! {
-            td { (time(span.from)) } td { (time(span.to)) } td { code { (node) } } td { (reason) }
+            td { time { (time(span.from)) } } td { time { (time(span.to)) } } td { code { (node) } } td { (reason) }
         });
         let configurations = self.configurations.iter().map(|applied| html! {
-            td { (time(applied.since)) } td { (applied.describe()) } td { code { (format!("{:.19}", applied.config.to_string())) } }
+            td { time { (time(applied.since)) } } td { (applied.describe()) } td { code { (format!("{:.19}", applied.config.to_string())) } }
         });
         let mut workloads = Vec::from_iter(&self.workloads);
         workloads.sort_by_key(|workload| std::cmp::Reverse(workload.state));
@@ -123,8 +123,8 @@ impl Audit {
                     td { (workload.owner) "/" (workload.name) }
                     td { (workload.tenant) }
                     td { code { (used.node) } }
-                    td { (time(used.span.from)) }
-                    td { (time(used.span.to)) }
+                    td { time { (time(used.span.from)) } }
+                    td { time { (time(used.span.to)) } }
                     td { (tag(used.state)) @for rule in &used.rules { " " code { (rule) } } }
                 }
             })
