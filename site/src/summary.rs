@@ -140,12 +140,14 @@ impl Summary {
         SigningIdentity { key, chain }: &SigningIdentity,
     ) -> Result<(Vec<u8>, Root), Problem> {
         let sign = || -> Result<_, Box<dyn std::error::Error>> {
-            let json = serde_json::to_string(self)?;
+            let mut json = serde_json::to_string(self)?;
             let subject = Subject::new("summary", Digest::of(json.as_bytes()));
             let predicate = serde_json::to_value(Predicate { key: key.public_pem() })?;
             let statement = Statement::new(vec![subject], PREDICATE_TYPE.to_owned(), predicate);
             let envelope = Envelope::sign(serde_json::to_vec(&statement)?, key, chain)?;
-            let object = compress(format!("{}\n{json}\n", envelope.to_json()?).as_bytes(), 6)?;
+            json.insert_str(0, &(envelope.to_json()? + "\n"));
+            json.push('\n');
+            let object = compress(json.as_bytes(), 6)?;
             let Self { run, sequence, span: Span { from, to }, .. } = self;
             Ok((
                 object,

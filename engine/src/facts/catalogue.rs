@@ -1,6 +1,7 @@
 //! The list of all facts. The Cedar schema and docs/facts.md are generated from it.
 
 use poolproof_evidence::{Field, FieldForm, Kind, KindSpec, Kinds, Scope};
+use std::sync::Arc;
 
 use super::context::FactContext;
 use super::value::IntoValue;
@@ -234,10 +235,16 @@ impl Catalogue {
         known: Option<&Facts>,
     ) -> Facts {
         let wanted = self.iter().filter(|spec| locations.contains(&spec.location));
+        // Neighbouring facts often have the same value and evidence, and then share their memory.
+        let mut recent = Vec::<Arc<Fact>>::new();
+        let mut shared = |fact: Fact| {
+            let same = recent.iter().rev().take(16).find(|other| ***other == fact).cloned();
+            same.unwrap_or_else(|| Arc::clone(recent.push_mut(Arc::new(fact))))
+        };
         let facts = wanted.map(|spec| {
             let known = known.and_then(|facts| facts.get(&spec.name));
             let known = known.filter(|fact| !fact.is_relative).cloned();
-            (spec.name.clone(), known.unwrap_or_else(|| spec.fact_in(target).into()))
+            (spec.name.clone(), known.unwrap_or_else(|| shared(spec.fact_in(target))))
         });
         facts.collect()
     }

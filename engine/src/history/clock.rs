@@ -42,7 +42,7 @@ pub fn follow_clock_back(evidence: &mut EvidenceSet, arrival: &Verified, now: Ti
         if must_rewind {
             rewind(&mut state, earlier(header.observed_at, SignedDuration::from_nanos(1)));
         }
-        evidence.histories_mut().compact(node, state, &BTreeSet::from_iter(misdated));
+        evidence.histories_mut().compact(node, &state, &BTreeSet::from_iter(misdated));
     }
 }
 

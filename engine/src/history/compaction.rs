@@ -123,7 +123,7 @@ fn fold_node(
     let obsolete =
         BTreeSet::from_iter(all.map(|document| document.id()).filter(|id| !kept.contains(id)));
     if !obsolete.is_empty() || state != *history.folded {
-        evidence.histories_mut().compact(node, state, &obsolete);
+        evidence.histories_mut().compact(node, &state, &obsolete);
     }
     kept
 }

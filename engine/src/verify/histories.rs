@@ -195,11 +195,12 @@ impl Histories {
     pub(crate) fn compact(
         &mut self,
         node: &NodeName,
-        folded: History,
+        folded: &History,
         obsolete: &BTreeSet<Digest>,
     ) {
         if let Some(history) = self.nodes.get_mut(node) {
-            history.folded = Arc::new(folded);
+            // A clone has no spare capacity.
+            history.folded = Arc::new(folded.clone());
             history.documents.remove(&|document| obsolete.contains(&document.id));
         }
     }
