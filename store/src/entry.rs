@@ -116,7 +116,7 @@ impl Entry {
             return entry;
         }
         let is_envelope = |text: &str| Signed::parse(text).is_ok();
-        let had_label = text.bytes().zip(MEMBER.bytes()).filter(|(a, b)| a != b).count() <= 1;
+        let had_label = text.chars().zip(MEMBER.chars()).filter(|(a, b)| a != b).count() <= 1;
         // 0.1.0 wrote no labels.
         if !had_label && (text.starts_with("{\"payloadType\"") || is_envelope(text)) {
             return Self::Intact(text.to_owned(), None);
