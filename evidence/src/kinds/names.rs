@@ -6,7 +6,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smol_str::SmolStr;
 
 use crate::syntax::wording::quoted;
 
@@ -30,11 +31,12 @@ impl de::Visitor<'_> for Text {
     }
 }
 
+/// Defines a validated string. Names are cloned often, which with `SmolStr` does not allocate.
 macro_rules! text_value {
     ($(#[$doc:meta])* $name:ident, $normalise:expr, $expected:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-        pub struct $name(String);
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(SmolStr);
 
         impl $name {
             /// The value as text.
@@ -48,8 +50,14 @@ macro_rules! text_value {
 
             fn from_str(text: &str) -> Result<Self, String> {
                 $normalise(text)
-                    .map(Self)
+                    .map(|text| Self(text.into()))
                     .ok_or_else(|| format!("{} is not {}", quoted(text), $expected))
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+                output.serialize_str(&self.0)
             }
         }
 
@@ -204,14 +212,14 @@ impl GpuId {
 impl Tenant {
     /// The tenant of a use whose workload was never observed.
     pub fn unknown() -> Self {
-        Self("that nobody saw".to_owned())
+        Self("that nobody saw".into())
     }
 
     /// A distinct tenant for a namespace or account whose name is invalid, or belongs to a declared
     /// tenant.
     pub fn unlisted(origin: &str, owner: &str) -> Self {
         // A declared tenant's name has no space, so this cannot collide with one.
-        Self(format!("{origin} {}", quoted(owner)))
+        Self(format!("{origin} {}", quoted(owner)).into())
     }
 }
 
