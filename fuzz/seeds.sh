@@ -5,7 +5,7 @@ set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..") corpus=$POOLPROOF_CORPUS count=0
 mkdir -p "$1"
 cd "$1"
-mkdir -p reports manifests quotes logs clearings envelopes statements tools series hostlists questionnaires packs made
+mkdir -p reports manifests quotes logs clearings envelopes statements tools series hostlists questionnaires packs stores made
 
 # together TARGET FILE...: one input of several files.
 together() {
@@ -37,6 +37,10 @@ while IFS= read -r file; do
 done < <(find "$corpus"/tools/{fabric-topology,fio-*,lldp,nccl-tests,prometheus,rdma-counters,storage} -type f)
 printf 'congestion\ntime,node,marks\n2026-09-01T09:00:00Z,n1,4\n2026-09-01T09:01:00Z,n1,5\n' >series/table
 echo 'gpu-[001-004,9],rack[1-2]-n[08-11] login' >hostlists/list
+
+for store in "$checkout"/testdata/stored/*/gate.tar.gz; do tar xf "$store" -C made evidence/gate; done
+zstd -dq made/evidence/gate/*/*.jsonl.zst
+each stores made/evidence/gate
 
 poolproof demo --gpus 16 --out made/demo &>/dev/null
 each statements "$checkout"/{evidence/src/kinds/templates,policies/limits.toml} made/demo/poolproof.toml

@@ -9,6 +9,7 @@ source scripts/tools.sh
 need_corpus
 need_debian c++ g++
 need_debian swtpm
+need_debian zstd
 need_debian tpm2_quote tpm2-tools
 
 out=$PWD/target/fuzz

@@ -120,6 +120,7 @@ mod tests {
             [false, true, true, false]
         );
     }
+
     fn delivered(chain: &mut Chain) -> Vec<u64> {
         let mut sequences = Vec::new();
         chain

@@ -158,6 +158,7 @@ mod tests {
         assert_eq!(spool.oldest(true).unwrap().lines, b"a\nb\n");
         assert_eq!(spool.oldest(false).unwrap().lines, b"a\nb\nc\n");
     }
+
     #[test]
     fn the_oldest_rounds_make_room_and_the_rest_can_be_sent_again_after_a_restart() {
         let folder = tempfile::tempdir().unwrap();

@@ -183,6 +183,7 @@ pub(crate) fn describe_problem(finding: &Finding) -> String {
 fn without_numbers(sentence: &str) -> Vec<&str> {
     sentence.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
 }
+
 /// Why a pool cannot be assessed.
 #[derive(Debug, thiserror::Error)]
 pub enum AssessError {

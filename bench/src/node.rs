@@ -50,6 +50,7 @@ pub(crate) struct Node {
 pub(crate) fn is_of_brief_round(evidence: &Evidence) -> bool {
     Record::LISTS.contains(&evidence.kind()) || evidence.kind() == Devices::KIND
 }
+
 /// The same numbers for the same inputs.
 fn random(inputs: [u64; 3]) -> fastrand::Rng {
     fastrand::Rng::with_seed(

@@ -198,6 +198,7 @@ mod tests {
             assert_eq!(url.checks_host_name, is_checked, "{modes}");
         }
     }
+
     #[test]
     fn no_error_repeats_a_password() {
         for url in

@@ -47,6 +47,7 @@ pub enum DraftError {
         nodes: (NodeName, NodeName),
     },
 }
+
 impl Draft {
     /// Drafts from each node's latest documents. Fields of the signed inventory and baseline that
     /// no node reports, such as a node's status, are kept.

@@ -20,12 +20,14 @@ use poolproof_evidence::hardware::tpm::{Replay, TpmKeys};
 use poolproof_evidence::syntax::{Digest, SourceFile, hostlist, text};
 use poolproof_evidence::{Evidence, Kinds, UnsignedDocument};
 use poolproof_site::pack::Pack;
+use poolproof_site::summary::SignedSummary;
+use poolproof_store::{Entry, compress, frames};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 pub(crate) type Target = fn(&[u8]);
 
-pub(crate) const ALL: [(&str, Target); 12] = [
+pub(crate) const ALL: [(&str, Target); 13] = [
     ("reports", reports),
     ("manifests", manifests),
     ("quotes", quotes),
@@ -38,6 +40,7 @@ pub(crate) const ALL: [(&str, Target); 12] = [
     ("hostlists", hostlists),
     ("questionnaires", questionnaires),
     ("packs", packs),
+    ("stores", stores),
 ];
 
 /// What stands between the files of one input.
@@ -191,6 +194,17 @@ fn hostlists(bytes: &[u8]) {
         let set = |names| std::collections::BTreeSet::<String>::from_iter(names);
         assert_eq!(hostlist::expand(&compressed).map(set), Ok(set(names)), "{compressed}");
     }
+}
+
+/// A gate's log, segments, checkpoints and summaries, as they are stored and before compression.
+fn stores(bytes: &[u8]) {
+    let lines = bytes.split(|byte| *byte == b'\n');
+    let logged = lines.clone().flat_map(Entry::in_log);
+    for entry in logged.chain(lines.map(|line| Entry::from_line(&String::from_utf8_lossy(line)))) {
+        black_box((entry.label(), entry.to_line()));
+    }
+    frames::read(bytes).0.iter().for_each(|frame| _ = black_box(frame.entries()));
+    black_box(SignedSummary::read(&compress(bytes, 1).unwrap()));
 }
 
 fn questionnaires(bytes: &[u8]) {

@@ -77,11 +77,10 @@ pub(crate) fn keep_journal(
     let job = ingestor.on_snapshot(move |snapshot| {
         throttle.run(|| {
             // Without its watch the gate sees no new work, so that time must not count as judged.
-            let is_blind =
-                cluster.as_ref().is_some_and(|cluster| !cluster.view.read().is_current());
-            let Some(running) = running(cluster.as_deref(), snapshot).filter(|_| !is_blind) else {
+            if cluster.as_ref().is_some_and(|cluster| !cluster.view.read().is_current()) {
                 return Ok(());
-            };
+            }
+            let Some(running) = running(cluster.as_deref(), snapshot) else { return Ok(()) };
             let mut journal = own.lock();
             journal.observe(snapshot, running, incidents.checked().as_deref().map(Vec::as_slice));
             journal.write_if_due(snapshot)

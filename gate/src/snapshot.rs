@@ -29,6 +29,7 @@ impl Snapshot {
     pub(crate) fn evidence(&self) -> &poolproof_engine::verify::EvidenceSet {
         &self.cached.evidence
     }
+
     pub(crate) fn config(&self) -> &Config {
         self.cached.engine().config()
     }

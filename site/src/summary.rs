@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::IncidentCause;
 use poolproof_engine::verdict::AppliedWaiver;
 use poolproof_evidence::envelope::{
@@ -17,6 +17,9 @@ use poolproof_store::{SUMMARIES, compress, decompress};
 use serde::{Deserialize, Serialize};
 
 const PREDICATE_TYPE: &str = "urn:poolproof:summary:v1";
+
+/// How long after an event a summary may first report it. An agent's spool reaches no further back.
+pub const REPORTING_DELAY: SignedDuration = SignedDuration::from_hours(72);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -87,6 +90,17 @@ pub struct RecordedIncident {
     pub details: Vec<String>,
     /// The ids of the node's documents that show it.
     pub proofs: Vec<Digest>,
+}
+
+/// Equal for the records of one incident: the node, the rule, and the cause or the waiver.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct IncidentKey(NodeName, String, Option<IncidentCause>, Option<Digest>);
+
+impl RecordedIncident {
+    pub fn key(&self) -> IncidentKey {
+        let waiver = self.waiver.as_ref().map(|waiver| waiver.id);
+        IncidentKey(self.node.clone(), self.rule.clone(), self.cause, waiver)
+    }
 }
 
 /// A time in which a node's state is not known.

@@ -65,6 +65,7 @@ impl Update {
             .map(|document| (document.header().pool.clone(), document.history_name().cloned()))
             .collect()
     }
+
     /// Adds what is new, and gives what was rejected of it.
     ///
     /// Removing a file takes back its releases and waivers, and never brings an older document back.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use poolproof_evidence::syntax::time::hour_of;
 use poolproof_evidence::syntax::{Digest, Problem};
 use serde::{Deserialize, Serialize};
 
@@ -145,8 +146,4 @@ impl Checkpoint {
         let object = json.and_then(|json| compress(&json, 1)).map_err(failed)?;
         store.put(&self.manifest_name(), &object).map(|()| Digest::of(&object))
     }
-}
-
-pub(crate) fn hour_of(time: Timestamp) -> i64 {
-    time.as_second().div_euclid(3600)
 }

@@ -82,7 +82,7 @@ impl Label {
 }
 
 /// JSON has no line end within a string, so this changes no value.
-fn one_line(envelope: &str) -> String {
+pub(crate) fn one_line(envelope: &str) -> String {
     let has_any = memchr::memchr2(b'\n', b'\r', envelope.as_bytes()).is_some();
     if has_any { envelope.replace(['\n', '\r'], "") } else { envelope.to_owned() }
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use poolproof_evidence::syntax::Problem;
+use poolproof_evidence::syntax::time::hour_of;
 use poolproof_files as files;
 
-use crate::checkpoint::hour_of;
+use crate::entry::one_line;
 use crate::interface::FOLDERS;
 use crate::{Changes, FolderStore, SEGMENTS, Store, frames};
 
@@ -58,9 +59,7 @@ fn copy_log(from: &mut dyn Store, to: &mut FolderStore) -> Result<usize, Problem
         {
             time = lines.iter().map(|line| line.arrived_by).fold(time, Ord::max);
             // 0.1.0 stored an envelope as it was sent, on any number of lines.
-            let texts = lines
-                .iter()
-                .map(|line| String::from_utf8_lossy(&line.bytes).replace(['\n', '\r'], ""));
+            let texts = lines.iter().map(|line| one_line(&String::from_utf8_lossy(&line.bytes)));
             to.append(&Vec::from_iter(texts), time)?;
         }
         count += lines.len();

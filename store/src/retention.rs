@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::Problem;
+use poolproof_evidence::syntax::time::hour_of;
 
-use crate::checkpoint::{Checkpoint, hour_of};
+use crate::checkpoint::Checkpoint;
 use crate::segment::Segment;
 use crate::{CHECKPOINTS, Store};
 

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use poolproof_evidence::syntax::Problem;
+use poolproof_evidence::syntax::time::hour_of;
 
-use crate::checkpoint::{Checkpoint, hour_of};
+use crate::checkpoint::Checkpoint;
 use crate::frames::{NewFrame, ObjectBuilder, Subject};
 use crate::{Changes, Cursor, Entry, Label, Location, SEGMENTS, Store};
 
@@ -33,6 +34,7 @@ impl Segment {
         self.checkpoint < checkpoint.number
             || (self.checkpoint, &self.tag) == (checkpoint.number, &checkpoint.tag)
     }
+
     /// Every segment, in the order in which it was written.
     pub fn list(store: &mut dyn Store) -> Result<Vec<Self>, Problem> {
         let parse = |name: String| {
@@ -157,4 +159,20 @@ fn frame_of(subject: &Subject, lines: &[Vec<u8>]) -> std::io::Result<NewFrame> {
         entries.iter().filter_map(|(label, _)| label.as_ref().map(Label::observed_at)).max();
     let lines = Vec::from_iter(entries.iter().map(|(_, entry)| entry.to_line()));
     NewFrame::new(subject.clone(), newest.unwrap_or_default(), &lines, LEVEL)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_is_not_in_another_replicas_checkpoint_of_the_same_number() {
+        let at = Timestamp::UNIX_EPOCH;
+        let [own, other] = ["own", "other"]
+            .map(|tag| Checkpoint { tag: tag.to_owned(), ..Checkpoint::after(&[], at) });
+        let next = Checkpoint::after(std::slice::from_ref(&other), at);
+        let segment =
+            Segment { name: String::new(), checkpoint: own.number, tag: own.tag.clone(), hour: at };
+        assert_eq!([own, other, next].map(|one| segment.is_in(&one)), [true, false, true]);
+    }
 }

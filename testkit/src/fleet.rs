@@ -235,6 +235,7 @@ impl Fleet {
         );
         self.shell.write(&format!("{stem}.key"), key);
     }
+
     pub fn sign(&self, doc: &Doc) -> String {
         let owner = if doc.kind == "pentest" { "auditor" } else { "operator" };
         self.sign_as(doc.fields["node"].as_str().unwrap_or(owner), &doc.payload())

@@ -79,6 +79,7 @@ impl Shell {
         .exits(0);
         self
     }
+
     fn unpacked(archive: &[u8], pools: &[&str]) -> Self {
         let shell = Self::new();
         shell.write("demo.tar", archive);

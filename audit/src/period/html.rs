@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use poolproof_evidence::syntax::wording::counted;
 use poolproof_evidence::{NodeName, PoolName, Span};
 
-use super::{Audit, NodeState, describe_incident};
+use super::{Audit, AuditResult, NodeState, describe_incident};
 use crate::report;
 
 /// The page lists at most this many of each thing. CSV and JSON list all.
@@ -62,24 +61,15 @@ struct Bar {
 
 impl Audit {
     pub fn html(&self) -> String {
-        let class = if self.clean {
-            "good"
-        } else if self.incidents.is_empty() && self.problems.is_empty() {
-            "unknown"
-        } else {
-            "bad"
+        let class = match self.result() {
+            AuditResult::Clean => "good",
+            AuditResult::NotCovered => "unknown",
+            AuditResult::NotClean => "bad",
         };
-        let unproved =
-            self.workloads.iter().filter(|workload| workload.state != NodeState::Proved).count();
         let body = html! {
             div class={ "verdict " (class) } {
-                h2 { strong { (self.verdict()) } " " (time(self.from)) " to " (time(self.to)) }
-                p {
-                    (counted(self.workloads.len(), "sensitive workload"))
-                    @if let Some(tenant) = &self.tenant { " of " (tenant) }
-                    ", of which " (unproved) " ran on a node that was not proved throughout. "
-                    (counted(self.incidents.len(), "incident")) "."
-                }
+                h2 { strong { (self.result().name().to_uppercase()) } " " (time(self.from)) " to " (time(self.to)) }
+                p { (self.totals()) }
             }
             @if !self.problems.is_empty() {
                 h3 { "Problems with the summaries" }
@@ -115,9 +105,7 @@ impl Audit {
         let configurations = self.configurations.iter().map(|applied| html! {
             td { time { (time(applied.since)) } } td { (applied.describe()) } td { code { (format!("{:.19}", applied.config.to_string())) } }
         });
-        let mut workloads = Vec::from_iter(&self.workloads);
-        workloads.sort_by_key(|workload| std::cmp::Reverse(workload.state));
-        let workloads = workloads.into_iter().flat_map(|workload| {
+        let workloads = self.workloads_worst_first().into_iter().flat_map(|workload| {
             workload.nodes.iter().map(move |used| {
                 html! {
                     td { (workload.owner) "/" (workload.name) }

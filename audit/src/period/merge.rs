@@ -3,18 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use poolproof_engine::config::IncidentCause;
 use poolproof_evidence::syntax::wording::suggest;
 use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_evidence::{NodeName, PoolName, Span, Tenant, WorkloadId};
 use poolproof_site::summary::{
-    AppliedConfiguration, RecordedIncident, Summary, Unwatched, WorkloadRun,
+    AppliedConfiguration, IncidentKey, RecordedIncident, Summary, Unwatched, WorkloadRun,
 };
 
 use super::summaries::Checked;
 use super::{Audit, AuditedWorkload, Configuration, NodeState, NodeUse, Scope};
-
-type IncidentKey = (NodeName, String, Option<IncidentCause>, Option<Digest>);
 
 pub(super) struct Merger<'a> {
     scope: &'a Scope,
@@ -77,9 +74,7 @@ impl<'a> Merger<'a> {
         for incident in summary.incidents.into_iter().filter(|incident| {
             incident.span.from <= period.to && is_audited(incident.pool.as_ref())
         }) {
-            let waiver = incident.waiver.as_ref().map(|waiver| waiver.id);
-            let key = (incident.node.clone(), incident.rule.clone(), incident.cause, waiver);
-            join(self.incidents.entry(key).or_default(), incident);
+            join(self.incidents.entry(incident.key()).or_default(), incident);
         }
         for time in summary
             .unwatched

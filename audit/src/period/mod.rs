@@ -10,10 +10,12 @@ mod oscal;
 mod summaries;
 mod table;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use poolproof_engine::config::Config;
+use poolproof_evidence::syntax::wording::counted;
 use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_evidence::{Class, Mode, NodeName, PoolName, Span, Tenant, WorkloadId};
 use poolproof_site::summary::{RecordedIncident, Root, Unwatched};
@@ -115,6 +117,24 @@ pub struct Configuration {
     pub changes: Vec<String>,
 }
 
+#[derive(Clone, Copy)]
+pub enum AuditResult {
+    Clean,
+    /// Nothing is known to be wrong, but some time was not watched.
+    NotCovered,
+    NotClean,
+}
+
+impl AuditResult {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clean => "clean",
+            Self::NotCovered => "not covered",
+            Self::NotClean => "not clean",
+        }
+    }
+}
+
 impl NodeState {
     pub fn name(self) -> &'static str {
         match self {
@@ -147,13 +167,30 @@ impl Audit {
         merger.finish(checked)
     }
 
-    /// The answer, in a few words.
-    pub fn verdict(&self) -> &'static str {
+    pub fn result(&self) -> AuditResult {
         match (self.clean, self.incidents.is_empty() && self.problems.is_empty()) {
-            (true, _) => "CLEAN",
-            (false, true) => "NOT COVERED",
-            (false, false) => "NOT CLEAN",
+            (true, _) => AuditResult::Clean,
+            (false, true) => AuditResult::NotCovered,
+            (false, false) => AuditResult::NotClean,
         }
+    }
+
+    /// The counts of workloads and incidents, in two sentences.
+    pub fn totals(&self) -> String {
+        let unproved = self.workloads.iter().filter(|workload| workload.state != NodeState::Proved);
+        format!(
+            "{}{}, of which {} ran on a node that was not proved throughout. {}.",
+            counted(self.workloads.len(), "sensitive workload"),
+            self.tenant.as_ref().map(|tenant| format!(" of {tenant}")).unwrap_or_default(),
+            unproved.count(),
+            counted(self.incidents.len(), "incident"),
+        )
+    }
+
+    pub fn workloads_worst_first(&self) -> Vec<&AuditedWorkload> {
+        let mut workloads = Vec::from_iter(&self.workloads);
+        workloads.sort_by_key(|workload| Reverse(workload.state));
+        workloads
     }
 }
 

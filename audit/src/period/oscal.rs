@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Audit, NodeState, describe_incident};
+use super::{Audit, AuditResult, NodeState, describe_incident};
 use crate::oscal::{document, prop, prose, uuid, without_empty_lists};
 
 /// System monitoring.
@@ -81,15 +81,15 @@ impl Audit {
                 observe("workload", text, (used.span.from, Some(used.span.to)), props);
             }
         }
-        let status = match (self.clean, self.incidents.is_empty()) {
-            (true, _) => json!({ "state": "satisfied" }),
-            (false, true) => json!({ "state": "not-satisfied", "reason": "no-evidence" }),
-            (false, false) => json!({ "state": "not-satisfied", "reason": "fail" }),
+        let status = match self.result() {
+            AuditResult::Clean => json!({ "state": "satisfied" }),
+            AuditResult::NotCovered => json!({ "state": "not-satisfied", "reason": "no-evidence" }),
+            AuditResult::NotClean => json!({ "state": "not-satisfied", "reason": "fail" }),
         };
         let finding = without_empty_lists(json!({
             "uuid": uuid(id, "finding"),
             "title": "Sensitive work ran only on proved GPUs",
-            "description": format!("The period is {}.", self.verdict().to_lowercase()),
+            "description": format!("The period is {}.", self.result().name()),
             "target": { "type": "objective-id", "target-id": format!("{CONTROL}_obj"), "status": status },
             "related-observations": faults,
         }));

@@ -5,17 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::verify::Verifier;
 use poolproof_evidence::Span;
+use poolproof_evidence::syntax::time::{earlier, later};
 use poolproof_evidence::syntax::wording::counted;
 use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_site::SiteCopy;
-use poolproof_site::summary::{SignedSummary, Summary};
+use poolproof_site::summary::{REPORTING_DELAY, SignedSummary, Summary};
 
 use super::{Objects, Scope, Trust};
 
 /// A summary starts at most this long before the times that it covers.
 const LONGEST_SUMMARY: SignedDuration = SignedDuration::from_hours(2);
-/// An agent's spool reaches this far back, so a later summary can tell of an earlier incident.
-const LATEST_NEWS: SignedDuration = SignedDuration::from_hours(48);
 
 /// What checking the summaries found.
 #[derive(Default)]
@@ -31,8 +30,8 @@ pub(super) struct Checked {
 
 /// The names of the summaries that can say something about a period.
 pub(super) fn names_for(objects: &mut dyn Objects, span: Span) -> Result<Vec<String>, Problem> {
-    let from = span.from.checked_sub(LONGEST_SUMMARY).unwrap_or(Timestamp::MIN);
-    let reach = Span { from, to: span.to.checked_add(LATEST_NEWS).unwrap_or(Timestamp::MAX) };
+    let from = earlier(span.from, LONGEST_SUMMARY);
+    let reach = Span { from, to: later(span.to, REPORTING_DELAY) };
     let mut names = objects.summaries()?;
     names.retain(|name| Summary::start_of(name).is_some_and(|start| reach.contains(start)));
     Ok(names)

@@ -34,10 +34,9 @@ impl Audit {
     pub fn csv(&self) -> Result<String, csv::Error> {
         let only = |state, detail| [state, "", "", "", "", "", "", detail];
         let (period, everywhere) = ((self.from, Some(self.to)), (self.pool.as_ref(), None));
-        let (mut table, verdict) =
-            (csv::Writer::from_writer(Vec::new()), self.verdict().to_lowercase());
+        let mut table = csv::Writer::from_writer(Vec::new());
         table.write_record(HEADERS)?;
-        table.write_record(row("result", period, everywhere, only(&verdict, "")))?;
+        table.write_record(row("result", period, everywhere, only(self.result().name(), "")))?;
         for problem in &self.problems {
             table.write_record(row("problem", period, everywhere, only("", problem)))?;
         }

@@ -70,6 +70,7 @@ pub enum ExportError {
     #[error(transparent)]
     Csv(#[from] csv::Error),
 }
+
 fn workbook(title: &str, lines: &[Line]) -> Result<Vec<u8>, XlsxError> {
     let wrapped = Style::new().set_text_wrap().set_align(FormatAlign::Top);
     let cell = wrapped.clone().set_border(FormatBorder::Thin).set_border_color("#C8CDD3");

@@ -146,6 +146,7 @@ fn report_page(
         .map(|assessment| Section { assessment: Some(assessment), evaluation: None });
     report::html(&Vec::from_iter(sections), true)
 }
+
 impl Serve {
     pub(super) fn run(self) -> Outcome {
         let signer =

@@ -3,7 +3,6 @@
 use poolproof_audit::period::{Audit, NodeState, describe_incident};
 use poolproof_evidence::Span;
 use poolproof_evidence::syntax::hostlist;
-use poolproof_evidence::syntax::wording::counted;
 
 use super::{Page, Tone};
 
@@ -29,18 +28,15 @@ pub(crate) fn write(page: &mut Page, audit: &Audit) {
     let pools = Vec::from_iter(audit.pools.iter().map(|pool| pool.as_str())).join(", ");
     let tenant =
         audit.tenant.as_ref().map(|tenant| format!(", tenant {tenant}")).unwrap_or_default();
-    page.styled(if audit.clean { Tone::Good } else { Tone::Bad }, audit.verdict());
+    page.styled(
+        if audit.clean { Tone::Good } else { Tone::Bad },
+        &audit.result().name().to_uppercase(),
+    );
     page.line(
         format!("  {}  {pools}{tenant}", during(Span { from: audit.from, to: audit.to }))
             .trim_end(),
     );
-    let unproved =
-        audit.workloads.iter().filter(|workload| workload.state != NodeState::Proved).count();
-    page.line(&format!(
-        "{}, of which {unproved} ran on a node that was not proved throughout. {}.",
-        counted(audit.workloads.len(), "sensitive workload"),
-        counted(audit.incidents.len(), "incident"),
-    ));
+    page.line(&audit.totals());
 
     section(page, "Problems with the summaries", audit.problems.iter().cloned());
     let incidents = audit.incidents.iter().map(|incident| {
@@ -69,9 +65,7 @@ pub(crate) fn write(page: &mut Page, audit: &Audit) {
         configurations.map(|applied| format!("{:.0}  {}", applied.since, applied.describe())),
     );
 
-    let mut workloads = Vec::from_iter(&audit.workloads);
-    workloads.sort_by_key(|workload| std::cmp::Reverse(workload.state));
-    let workloads = workloads.into_iter().map(|workload| {
+    let workloads = audit.workloads_worst_first().into_iter().map(|workload| {
         let span = workload
             .nodes
             .iter()

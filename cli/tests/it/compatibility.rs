@@ -45,6 +45,7 @@ fn each_releases_audit_archive_opens() {
         shell.run("tar xf gate.tar.gz; poolproof audit $(cat audit-options.txt)").exits(0);
     }
 }
+
 fn holds_what_the_agent_sent(gate: &Gate) {
     assert!(!gate.daemon.log().contains("rejected"), "{}", gate.daemon.log());
     gate.get("/v1/pools/gpus/draft").is(200, "GPU-5a119002-0000-4000-8000-000000000001");
@@ -72,8 +73,12 @@ fn each_releases_database_opens() {
             .run(&format!("{export} | grep -o '[0-9]* documents' | cut -d' ' -f1"))
             .exits(0)
             .out;
-        // Segments hold more.
-        assert!(exported.trim().parse::<u32>().unwrap() >= rows.trim().parse().unwrap());
+        if shell.path("audit.zip").exists() {
+            // Since 0.1.0, older documents move from that table into segments.
+            assert!(exported.trim().parse::<u32>().unwrap() > rows.trim().parse().unwrap());
+        } else {
+            assert_eq!(exported.trim(), rows.trim());
+        }
         holds_what_the_agent_sent(&Gate::replica(&postgres, "gate"));
     }
 }

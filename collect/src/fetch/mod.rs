@@ -32,6 +32,7 @@ pub enum FetchError {
     #[error("cannot start threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
 }
+
 /// The result of one request.
 pub struct Fetched {
     pub about: String,

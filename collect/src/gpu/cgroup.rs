@@ -235,6 +235,7 @@ mod tests {
         assert_eq!(Owner::job_in_pod(&job), "123".parse().ok());
         assert_eq!(Owner::job_in_pod(&pod), None);
     }
+
     #[test]
     fn only_the_system_is_the_host() {
         for column in ["-", "0::/init.scope", "2:pids:/system.slice,0::/system.slice/a.service"] {

@@ -35,6 +35,7 @@ fn make_set<T: Ord + Clone>(items: &mut Vec<T>) {
     // The allocator may shrink a block in place, which frees nothing.
     *items = items.to_vec();
 }
+
 impl<'a> FactContext<'a> {
     pub(super) fn new(target: &'a Target<'a>, declared: &'a [Kind]) -> Self {
         let PoolView { config, pool, at, .. } = *target.view;

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::bounds::CLOCK_SKEW;
+use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::{
     Body, ChainHead, History, Lapse, LapseCause, Processes, Record, Reports, Span,
 };
 
-use super::earlier;
 use super::fold::Fold;
 use crate::verify::Verified;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::bounds::CLOCK_SKEW;
+use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::{Body, History, Processes};
 
-use super::earlier;
 use crate::verify::{EvidenceSet, Verified};
 
 /// A document this recent shows that its signer's clock agrees with ours.

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::Digest;
+use poolproof_evidence::syntax::time::{earlier, later};
 use poolproof_evidence::{
     Body, Faults, Grants, History, Identity, Kind, NodeName, Occupancy, Owners, PoolName,
     Processes, Record,
 };
 
+use super::LONGEST_HOLD;
 use super::chain::{self, MissingRecords};
 use super::fold::{Fold, Horizon, proofs_in};
 use super::records::{SETTLING, SHUTDOWN_GRACE};
 use super::superseded::{around, superseded};
-use super::{LONGEST_HOLD, earlier};
 use crate::config::Config;
 use crate::verify::{EvidenceSet, WINDOW_KINDS};
 
@@ -196,7 +197,7 @@ fn still_needed(fold: &Fold<'_>, state: &History, horizon: Horizon) -> BTreeSet<
 
 /// The views of a silent node that only repeat those on both sides of them.
 fn repeated_views(fold: &Fold<'_>) -> Vec<Digest> {
-    let silent_from = earlier(last_report(fold).unwrap_or(Timestamp::MIN), -MAX_WAIT);
+    let silent_from = later(last_report(fold).unwrap_or(Timestamp::MIN), MAX_WAIT);
     let repeats =
         fold.records.occupancy.documents.array_windows().filter(|[before, view, after]| {
             before.0.observed_at() > silent_from && before.1 == view.1 && view.1 == after.1

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use poolproof_evidence::syntax::Digest;
+use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::{
     Body, Breach, History, Identity, NodeName, Processes, Record, Registered,
 };
 
 use super::records::NodeRecords;
-use super::{LONGEST_HOLD, breaches, chain, earlier, errors, uses};
+use super::{LONGEST_HOLD, breaches, chain, errors, uses};
 use crate::config::{Config, Pool};
 use crate::verify::{Documents, NodeHistory, Verified};
 
@@ -35,11 +36,7 @@ pub(super) struct Horizon {
 }
 
 impl Horizon {
-    pub(super) const ALL: Self = Self::at(Timestamp::MAX);
-
-    pub(super) const fn at(time: Timestamp) -> Self {
-        Self { samples: time, occupancy: time }
-    }
+    pub(super) const ALL: Self = Self { samples: Timestamp::MAX, occupancy: Timestamp::MAX };
 }
 
 impl<'a> Fold<'a> {

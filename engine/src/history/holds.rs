@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::Digest;
+use poolproof_evidence::syntax::time::{earlier, later};
 use poolproof_evidence::{
     Breach, GpuId, HeldError, History, Lapse, LapseCause, NodeName, Slot, Span,
 };
 
+use super::breaches;
 use super::fold::{Fold, Horizon};
-use super::{breaches, earlier};
 use crate::config::{Config, Pool};
 use crate::verify::EvidenceSet;
 
@@ -139,7 +140,7 @@ impl Past {
     }
 
     pub(crate) fn hold_end(&self, time: Timestamp) -> Timestamp {
-        time.checked_add(self.window.length()).unwrap_or(Timestamp::MAX)
+        later(time, self.window.length())
     }
 
     /// The lapses that end within the hold: the node's own, and those of its GPUs' earlier nodes.

@@ -17,7 +17,7 @@ mod records;
 mod superseded;
 mod uses;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 #[cfg(doc)]
 use poolproof_evidence::History;
 
@@ -34,7 +34,3 @@ pub(crate) use self::uses::mig_layout;
 /// The highest `breach_hold_hours`. A history keeps incidents this long, so that a site can
 /// lengthen its hold.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(720);
-
-fn earlier(time: Timestamp, by: SignedDuration) -> Timestamp {
-    time.checked_sub(by).unwrap_or(Timestamp::MIN)
-}

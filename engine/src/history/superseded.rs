@@ -7,12 +7,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::{
     Advisories, Body, Challenge, Faults, GpuAttestation, History, Identity, Inventory, Kind,
     Maintenance, PoolName, Processes, Record, TpmAttestation,
 };
 
-use super::earlier;
 use super::fold::{Fold, Horizon, proofs_in};
 use crate::config::{Config, Limit, Pool};
 use crate::verify::{Documents, EvidenceSet, Verified, WINDOW_KINDS, latest_test};

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::artifact::{ArtifactSignature, Claim, Layout, Manifest, Signature};
+use poolproof_evidence::syntax::time::later;
 use poolproof_evidence::syntax::wording::duration;
 use poolproof_evidence::{Basis, Body, Evidence, Header, NamedDigest, Release};
 use rayon::prelude::*;
@@ -105,7 +106,7 @@ impl Verifier<'_> {
         let limit = format!("[max_age] allows a release {}", duration(*max_age));
         let signed_at = artifact_signature.signed_at;
         let signed_at = signed_at.ok_or(format!("no log proves its age, and {limit}"))?;
-        match signed_at.checked_add(*max_age).unwrap_or(Timestamp::MAX) {
+        match later(signed_at, *max_age) {
             end if end < self.at => Err(format!("it was signed at {signed_at}, and {limit}")),
             end => Ok(end),
         }
@@ -122,13 +123,9 @@ fn releases(
     let release = Release { until, artifacts: artifact_signature.subjects().map(named).collect() };
     let observed_at = artifact_signature.signed_at.unwrap_or(Timestamp::UNIX_EPOCH);
     publisher.pools.iter().map(move |pool| Verified {
-        claims: None,
+        extras: None,
         original: None,
-
-        tested_at: None,
-        dated_ahead: None,
         key: None,
-        node_index: Default::default(),
         merge_mode: MergeMode::Accumulates,
         id: artifact_signature.id,
         source: (file.to_owned(), line),

@@ -27,18 +27,31 @@ pub struct Verified {
     pub(super) expires_at: Timestamp,
     /// An error if it is revoked or malformed. It then still hides older documents.
     pub(super) content: Result<Arc<Evidence>, Unusable>,
+    pub(super) extras: Option<Box<Extras>>,
+    pub(super) merge_mode: MergeMode,
+    /// The envelope, in whatever form a store's reader has attached it.
+    pub(super) original: Option<Box<[u8]>>,
+}
+
+/// The fields that few documents have. They are boxed, since a gate keeps many documents.
+#[derive(Debug, Default)]
+pub(super) struct Extras {
     /// When the test that it reports ended, for a kind that says so.
     pub(super) tested_at: Option<Timestamp>,
-    /// Its stated date, if that was in the future. `header` then has the time of verification, so
-    /// that it still hides the node's older documents.
+    /// Its stated date, if that was in the future. The header then has the time of verification,
+    /// so that it still hides the node's older documents.
     pub(super) dated_ahead: Option<Timestamp>,
     /// Parsed attestation. Skipped if the document had already expired when it was verified.
     pub(super) claims: Option<HardwareClaims>,
     /// For an inventory, each node's index in it.
     pub(super) node_index: BTreeMap<NodeName, usize>,
-    pub(super) merge_mode: MergeMode,
-    /// The envelope, in whatever form a store's reader has attached it.
-    pub(super) original: Option<Box<[u8]>>,
+}
+
+impl Extras {
+    pub(super) fn boxed_unless_empty(self) -> Option<Box<Self>> {
+        let has_date = self.tested_at.or(self.dated_ahead).is_some();
+        (has_date || self.claims.is_some() || !self.node_index.is_empty()).then(|| self.into())
+    }
 }
 
 /// Why a document with a valid signature has no usable content.
@@ -70,6 +83,7 @@ impl From<VerifyError> for Unusable {
         Self::Rejected(Box::new(error))
     }
 }
+
 /// How a document combines with others of its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum MergeMode {
@@ -179,26 +193,34 @@ impl Verified {
 
     /// Whether it was dated in the future, which gets its node denied.
     pub fn is_dated_ahead(&self) -> bool {
-        self.dated_ahead.is_some()
+        self.dated_ahead().is_some()
+    }
+
+    pub(super) fn dated_ahead(&self) -> Option<Timestamp> {
+        self.extras.as_ref()?.dated_ahead
+    }
+
+    pub(super) fn tested_at(&self) -> Option<Timestamp> {
+        self.extras.as_ref()?.tested_at
     }
 
     /// The nodes of an inventory, by name.
     pub(crate) fn node_index(&self) -> impl Iterator<Item = &NodeName> {
-        self.node_index.keys()
+        self.extras.iter().flat_map(|extras| extras.node_index.keys())
     }
 
     pub(crate) fn enrolment_of(&self, node: &NodeName) -> Option<&EnrolledNode> {
-        self.body::<Inventory>()?.nodes.get(*self.node_index.get(node)?)
+        self.body::<Inventory>()?.nodes.get(*self.extras.as_ref()?.node_index.get(node)?)
     }
 
     /// A tombstone for this document, so that an older one cannot become current after its removal.
     pub(super) fn tombstone(&self) -> Self {
+        let (tested_at, dated_ahead) = (self.tested_at(), self.dated_ahead());
         Self {
             key: self.key,
             basis: self.basis,
             expires_at: self.expires_at,
-            tested_at: self.tested_at,
-            dated_ahead: self.dated_ahead,
+            extras: Extras { tested_at, dated_ahead, ..Extras::default() }.boxed_unless_empty(),
             ..Self::bare(self.id, self.source.clone(), self.kind.clone(), self.header.clone())
         }
     }
@@ -228,10 +250,7 @@ impl Verified {
             basis: Basis::Declared,
             expires_at: Timestamp::MAX,
             content: Err(Unusable::Removed),
-            tested_at: None,
-            dated_ahead: None,
-            claims: None,
-            node_index: BTreeMap::new(),
+            extras: None,
             merge_mode: MergeMode::Tombstone,
             original: None,
         }
@@ -245,7 +264,7 @@ impl Verified {
     }
 
     pub(crate) fn claims(&self) -> Option<&HardwareClaims> {
-        self.claims.as_ref()
+        self.extras.as_ref()?.claims.as_ref()
     }
 
     /// How strongly it supports its claims, given its kind and signer.

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use poolproof_evidence::Kind;
@@ -130,19 +130,25 @@ impl DocumentIndex {
 pub(crate) struct Documents<'a> {
     index: Option<&'a DocumentIndex>,
     at: Timestamp,
-    /// The boot ids of the newest documents. If they differ, no boot counts as the latest.
-    latest_boots: Vec<&'a str>,
+    /// Computed on first use, since a cached decision needs only the revision.
+    latest_boots: OnceLock<Vec<String>>,
 }
 
 impl<'a> Documents<'a> {
     pub(super) fn new(index: Option<&'a DocumentIndex>, at: Timestamp) -> Self {
+        Self { index, at, latest_boots: OnceLock::new() }
+    }
+
+    /// The boot ids of the newest documents. If they differ, no boot counts as the latest.
+    fn find_latest_boots(&self) -> Vec<String> {
         let mut booted = Vec::new();
-        for history in index
+        for history in self
+            .index
             .iter()
             .flat_map(|index| index.by_kind.values())
             .filter(|history| history.has_boot_ids)
         {
-            let named = up_to(&history.documents, at).iter().rev();
+            let named = up_to(&history.documents, self.at).iter().rev();
             let mut named = named
                 .filter_map(|document| {
                     Some((document.observed_at(), document.header.boot_id.as_deref()?))
@@ -153,7 +159,8 @@ impl<'a> Documents<'a> {
         }
         let latest = booted.iter().map(|(time, _)| *time).max();
         booted.retain(|(time, _)| Some(*time) == latest);
-        Self { index, at, latest_boots: booted.into_iter().map(|(_, boot)| boot).collect() }
+        booted.dedup();
+        booted.into_iter().map(|(_, boot)| boot.to_owned()).collect()
     }
 
     pub(crate) fn revision(&self) -> Revision {
@@ -186,12 +193,16 @@ impl<'a> Documents<'a> {
     pub(crate) fn newest(&self, kind: &Kind) -> Result<&'a Verified, MissingReason> {
         let history = self.history(kind);
         let last = history.last().ok_or(MissingReason::Absent)?;
-        let newest = last.tested_at.and_then(|_| latest_test(history)).unwrap_or(last);
+        let newest = last.tested_at().and_then(|_| latest_test(history)).unwrap_or(last);
         if newest.expires_at < self.at {
             return Err(MissingReason::Expired(newest.expires_at));
         }
         if let Some(boot) = &newest.header.boot_id
-            && self.latest_boots.iter().any(|latest| latest != boot)
+            && self
+                .latest_boots
+                .get_or_init(|| self.find_latest_boots())
+                .iter()
+                .any(|latest| latest != boot)
         {
             return Err(MissingReason::EarlierBoot);
         }
@@ -202,13 +213,13 @@ impl<'a> Documents<'a> {
             .take_while(|document| document.observed_at() >= newest.observed_at());
         let mut tied = since.filter(|other| {
             other.observed_at() == newest.observed_at()
-                && other.tested_at.zip(newest.tested_at).is_none_or(|(a, b)| a == b)
+                && other.tested_at().zip(newest.tested_at()).is_none_or(|(a, b)| a == b)
         });
         let differs = |other: &Arc<Verified>| {
             other.id != newest.id
                 && (other.content != newest.content || other.header != newest.header)
         };
-        if newest.dated_ahead.is_none() && tied.any(differs) {
+        if newest.dated_ahead().is_none() && tied.any(differs) {
             return Err(MissingReason::Unusable(format!(
                 "two different documents are both dated {}, and only a later one can settle it",
                 newest.observed_at()
@@ -245,8 +256,8 @@ impl<'a> Documents<'a> {
 
 /// The document of the test that ended last. Signing an older test again does not replace it.
 pub(crate) fn latest_test(history: &[Arc<Verified>]) -> Option<&Verified> {
-    let tests = history.iter().filter(|document| document.tested_at.is_some());
-    tests.max_by_key(|document| document.tested_at).map(Arc::as_ref)
+    let tests = history.iter().filter(|document| document.tested_at().is_some());
+    tests.max_by_key(|document| document.tested_at()).map(Arc::as_ref)
 }
 
 fn up_to(all: &[Arc<Verified>], at: Timestamp) -> &[Arc<Verified>] {

@@ -13,6 +13,7 @@ mod set;
 
 use jiff::Timestamp;
 use poolproof_evidence::DocumentError;
+use poolproof_evidence::syntax::time::later;
 use rayon::prelude::*;
 
 use self::attribution::{SignerResolver, VerifiedSigner};
@@ -218,7 +219,7 @@ impl<'a> Verifier<'a> {
             }
         };
         let max_age = self.config.max_ages.get(&spec.kind).unwrap_or(&spec.max_age);
-        let max_age_end = header.observed_at.checked_add(*max_age).unwrap_or(Timestamp::MAX);
+        let max_age_end = later(header.observed_at, *max_age);
         let stated = match &content {
             Ok(Evidence::Release(release)) => release.until,
             Ok(Evidence::Waiver(waiver)) => waiver.until,
@@ -230,9 +231,7 @@ impl<'a> Verifier<'a> {
             _ => signed_by.signer.basis_for(spec),
         };
         let enrolled = content.as_ref().ok().and_then(Inventory::within).into_iter();
-        Ok(Verified {
-            id,
-            key: Some(signed_by.key),
+        let extras = document::Extras {
             tested_at: content.as_ref().ok().and_then(Evidence::tested_at),
             dated_ahead,
             node_index: enrolled
@@ -240,12 +239,17 @@ impl<'a> Verifier<'a> {
                 .map(|enrolled| enrolled.name.clone())
                 .zip(0..)
                 .collect(),
-            merge_mode: if spec.accumulates { MergeMode::Accumulates } else { MergeMode::Replaces },
             claims: content
                 .as_ref()
                 .ok()
                 .filter(|_| expires_at >= self.at)
                 .and_then(HardwareClaims::read),
+        };
+        Ok(Verified {
+            id,
+            key: Some(signed_by.key),
+            extras: extras.boxed_unless_empty(),
+            merge_mode: if spec.accumulates { MergeMode::Accumulates } else { MergeMode::Replaces },
             // A clone has no spare capacity, which adds up over a fleet.
             content: content
                 .map(|parsed| if header.node.is_some() { parsed.clone() } else { parsed }.into()),

@@ -1,8 +1,8 @@
 //! Documents that cannot count for an allow, and still say something about a node's past.
 
-use jiff::Timestamp;
 use poolproof_evidence::envelope::{Envelope, Signed};
 use poolproof_evidence::syntax::Digest;
+use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::{Body, Evidence, Header, History, KindSpec, NodeName, PoolName};
 
 use super::attribution::VerifiedSigner;
@@ -89,8 +89,7 @@ impl Verifier<'_> {
         let document = names::named_document(&envelope, self.config).ok()?.ok()?;
         let header = document.header().clone();
         let pool = self.config.pool_of(header.node.as_ref()?).filter(|pool| pool.requires_chain);
-        let hold_start =
-            pool.map(|pool| self.at.checked_sub(pool.hold()).unwrap_or(Timestamp::MIN));
+        let hold_start = pool.map(|pool| earlier(self.at, pool.hold()));
         match document.into_evidence() {
             Evidence::History(history)
                 if hold_start.is_none_or(|start| history.latest() < start) =>

@@ -101,13 +101,14 @@ impl EvidenceSet {
         let fast_clock_range = SignedDuration::from_mins(5)..=SignedDuration::from_hours(1);
         let mut later_nodes = BTreeSet::new();
         for (_, node, index) in self.indexes() {
-            let mut dates = index.histories().flatten().filter_map(|document| document.dated_ahead);
+            let mut dates =
+                index.histories().flatten().filter_map(|document| document.dated_ahead());
             if dates.any(|date| !fast_clock_range.contains(&date.duration_since(at))) {
                 later_nodes.extend(node.cloned());
             }
         }
         self.remove_where(&|document| {
-            document.dated_ahead.is_some_and(|date| date.duration_since(now) <= CLOCK_SKEW)
+            document.dated_ahead().is_some_and(|date| date.duration_since(now) <= CLOCK_SKEW)
                 && document.header.node.as_ref().is_some_and(|node| later_nodes.contains(node))
         });
     }
@@ -126,10 +127,10 @@ impl EvidenceSet {
         let outdated = match document.merge_mode {
             MergeMode::Accumulates => document.expires_at < at,
             // Load tests are ordered by when they ran, and only then by the document's date.
-            _ => match document.tested_at.and_then(|_| latest_test(history)) {
+            _ => match document.tested_at().and_then(|_| latest_test(history)) {
                 Some(latest) => {
-                    (latest.tested_at, latest.observed_at())
-                        > (document.tested_at, document.observed_at())
+                    (latest.tested_at(), latest.observed_at())
+                        > (document.tested_at(), document.observed_at())
                 }
                 None => {
                     // What a gate signed while its clock was ahead must not keep out the present.
@@ -166,7 +167,7 @@ impl EvidenceSet {
         let partitions =
             devices.into_iter().flat_map(Devices::nvlink_partitions).map(HardwareId::from);
         let hardware_ids =
-            document.claims.iter().flat_map(HardwareClaims::hardware_ids).chain(partitions);
+            document.claims().into_iter().flat_map(HardwareClaims::hardware_ids).chain(partitions);
         for hardware in Vec::from_iter(hardware_ids) {
             let mut nodes_by_hardware =
                 self.nodes_by_hardware.get(&hardware).cloned().unwrap_or_default();
@@ -377,6 +378,7 @@ impl EvidenceSet {
             .chain(current)
             .max_by_key(|document| document.observed_at())
     }
+
     /// What a node's compacted documents showed, with the pool that it was last in.
     pub fn folded(&self, node: &NodeName) -> Option<(&PoolName, &History)> {
         self.histories.get(node).map(|history| (&history.pool, &*history.folded))

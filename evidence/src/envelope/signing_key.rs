@@ -50,6 +50,7 @@ pub struct SigningIdentity {
     /// The key's certificate and any intermediates. Empty if the site lists the key itself.
     pub chain: super::Chain,
 }
+
 impl SigningKey {
     /// Makes a key, as PKCS#8 in PEM.
     pub fn generate_pem(algorithm: Algorithm) -> Result<String, String> {

@@ -191,6 +191,7 @@ impl Kinds {
         self.specs.push(spec);
         Ok(())
     }
+
     /// The kind with this name.
     pub fn get(&self, name: &str) -> Option<&KindSpec> {
         self.iter().find(|spec| spec.kind.as_str() == name)

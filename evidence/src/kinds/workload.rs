@@ -232,6 +232,7 @@ impl Scheduler {
         }
     }
 }
+
 impl Occupant {
     /// How messages name the workload, such as `pod vision/train`.
     pub fn label(&self) -> String {

@@ -1,6 +1,6 @@
-//! Parses the durations in a site's configuration.
+//! Durations as people type them, and arithmetic on times that cannot overflow.
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
 use super::wording::quoted;
 
@@ -11,4 +11,19 @@ pub fn length(text: &str) -> Result<SignedDuration, String> {
     span.ok().filter(SignedDuration::is_positive).ok_or_else(|| {
         format!("{} is no length of time; write it as in `30s`, `15m`, `2h` or `90d`", quoted(text))
     })
+}
+
+/// Subtracts from a time, and stops at the earliest one that exists.
+pub fn earlier(time: Timestamp, by: SignedDuration) -> Timestamp {
+    time.checked_sub(by).unwrap_or(Timestamp::MIN)
+}
+
+/// Adds to a time, and stops at the latest one that exists.
+pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+/// The number of a time's hour, counted from the Unix epoch.
+pub fn hour_of(time: Timestamp) -> i64 {
+    time.as_second().div_euclid(3600)
 }

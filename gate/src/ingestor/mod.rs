@@ -84,6 +84,10 @@ impl WriterState {
     fn note_arrival(&mut self, at: Timestamp) {
         self.unsaved_since = Some(self.unsaved_since.map_or(at, |since| since.min(at)));
     }
+
+    fn make_checkpoint_due(&mut self) {
+        self.unsaved_since = Some(Timestamp::MIN);
+    }
 }
 
 impl StoreAddress {
@@ -144,6 +148,7 @@ impl Ingestor {
     pub(crate) fn connect_through(&self, store: Box<dyn Store>) {
         *self.connector.lock() = store;
     }
+
     /// Whether the shared database is reachable. `None` for a folder store.
     pub(crate) fn is_database_reachable(&self) -> Option<bool> {
         self.store_folder.is_none().then(|| !self.is_unreachable.load(Ordering::Relaxed))

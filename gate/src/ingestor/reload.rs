@@ -231,8 +231,8 @@ impl Ingestor {
             snapshot.cached.evidence.absorb(&evidence);
             history::compact_all(config, &mut snapshot.cached.evidence, now);
             self.note_loaded(writer, loaded);
-            // Only this gate may still have what was lost, so a checkpoint is due at once.
-            writer.note_arrival(Timestamp::MIN);
+            // Only this gate may still have what was lost.
+            writer.make_checkpoint_due();
             true
         });
         self.snapshot().inspect(|snapshot| log_loaded(snapshot, count));

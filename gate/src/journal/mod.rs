@@ -14,6 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_evidence::syntax::Problem;
+use poolproof_evidence::syntax::time::hour_of;
 use poolproof_evidence::{Body, Processes, Span};
 use poolproof_protocol::Client;
 use poolproof_site::SiteCopy;
@@ -127,7 +128,9 @@ impl Journal {
         let follows =
             |last: &Timestamp| (-CLOCK_SKEW..=longest_pause).contains(&now.duration_since(*last));
         let mut summary = match self.current.take() {
-            Some(summary) if follows(&summary.span.to) && hour(summary.span.to) >= hour(now) => {
+            Some(summary)
+                if follows(&summary.span.to) && hour_of(summary.span.to) >= hour_of(now) =>
+            {
                 summary
             }
             Some(summary) => {
@@ -268,6 +271,7 @@ impl Journal {
         }
         lost.into_iter().rev().try_for_each(|(name, object)| self.store.put(name, object))
     }
+
     fn prune(&mut self, period: SignedDuration, now: Timestamp) -> Result<(), Problem> {
         let names = self.store.list(SUMMARIES)?;
         let expired = retention::last_expired(
@@ -280,10 +284,6 @@ impl Journal {
         };
         names.iter().filter(is_expired).try_for_each(|name| self.store.delete(name))
     }
-}
-
-fn hour(time: Timestamp) -> i64 {
-    time.as_second().div_euclid(3600)
 }
 
 fn first_summary(from: Timestamp, open: BTreeMap<String, Timestamp>) -> Summary {

@@ -14,7 +14,9 @@ use poolproof_evidence::{
     WorkloadId,
 };
 use poolproof_site::stored::Original;
-use poolproof_site::summary::{RecordedIncident, Summary, Unwatched, WorkloadRun};
+use poolproof_site::summary::{
+    IncidentKey, REPORTING_DELAY, RecordedIncident, Summary, Unwatched, WorkloadRun,
+};
 
 use crate::incidents::work::{self, NodeWork, Running};
 use crate::incidents::{cause_of, concerns_running_work, denials_of_running_work};
@@ -23,16 +25,11 @@ use crate::snapshot::Snapshot;
 
 const MAX_DETAILS: usize = 10;
 const MAX_PROOFS: usize = 16;
-/// An agent's spool reaches no further back, so an older lapse was recorded by an earlier run.
-const OLDEST_LAPSE: SignedDuration = SignedDuration::from_hours(72);
-
-/// A node, a rule, and the cause or the waiver.
-type Key = (NodeName, String, Option<IncidentCause>, Option<Digest>);
 
 #[derive(Default)]
 pub(super) struct Observer {
     runs: BTreeMap<(NodeName, WorkloadId), WorkloadRun>,
-    open: BTreeMap<Key, OpenIncident>,
+    open: BTreeMap<IncidentKey, OpenIncident>,
     ended: Vec<RecordedIncident>,
     /// Since when each node's evidence has been late for any rule.
     late_since: HashMap<NodeName, Timestamp>,
@@ -67,7 +64,7 @@ struct Look<'a> {
     /// The workloads that documents have shown since the last look.
     shown: HashMap<NodeName, Vec<(Timestamp, Occupant)>>,
     /// What was open at the last look, and has not been found again yet.
-    before: BTreeMap<Key, OpenIncident>,
+    before: BTreeMap<IncidentKey, OpenIncident>,
     has_news: bool,
 }
 
@@ -75,11 +72,10 @@ impl Observer {
     /// Takes up the incidents that an earlier run left open.
     pub(super) fn go_on_with(&mut self, incidents: impl Iterator<Item = RecordedIncident>) {
         for record in incidents.filter(|record| record.is_open) {
-            let waiver = record.waiver.as_ref().map(|waiver| waiver.id);
-            let key = (record.node.clone(), record.rule.clone(), record.cause, waiver);
-            self.open.insert(key, OpenIncident { record, counts: true });
+            self.open.insert(record.key(), OpenIncident { record, counts: true });
         }
     }
+
     /// Returns whether an incident began or ended, or a lapse was found.
     pub(super) fn look(
         &mut self,
@@ -220,25 +216,21 @@ impl Observer {
         let (now, patience) = (look.span.to, look.snapshot.config().incidents().patience);
         let late_since = late_since.unwrap_or(now);
         for Unmet { rule, cause, waiver, since, details, proofs } in unmet {
-            let key = (node.clone(), rule.clone(), cause, waiver.as_ref().map(|waiver| waiver.id));
+            let new = RecordedIncident {
+                pool: pool.map(|pool| pool.name.clone()),
+                node: node.clone(),
+                rule,
+                cause,
+                span: Span::at(since),
+                is_open: true,
+                waiver,
+                details: Vec::new(),
+                proofs: Vec::new(),
+            };
+            let key = new.key();
             let known = self.open.remove(&key).or_else(|| look.before.remove(&key));
-            let OpenIncident { mut record, counts: has_counted } = known.unwrap_or_else(|| {
-                let (pool, node, span) =
-                    (pool.map(|pool| pool.name.clone()), node.clone(), Span::at(since));
-                let (details, proofs) = Default::default();
-                let record = RecordedIncident {
-                    pool,
-                    node,
-                    rule,
-                    cause,
-                    span,
-                    is_open: true,
-                    waiver,
-                    details,
-                    proofs,
-                };
-                OpenIncident { record, counts: false }
-            });
+            let OpenIncident { mut record, counts: has_counted } =
+                known.unwrap_or(OpenIncident { record: new, counts: false });
             record.span = record.span.joined(Span { from: since, to: now });
             for detail in details {
                 if record.details.len() < MAX_DETAILS
@@ -291,7 +283,7 @@ impl Observer {
                 LapseCause::Unchained | LapseCause::NewChain => pool.requires_chain,
                 LapseCause::Unsampled | LapseCause::Lost | LapseCause::Damaged => true,
             };
-            let is_recent = look.span.to.duration_since(lapse.span.to) < OLDEST_LAPSE;
+            let is_recent = look.span.to.duration_since(lapse.span.to) < REPORTING_DELAY;
             if is_unwatched && is_recent && self.recorded_lapses.insert((node.clone(), *lapse)) {
                 let (pool, node) = (pool.name.clone(), node.clone());
                 self.unwatched.push(Unwatched {
@@ -328,7 +320,7 @@ impl Observer {
         self.runs.retain(|_, run| run.span.to >= end);
         self.runs.values_mut().for_each(|run| run.span = Span::at(end));
         self.recorded_lapses
-            .retain(|(_, lapse)| end.duration_since(lapse.span.to) < 2 * OLDEST_LAPSE);
+            .retain(|(_, lapse)| end.duration_since(lapse.span.to) < 2 * REPORTING_DELAY);
         (self.ended, self.unwatched, self.proofs) = Default::default();
     }
 
@@ -348,6 +340,7 @@ fn is_unsampled(snapshot: &Snapshot, pool: &Pool, node: &NodeName, now: Timestam
     let last = snapshot.evidence().history(&pool.name, Some(node), &Processes::KIND).next();
     pool.max_class >= Class::Sensitive && last.is_none_or(|sample| sample.expires_at() < now)
 }
+
 /// The breaches that hold a node, whether or not it runs sensitive work.
 fn breaches(look: &Look<'_>, pool: &Pool, node: &NodeName) -> impl Iterator<Item = Unmet> + use<> {
     let (snapshot, now) = (look.snapshot, look.span.to);

@@ -80,6 +80,7 @@ impl View {
     pub(super) fn new(clock: Clock) -> Self {
         Self { clock, ..Self::default() }
     }
+
     pub(crate) fn has_synced(&self) -> bool {
         self.synced_at.len() == 3
     }

@@ -167,6 +167,7 @@ impl Cluster {
         let trust = Trust { site: Some(site.engine().config()), ..Trust::default() };
         Audit::of(&mut gate.ingestor.connect(), &scope, &trust).unwrap()
     }
+
     pub(super) fn edit(&self, change: impl FnOnce(String) -> String) {
         self.shell().write("poolproof.toml", change(self.shell().read("poolproof.toml")));
     }

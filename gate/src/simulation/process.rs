@@ -36,6 +36,7 @@ pub(super) fn send(ingestor: &Ingestor, lines: &[String]) -> Receipts {
     let items = Vec::from_iter(lines.iter().map(String::as_str).enumerate());
     ingestor.submit(&items, Sender::Other).unwrap()
 }
+
 impl Process {
     pub(super) fn start(shell: &Shell, store: &StoreAddress, clock: Clock) -> Self {
         let (ingestor, site) =

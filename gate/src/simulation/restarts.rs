@@ -88,6 +88,25 @@ fn an_idle_node_whose_agent_stays_down_is_not_watched() {
 }
 
 #[test]
+fn only_a_pool_that_enforces_may_leave_an_idle_node_unwatched_for_a_while() {
+    for (mode, is_covered) in [("enforce", true), ("warn", false)] {
+        let mut cluster = Cluster::new(1);
+        cluster.edit(|config| {
+            config
+                .replace("class = \"sensitive\"", "")
+                .replace("require_chain = true", &format!("mode = '{mode}'"))
+                .replace("[levels]", "[limits]\nunwatched_minutes = 120\n[levels]")
+        });
+        let mut gate = cluster.start_gate();
+        for now in 0..=5 {
+            round(&mut cluster, &mut gate, now);
+            cluster.nodes[0].is_down = true;
+        }
+        assert_eq!(cluster.audit(&gate, 0, 5).covered, is_covered, "{mode}");
+    }
+}
+
+#[test]
 fn a_node_keeps_its_enrolment_when_it_moves_to_another_pool() {
     let mut cluster = Cluster::new(1);
     let mut gate = cluster.start_gate();
@@ -100,6 +119,7 @@ fn a_node_keeps_its_enrolment_when_it_moves_to_another_pool() {
         snapshot.evidence().identity_of(&"other".parse().unwrap(), &name(0).parse().unwrap());
     assert!(identity.unwrap().past_body::<Identity>().is_some());
 }
+
 #[test]
 fn rounds_that_the_spool_dropped_close_only_their_node() {
     let mut cluster = Cluster::new(2);

@@ -51,6 +51,7 @@ pub enum HookError {
     #[error(transparent)]
     Json(#[from] serde_json::Error),
 }
+
 /// A job, as it is sent to the gate.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -56,6 +56,7 @@ pub enum SolverError {
     #[error("{0}")]
     Failed(String),
 }
+
 impl Solver {
     pub(crate) fn start(options: &SolverOptions) -> Result<Self, SolverError> {
         let failed = |error: &dyn std::fmt::Display| SolverError::Failed(error.to_string());

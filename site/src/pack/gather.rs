@@ -11,6 +11,7 @@ use poolproof_engine::policy::Sources;
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
+use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::syntax::{Digest, Problem, Problems};
 use poolproof_evidence::{Mode, PoolName};
 use poolproof_files as files;
@@ -65,7 +66,7 @@ impl Contents {
             .number("breach_hold_hours")
             .unwrap_or_default()
             .max(DEFAULT_HOLD_HOURS);
-        let horizon = at.checked_sub(SignedDuration::from_hours(hold)).unwrap_or(Timestamp::MIN);
+        let horizon = earlier(at, SignedDuration::from_hours(hold));
         documents::add_evidence(folder, &signed, horizon, &mut redactor, &mut files)?;
         documents::add_signatures(folder, &signed, at, &mut redactor, &mut files)?;
         if evidence.gpu_reports(pool).next().is_some() {

@@ -13,6 +13,7 @@ use poolproof_engine::history;
 use poolproof_engine::verify::{EvidenceSet, Rejection, VerifyError};
 use poolproof_evidence::PoolName;
 use poolproof_evidence::bounds::CLOCK_SKEW;
+use poolproof_evidence::syntax::time::later;
 use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_store::checkpoint::Checkpoint;
 use poolproof_store::segment::Segment;
@@ -230,8 +231,4 @@ fn split(segments: &[Segment], checkpoint: Option<&Checkpoint>) -> (Vec<Segment>
         .iter()
         .cloned()
         .partition(|segment| checkpoint.is_some_and(|checkpoint| segment.is_in(checkpoint)))
-}
-
-fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
 }

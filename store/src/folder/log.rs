@@ -7,9 +7,9 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use poolproof_evidence::bounds;
+use poolproof_evidence::syntax::time::hour_of;
 
 use super::{make_private, names_in};
-use crate::checkpoint::hour_of;
 use crate::{Entry, Location, LogLine};
 
 const FILE_BYTES: u64 = 128 << 20;

@@ -84,6 +84,7 @@ fn a_rule_that_names_another_pools_tenant_is_refused() {
     shell.run(make).refuses("acme.cedar names `acme`");
     shell.run(&format!("{make} --disclose acme")).exits(0);
 }
+
 #[test]
 fn a_name_beside_a_payload_cannot_be_changed() {
     let shell = Shell::with_small_demo(&["clinical"]);

@@ -125,6 +125,9 @@ fn an_auditor_verifies_an_archive_as_the_manual_says() {
         .audit(&format!("{whole} --roots logs/gate.log"))
         .exits(1)
         .prints("has a published root, and is missing");
+    period
+        .audit(&format!("{whole} --roots logs/gate.log --format oscal"))
+        .prints(r#""reason": "fail""#);
 }
 
 #[test]
@@ -137,6 +140,7 @@ fn its_oscal_validates() {
         period.audit(&format!("{span} --format oscal >audit.json || true; {validate}")).exits(0);
     }
 }
+
 #[test]
 fn a_pack_is_made_from_a_store_and_shows_its_breach() {
     let shell = with_an_incident().fleet.shell;

@@ -337,6 +337,7 @@ mod tests {
             ["a GPU-1111", "b GPU-1111"]
         );
     }
+
     #[test]
     fn an_unknown_device_leaves_its_node_without_grants() {
         let text =

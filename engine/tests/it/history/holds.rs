@@ -236,6 +236,7 @@ fn a_clock_that_is_set_back_does_not_shorten_a_hold() {
         (true, at(-30))
     );
 }
+
 #[test]
 fn a_gate_outage_leaves_no_process_unexplained() {
     let (fleet, mut chain) = (chained(), Chain::new("a"));

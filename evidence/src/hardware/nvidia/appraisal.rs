@@ -15,6 +15,7 @@ use super::trust::{RootPurpose, Roots, links};
 use crate::bounds::CLOCK_SKEW;
 use crate::hardware::{Check, Nonce, Status};
 use crate::syntax::Digest;
+use crate::syntax::time::later;
 
 /// The inputs of an appraisal, other than the reports.
 #[derive(Clone, Copy)]
@@ -194,7 +195,7 @@ impl AppraisalPolicy<'_> {
     }
 
     fn with_grace(&self, end: Timestamp) -> Timestamp {
-        end.checked_add(self.ocsp_grace.unwrap_or_default()).unwrap_or(Timestamp::MAX)
+        later(end, self.ocsp_grace.unwrap_or_default())
     }
 
     /// NVIDIA can publish several editions under one name. A single edition must match in full.
