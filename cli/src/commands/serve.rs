@@ -16,7 +16,7 @@ use poolproof_site::NodeCa;
 
 use super::{Outcome, advisories};
 use crate::arguments::SiteFolder;
-use crate::{ExitStatus, signer};
+use crate::{ExitStatus, allocator, signer};
 
 #[derive(Args)]
 pub(crate) struct Serve {
@@ -149,6 +149,7 @@ fn report_page(
 
 impl Serve {
     pub(super) fn run(self) -> Outcome {
+        allocator::use_small_pages();
         let signer =
             self.key.map(|key| signer::read_identity(&key, self.cert.as_deref())).transpose()?;
         let store = match self.database {
