@@ -34,7 +34,7 @@ case $2 in
     cp "$data/stand-ins/slurm" usr/bin/scontrol
     ;;
   kubelet)
-    mkdir -p var/lib/kubelet/device-plugins
+    mkdir -p var/lib/kubelet/{device-plugins,pod-resources}
     echo '{"Data": {"PodDeviceEntries": null, "RegisteredDevices": {}}, "Checksum": 1}' \
       >var/lib/kubelet/device-plugins/kubelet_internal_checkpoint
     ;;

@@ -1,4 +1,4 @@
-//! Reads GPU grants from the kubelet's checkpoint, and the node and its pods from the API server.
+//! Reads GPU grants from the kubelet, and the node and its pods from the API server.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,11 +7,13 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
 use kube::api::{GetParams, ListParams, ObjectList};
 use kube::core::Request;
+use poolproof_collect::Input;
 use poolproof_collect::kubernetes::{Claimed, LIVE_PODS, Pod};
 use poolproof_evidence::{Body, DevicePlugin, Evidence, Grants, Kind, Occupancy, Sharing};
 use serde_json::value::RawValue;
 use tokio::runtime::{Builder, Runtime};
 
+use super::kubelet::{self, Kubelet};
 use crate::host::Host;
 use crate::observation::{Round, output};
 use crate::settings::Settings;
@@ -19,8 +21,16 @@ use crate::settings::Settings;
 #[derive(Default)]
 pub(crate) struct Kubernetes {
     api: Option<(kube::Client, Runtime)>,
-    /// Whether pods were last seen to have device claims, which the kubelet's record lacks.
+    kubelet: Kubelet,
+    /// Whether pods were last seen to have device claims, which only the API server shows.
     has_claims: bool,
+}
+
+/// What the API server has about a node.
+struct NodeObjects {
+    /// One list, as `kubectl get pods,nodes,resourceslices,resourceclaims` would print it.
+    list: String,
+    pods: Vec<Pod>,
 }
 
 /// A request to the API server, unless a name in it is invalid.
@@ -32,27 +42,37 @@ fn objects<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
 
 impl Kubernetes {
     pub(super) fn list(&mut self, host: &Host, settings: &Settings, round: &mut Round) {
-        // Read the checkpoint first, so that each pod in it is either in the later list or has
-        // ended.
-        let path = settings.kubelet_folder.join("device-plugins/kubelet_internal_checkpoint");
-        let has_record = host.has(&path);
-        let recorded = round
-            .extract::<Grants>("kubelet", output("kubelet_internal_checkpoint", host.read(&path)));
-        let objects = output("pods", self.objects(settings, has_record).map(String::into_bytes));
-        round.read(&[Occupancy::KIND, Sharing::KIND], "kubernetes", objects);
+        // Ask the kubelet first, so that each of its pods is either in the later list or has ended.
+        let answer = kubelet::ask(host, settings);
+        let has_plugin = answer.as_ref().is_ok_and(|answer| !answer.offered.is_empty());
+        let (list, pods) = match self.objects(settings, has_plugin) {
+            Ok(NodeObjects { list, pods }) => (list, pods),
+            Err(why) => {
+                round.mark_unseen(&[Occupancy::KIND, Sharing::KIND, Grants::KIND], &why);
+                // The kubelet's API names pods without their uids, so it needs that list.
+                if !self.has_claims {
+                    round.put(kubelet::checkpoint(host, settings, round).map_err(|_| why));
+                }
+                return;
+            }
+        };
+        let list = Input { name: "pods".to_owned(), bytes: list.into_bytes() };
+        round.read(&[Occupancy::KIND, Sharing::KIND], "kubernetes", Ok(vec![list]));
         // The list covers every namespace, even if only one has pods on this node.
         if let Some(Evidence::Occupancy(occupancy)) = round.evidence_mut(&Occupancy::KIND) {
             occupancy.partial = false;
         }
-        let grants = match (recorded, round.get::<Grants>().cloned()) {
-            (Ok(mut recorded), Some(claimed)) => {
-                recorded.grants.extend(claimed.grants);
-                Ok(recorded)
+        let grants = self.kubelet.grants(answer, &pods).and_then(|grants| {
+            let mut grants = kubelet::add_init_containers(grants, &pods, (host, settings), round)?;
+            // The grants of device claims and of HAMi come from the list.
+            if self.has_claims {
+                round.need::<Occupancy>()?;
             }
-            (Err(_), Some(claimed)) if !has_record => Ok(claimed),
-            (Ok(recorded), None) if self.has_claims => round.need::<Occupancy>().map(|_| recorded),
-            (recorded, _) => recorded,
-        };
+            grants
+                .grants
+                .extend(round.get::<Grants>().into_iter().flat_map(|all| all.grants.clone()));
+            Ok(grants)
+        });
         round.put(grants);
     }
 
@@ -88,22 +108,23 @@ impl Kubernetes {
         }
     }
 
-    /// One list, as `kubectl get pods,nodes,resourceslices,resourceclaims` would print it.
     fn objects(
         &mut self,
         Settings { node, timeout, .. }: &Settings,
-        has_record: bool,
-    ) -> Result<String, String> {
+        has_plugin: bool,
+    ) -> Result<NodeObjects, String> {
         let on_node = format!("spec.nodeName={node}");
         let live_pods = ListParams::default().fields(&format!("{on_node},{LIVE_PODS}"));
         let pods = items(&self.need(objects::<core::Pod>(None).list(&live_pods), *timeout)?)?;
-        let mut claims = BTreeSet::new();
-        for pod in pods.iter().filter_map(|pod| serde_json::from_str::<Pod>(pod.get()).ok()) {
+        let parsed = pods.iter().filter_map(|pod| serde_json::from_str::<Pod>(pod.get()).ok());
+        let (parsed, mut claims) = (Vec::from_iter(parsed), BTreeSet::new());
+        for pod in &parsed {
             let made = pod.claims().into_iter().filter_map(|claimed| {
                 if let Claimed::Claim(name) = claimed { Some(name) } else { None }
             });
             claims.extend(made.map(|name| (pod.metadata.namespace.clone(), name.to_owned())));
         }
+
         self.has_claims = !claims.is_empty();
 
         let mut all: Vec<_> = pods.iter().map(|pod| with_kind("Pod", pod)).collect();
@@ -111,7 +132,7 @@ impl Kubernetes {
             objects::<core::Node>(None).get(node.as_str(), &GetParams::default()),
             *timeout,
         )?);
-        if self.has_claims || !has_record {
+        if self.has_claims || !has_plugin {
             let list = |slices: Request| slices.list(&ListParams::default().fields(&on_node));
             let slices = self.get_devices("resourceslices", &list, *timeout)?;
             let slices = slices.as_deref().map(items).transpose()?.unwrap_or_default();
@@ -125,7 +146,8 @@ impl Kubernetes {
                 *timeout,
             )?);
         }
-        Ok(format!(r#"{{"kind":"List","items":[{}]}}"#, all.join(",")))
+        let list = format!(r#"{{"kind":"List","items":[{}]}}"#, all.join(","));
+        Ok(NodeObjects { list, pods: parsed })
     }
 
     /// Asks each version of the DRA API in turn, until one has the collection at `path`.

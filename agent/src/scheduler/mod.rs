@@ -1,6 +1,8 @@
 //! What the scheduler has put on the node, and which GPUs it gave to each.
 
+mod kubelet;
 mod kubernetes;
+mod pod_resources;
 mod slurm;
 
 use poolproof_evidence::{Body, Grant, Grants, Kind, Occupancy, Scheduler, Sharing};

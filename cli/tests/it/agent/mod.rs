@@ -4,6 +4,7 @@ mod clearing;
 mod collecting;
 mod enrolment;
 mod incidents;
+mod kubelet;
 mod pool;
 mod probes;
 mod schedulers;

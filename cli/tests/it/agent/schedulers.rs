@@ -1,9 +1,12 @@
 //! From enrolment to an incident under a real scheduler, with no node's evidence fed by hand.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use poolproof_testkit::shell::Shell;
 use serde_json::{Value, json};
 
+use super::kubelet::Kubelet;
 use super::pool::{DEDICATED, Host, KEYS, Pool, UNATTESTED};
 use crate::daemon::{Daemon, Gate, eventually, until_it_says};
 use crate::gate::control_plane::ControlPlane;
@@ -81,17 +84,16 @@ fn in_kubernetes() {
     for (name, _) in nodes {
         set_status(&format!("node {name}"), json!({ "capacity": gpus, "allocatable": gpus }));
     }
+    let kubelets = BTreeMap::from(nodes.map(|(name, _)| {
+        let socket = format!("hosts/{name}/var/lib/kubelet/pod-resources/kubelet.sock");
+        (name, Kubelet::start(shell.path(&socket)))
+    }));
     // A tenant's pod that runs before the installation is no intruder.
     let start = |host: &Host<'_>, namespace: &str, name: &str| {
         let uid = plane
             .kubectl(&format!("-n {namespace} get pod {name} -o 'jsonpath={{.metadata.uid}}'"))
             .out;
-        let entry = json!({ "PodUID": uid, "ContainerName": "main", "ResourceName": "nvidia.com/gpu", "DeviceIDs": { "0": [host.gpu(0)] } });
-        let record = json!({ "Data": { "PodDeviceEntries": [entry], "RegisteredDevices": {} }, "Checksum": 1 });
-        host.write(
-            "var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
-            &record.to_string(),
-        );
+        kubelets[host.name.as_str()].run(namespace, name, &host.gpu(0));
         (Confined::start(shell, host, &format!("kubepods/besteffort/pod{uid}/{:064}", 1), 0), uid)
     };
     plane.create(&with(pod("vision", "early", None), "/spec/nodeName", json!("gpu-002"))).exits(0);

@@ -62,34 +62,64 @@ fn read(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadError
     if !text.contains("\"PodDeviceEntries\"") {
         return Err(ReadError::new("the file has no `PodDeviceEntries`").with_hint(HINT));
     }
-    let registered = checkpoint.data.registered_devices.iter();
-    let offered =
-        registered.flat_map(|(resource, ids)| ids.iter().filter(|id| is_gpu(resource, id)));
-    let mut replicas = BTreeMap::<&str, u32>::new();
-    for (device, _) in
-        offered.filter_map(|id| id.split_once("::").or_else(|| id.split_once("/vgpu")))
-    {
-        *replicas.entry(device).or_default() += 1;
+    let mut devices = KubeletDevices::default();
+    for (resource, ids) in &checkpoint.data.registered_devices {
+        devices.offer(resource, ids);
     }
-    let replicas = replicas.into_values().max().filter(|most| *most > 1);
-
-    let mut held = BTreeSet::new();
     for entry in checkpoint.data.pod_device_entries {
         let ids = match entry.devices {
             Some(DeviceIds::List(ids)) => ids,
             Some(DeviceIds::ByNumaNode(ids)) => ids.into_values().flatten().collect(),
             None => Vec::new(),
         };
-        for id in ids {
-            if is_gpu(&entry.resource, &id) {
-                held.insert((entry.pod.clone(), device(&id, context)?));
-            }
+        devices.grant(&entry.pod, &entry.resource, &ids).map_err(ReadError::new)?;
+        if ids.iter().any(|id| hami_uuid(id).is_some()) {
+            context.note(
+                "HAMi may give a pod another GPU than the kubelet records: import the pods too",
+            );
         }
     }
-    let grants =
-        held.into_iter().map(|(workload, device)| Grant { workload, device, memory_mib: None });
-    let grants = Grants { scheduler: Scheduler::Kubernetes, grants: grants.collect(), replicas };
-    Ok(vec![reading(About::ThisNode, grants)])
+    Ok(vec![reading(About::ThisNode, devices.into_grants())])
+}
+
+/// Turns the device ids of a kubelet's plugins into grants. It ignores devices that are not GPUs.
+#[derive(Default)]
+pub struct KubeletDevices {
+    replicas: BTreeMap<String, BTreeSet<String>>,
+    held: BTreeSet<(WorkloadId, Device)>,
+}
+
+impl KubeletDevices {
+    /// Adds devices that a plugin offers.
+    pub fn offer(&mut self, resource: &str, ids: &[String]) {
+        let gpus = ids.iter().filter(|id| is_gpu(resource, id));
+        for (device, replica) in
+            gpus.filter_map(|id| id.split_once("::").or_else(|| id.split_once("/vgpu")))
+        {
+            self.replicas.entry(device.to_owned()).or_default().insert(replica.to_owned());
+        }
+    }
+
+    /// Adds devices that a pod holds.
+    pub fn grant(
+        &mut self,
+        pod: &WorkloadId,
+        resource: &str,
+        ids: &[String],
+    ) -> Result<(), String> {
+        for id in ids.iter().filter(|id| is_gpu(resource, id)) {
+            self.held.insert((pod.clone(), device(id)?));
+        }
+        Ok(())
+    }
+
+    pub fn into_grants(self) -> Grants {
+        let most = self.replicas.values().map(BTreeSet::len).max().filter(|most| *most > 1);
+        let replicas = most.map(|most| u32::try_from(most).unwrap_or(u32::MAX));
+        let held = self.held.into_iter();
+        let grants = held.map(|(workload, device)| Grant { workload, device, memory_mib: None });
+        Grants { scheduler: Scheduler::Kubernetes, grants: grants.collect(), replicas }
+    }
 }
 
 /// Sites rename resources, so also recognise a GPU by its id.
@@ -97,27 +127,22 @@ fn is_gpu(resource: &str, id: &str) -> bool {
     resources::is_gpu(resource) || id.starts_with("GPU-") || id.starts_with("MIG-")
 }
 
-fn device(id: &str, context: &mut Context<'_>) -> Result<Device, ReadError> {
+fn device(id: &str) -> Result<Device, String> {
     if let Some(file) = device_file(id) {
         return Ok(Device::File(file));
     }
-    let mut id = id.split_once("::").map_or(id, |(device, _)| device);
+    let id = id.split_once("::").map_or(id, |(device, _)| device);
+    let id = hami_uuid(id).unwrap_or(id);
+    let device = id.parse().map(Device::Index).or_else(|_| id.parse().map(Device::Uuid));
+    device.map_err(|why| format!("{why}; set the device plugin's `deviceIDStrategy` to `uuid`"))
+}
+
+/// HAMi writes a replica as the UUID, a dash and a number.
+fn hami_uuid(id: &str) -> Option<&str> {
+    let (uuid, replica) = id.rsplit_once('-')?;
     // A UUID's last group can be all digits too, so the groups are counted.
-    if let Some((uuid, replica)) = id.rsplit_once('-')
-        && uuid.starts_with("GPU-")
-        && uuid.matches('-').count() == 5
-        && replica.parse::<u32>().is_ok()
-    {
-        context
-            .note("HAMi may give a pod another GPU than the kubelet records: import the pods too");
-        id = uuid;
-    }
-    match id.parse() {
-        Ok(index) => Ok(Device::Index(index)),
-        Err(_) => id.parse().map(Device::Uuid).map_err(|why| {
-            ReadError::new(why).with_hint("set the device plugin's `deviceIDStrategy` to `uuid`")
-        }),
-    }
+    let is_uuid = uuid.starts_with("GPU-") && uuid.matches('-').count() == 5;
+    (is_uuid && replica.parse::<u32>().is_ok()).then_some(uuid)
 }
 
 /// GKE's plugin writes `nvidia0`, then `/gi1` under MIG, and then `/vgpu2` for a replica.

@@ -14,6 +14,7 @@ mod resources;
 mod spec;
 
 pub use dra::has_admin_access;
+pub use kubelet::KubeletDevices;
 pub use object::{Labels, Metadata};
 pub use pod::{Claimed, Pod};
 pub use resources::is_gpu;

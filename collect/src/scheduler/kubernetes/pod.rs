@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use poolproof_evidence::syntax::wording::quoted;
-use poolproof_evidence::{Artifact, ArtifactForm, Occupant, Scheduler, Workload};
+use poolproof_evidence::{Artifact, ArtifactForm, Occupant, Scheduler, Workload, WorkloadId};
 use serde::Deserialize;
 
 use super::object::{Labels, Metadata};
@@ -13,6 +13,7 @@ use crate::scheduler::image;
 const MAX_ARTIFACTS: usize = 64;
 const MAX_NAME_BYTES: usize = 12 << 10;
 const MAX_SHARES: usize = 128;
+const MIRROR: &str = "kubernetes.io/config.mirror";
 const MODELS: &str = "poolproof/models";
 const MEMORY: &str = "poolproof/gpu-memory-mib";
 
@@ -76,6 +77,28 @@ impl Pod {
     /// The node that it holds, if it is bound and has not ended.
     pub fn node(&self) -> Option<&str> {
         self.bound_to().filter(|_| !matches!(self.status.phase.as_str(), "Succeeded" | "Failed"))
+    }
+
+    /// Whether this is the API server's copy of a static pod.
+    pub fn is_mirror(&self) -> bool {
+        self.metadata.annotations.contains_key(MIRROR)
+    }
+
+    /// The uid that the kubelet knows it by. A static pod's differs from that of its copy.
+    pub fn kubelet_id(&self) -> Option<WorkloadId> {
+        self.metadata.annotations.get(MIRROR).unwrap_or(&self.metadata.uid).parse().ok()
+    }
+
+    /// Whether a kubelet has accepted it.
+    pub fn has_started(&self) -> bool {
+        self.status.start_time.is_some()
+    }
+
+    /// Sidecars do not count.
+    pub fn has_init_container_with_gpus(&self) -> bool {
+        let containers = self.spec.init_containers.iter();
+        let once = containers.filter(|container| container.restart_policy != "Always");
+        once.flat_map(asked).any(|(name, _)| resources::is_gpu(name))
     }
 
     pub fn node_selector(&self) -> &Labels {
