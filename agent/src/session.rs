@@ -9,7 +9,7 @@ use poolproof_evidence::envelope::{Algorithm, Chain, Envelope, SigningIdentity, 
 use poolproof_evidence::syntax::Problem;
 use poolproof_files::{KeyPair, NewFiles};
 use poolproof_protocol::{
-    self, AgentConfig, AgentRequest, Client, ClientError, Enrolment, Proof, TpmClaim,
+    self, AgentConfig, AgentRequest, Client, ClientError, Enrolment, LogThrottle, Proof, TpmClaim,
 };
 
 use crate::host::Host;
@@ -34,8 +34,9 @@ pub(crate) struct GateSession<'a> {
     pub(crate) identity: Option<String>,
     /// Whether the last gate that answered found the request malformed, as it does if the clocks differ.
     pub(crate) is_clock_in_doubt: bool,
-    /// Set by an enrolment, until the caller takes it.
+    /// Set by an enrolment after a refusal, until the caller takes it.
     pub(crate) has_enrolled: bool,
+    throttle: LogThrottle,
 }
 
 impl<'a> GateSession<'a> {
@@ -71,6 +72,7 @@ impl<'a> GateSession<'a> {
             preferred: 0,
             is_clock_in_doubt: false,
             has_enrolled: false,
+            throttle: LogThrottle::default(),
             identity,
         })
     }
@@ -91,19 +93,25 @@ impl<'a> GateSession<'a> {
                     .request(None, None)
                     .map(|body| gate.post(poolproof_protocol::AGENT_CONFIG, &body, TIMEOUT))
             };
-            let response = ask(self)?;
+            let response: Result<AgentConfig, _> = ask(self)?;
             if !response.as_ref().is_err_and(ClientError::is_unavailable) {
                 self.is_clock_in_doubt = response.as_ref().is_err_and(ClientError::is_bad_request);
             }
             let config = match response {
                 Err(error) if error.is_forbidden() && self.enrols => self
                     .enrol(gate, gates, error.to_string())
+                    .inspect(|()| self.has_enrolled = true)
                     .and_then(|()| ask(self)?.map_err(|error| error.to_string())),
                 response => response.map_err(|error| error.to_string()),
             };
             match config {
                 Ok(config) => {
                     self.preferred = index;
+                    if config.lacks_tpm && self.enrols && self.settings.uses_tpm() {
+                        // The certificate stays valid, so a failure holds up nothing else.
+                        let result = self.enrol(gate, gates, "it enrolled without one".to_owned());
+                        self.throttle.report("cannot add the TPM to the node's identity", result);
+                    }
                     return self.apply_config(config);
                 }
                 Err(why) => faults.push(why),
@@ -123,7 +131,7 @@ impl<'a> GateSession<'a> {
         Ok(config)
     }
 
-    /// Enrols the node. `refusal` is the gate's reason for rejecting its current certificate.
+    /// Enrols the node. `refusal` says why its current enrolment will not do.
     fn enrol(&mut self, gate: &Client, gates: &Gates, refusal: String) -> Result<(), String> {
         let read = |path: &PathBuf| {
             let file = poolproof_files::read_source(path, POLICY_FILE_BYTES);
@@ -165,7 +173,6 @@ impl<'a> GateSession<'a> {
         self.write(IDENTITY, &format!("{identity}\n"))?;
         self.identity = Some(identity + "\n");
         self.install_certificate(&certificate)?;
-        self.has_enrolled = true;
         tracing::info!("enrolled as {} with {}", self.settings.node, gate.name());
         Ok(())
     }

@@ -117,6 +117,7 @@ pub(crate) fn default_config(pool: PoolName, nonce: Option<Nonce>) -> Result<Age
         system_binaries: BTreeSet::new(),
         system_workloads: BTreeSet::new(),
         lacks_identity: false,
+        lacks_tpm: false,
         requires_chain: false,
         renewal: None,
     })

@@ -85,6 +85,9 @@ impl Shared {
                     Ok(None) => false,
                     Ok(Some(Receipts { documents, resend })) => {
                         wanted = resend;
+                        if outages.reset() {
+                            tracing::info!("{} takes evidence again", gate.name());
+                        }
                         let flaw = documents.iter().find_map(|receipt| receipt.flaw());
                         flaws.report(
                             &format!("{} rejects evidence", gate.name()),

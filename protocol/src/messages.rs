@@ -128,6 +128,9 @@ pub struct AgentConfig {
     pub system_binaries: BTreeSet<String>,
     pub system_workloads: BTreeSet<WorkloadId>,
     pub lacks_identity: bool,
+    /// Whether the node is enrolled, and without a TPM.
+    #[serde(default)]
+    pub lacks_tpm: bool,
     /// Whether even a single round must come with a record.
     #[serde(default)]
     pub requires_chain: bool,

@@ -23,4 +23,9 @@ impl LogThrottle {
             self.last = Some((error, Instant::now()));
         }
     }
+
+    /// Forgets the last error, and returns whether there was one.
+    pub fn reset(&mut self) -> bool {
+        self.last.take().is_some()
+    }
 }

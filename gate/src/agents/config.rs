@@ -70,6 +70,7 @@ pub(crate) fn agent_config(
             .map(|occupant| occupant.id.clone())
             .collect(),
         lacks_identity: !is_enrolled,
+        lacks_tpm: is_enrolled && identity.is_some_and(|identity| identity.tpm.is_none()),
         requires_chain: pool.requires_chain,
         renewal,
     })

@@ -102,7 +102,8 @@ impl Registrar {
 }
 
 /// Why the node may not enrol, if it may not. An attacker with root on a node has its pod's token,
-/// so that token must not undo a revocation or change the TPM.
+/// so that token must not undo a revocation or change the TPM. It may add a first TPM, as it may at a
+/// first enrolment.
 fn deny_reason(
     config: &Config,
     new: &Identity,
@@ -130,8 +131,10 @@ fn deny_reason(
         (BootstrapCredential::ServiceAccount, Some(old)) if config.is_revoked(old.key) => {
             Some("its last key is revoked, so it needs a one-time token")
         }
-        (BootstrapCredential::ServiceAccount, Some(old)) if chip(old) != chip(new) => {
-            Some("it enrolled with another TPM, or with none, so it needs a one-time token")
+        (BootstrapCredential::ServiceAccount, Some(old))
+            if old.tpm.is_some() && chip(old) != chip(new) =>
+        {
+            Some("it enrolled with a TPM that it does not show now, so it needs a one-time token")
         }
         (BootstrapCredential::ServiceAccount, _) => None,
     }
