@@ -44,4 +44,4 @@ pub use clock::Clock;
 pub use http::{ReportPage, ReportRenderer};
 pub use ingestor::StoreAddress;
 pub use rollout::{Refused, Rollout};
-pub use service::{Options, serve};
+pub use service::{Options, SiteSource, serve};

@@ -24,7 +24,7 @@ use crate::decisions::DecisionLog;
 use crate::http::{self, AppState, Limits, ReportRenderer, TlsFiles};
 use crate::ingestor::{Ingestor, StoreAddress};
 use crate::journal::Journal;
-use crate::kubernetes::{self, Cluster};
+use crate::kubernetes::{self, Cluster, SiteConfigMap};
 use crate::metrics::Metrics;
 use crate::signer::GateSigner;
 use crate::tasks::Tasks;
@@ -32,10 +32,16 @@ use crate::tasks::Tasks;
 /// How long a gate that is stopping waits for its last audit summary to be stored.
 const LAST_WRITE: Duration = Duration::from_secs(10);
 
+/// Where a gate reads its site.
+pub enum SiteSource {
+    Folder(PathBuf),
+    /// The name of a ConfigMap in the gate's own namespace. It needs [`Options::kubernetes`].
+    ConfigMap(String),
+}
+
 /// How to run a gate.
 pub struct Options {
-    /// The site's folder.
-    pub site: PathBuf,
+    pub site: SiteSource,
     pub store: StoreAddress,
     pub listen: SocketAddr,
     /// The certificate chain and its private key.
@@ -59,23 +65,29 @@ pub struct Options {
 pub fn serve(options: Options) -> Result<(), Problems> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Problem::new("serve", error))?;
     let metrics = Arc::new(Metrics::new());
+    let (folder, config_map) = match &options.site {
+        SiteSource::Folder(folder) => (folder.clone(), None),
+        SiteSource::ConfigMap(name) => {
+            let config_map = runtime.block_on(SiteConfigMap::fetch(name.clone()))?;
+            (config_map.folder().to_owned(), Some(config_map))
+        }
+    };
     // Opening a database blocks, so it cannot be done inside the runtime.
-    let (ingestor, site) = Ingestor::open(
-        options.site.clone(),
-        &options.store,
-        options.clock.clone(),
-        Arc::clone(&metrics),
-    )?;
-    let result = runtime.block_on(run(options, Arc::new(ingestor), site, metrics));
+    let (ingestor, site) =
+        Ingestor::open(folder, &options.store, options.clock.clone(), Arc::clone(&metrics))?;
+    let result = runtime.block_on(run(options, Arc::new(ingestor), (site, config_map), metrics));
     // Everything that was acknowledged is on disk, so no task needs to finish.
     runtime.shutdown_background();
     Ok(result?)
 }
 
+/// The configuration at the start, and the ConfigMap that it came from, if any.
+type OpenedSite = ((Engine, ConfigRevision), Option<SiteConfigMap>);
+
 async fn run(
     mut options: Options,
     ingestor: Arc<Ingestor>,
-    site: (Engine, ConfigRevision),
+    site: OpenedSite,
     metrics: Arc<Metrics>,
 ) -> Result<(), Problem> {
     let at_address = |error: io::Error| Problem::new(options.listen.to_string(), error);
@@ -155,7 +167,7 @@ fn temporary_identity() -> Result<Arc<SigningIdentity>, Problem> {
 async fn supervise(
     mut tasks: Tasks,
     state: &AppState,
-    site: (Engine, ConfigRevision),
+    (site, config_map): OpenedSite,
     (identity, journal): (&Arc<SigningIdentity>, &Arc<Mutex<Journal>>),
     services: Services,
 ) -> Problem {
@@ -173,6 +185,9 @@ async fn supervise(
             Err(panic) => return Problem::new("serve", panic),
         },
     };
+    if let Some((config_map, cluster)) = config_map.zip(cluster.clone()) {
+        tasks.spawn("follow the site", config_map.follow(cluster, Arc::clone(ingestor)));
+    }
     background::maintain_evidence(&mut tasks, ingestor, identity);
     background::keep_journal(&mut tasks, ingestor, cluster.clone(), journal, incidents);
     background::produce_evidence(&mut tasks, ingestor, signer.as_ref(), &services);

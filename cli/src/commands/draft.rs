@@ -64,8 +64,13 @@ impl DraftPool {
             page.line(&format!(
                 "Drafted the inventory and the baseline of {nodes}. Review them, then:"
             ));
+            let site = self.site.path.display();
+            let (option, prefix) = match self.site.is_named() {
+                true => (format!(" --site {site}"), format!("{site}/")),
+                false => Default::default(),
+            };
             page.line(&format!(
-                "  poolproof sign {folder}/*.yaml --key keys/operator.key >> evidence/{pool}.jsonl"
+                "  poolproof sign {folder}/*.yaml{option} --key {prefix}keys/operator.key >> {prefix}evidence/{pool}.jsonl"
             ));
         })?;
         Ok(ExitStatus::Yes)

@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use jiff::SignedDuration;
 use poolproof_audit::Assessment;
 use poolproof_audit::report::{self, Section};
@@ -9,7 +9,7 @@ use poolproof_evidence::bounds;
 use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_evidence::syntax::{Digest, Problem, time};
 use poolproof_gate::{
-    Clock, Options, Registrar, ReportPage, ReportRenderer, Services, StoreAddress,
+    Clock, Options, Registrar, ReportPage, ReportRenderer, Services, SiteSource, StoreAddress,
 };
 use poolproof_protocol::Client;
 use poolproof_site::NodeCa;
@@ -19,6 +19,7 @@ use crate::arguments::SiteFolder;
 use crate::{ExitStatus, allocator, signer};
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("storage").args(["store", "database"]))]
 pub(crate) struct Serve {
     /// The address and port to listen on
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8470")]
@@ -34,13 +35,7 @@ pub(crate) struct Serve {
     store: Option<PathBuf>,
     /// Store evidence in PostgreSQL, which replicas can share:
     /// postgres://USER:PASSWORD@HOST/DATABASE
-    #[arg(
-        long,
-        value_name = "URL",
-        env = "POOLPROOF_DATABASE",
-        hide_env_values = true,
-        conflicts_with = "store"
-    )]
+    #[arg(long, value_name = "URL", env = "POOLPROOF_DATABASE", hide_env_values = true)]
     database: Option<String>,
     /// The file to append each decision to [default: standard output]
     #[arg(long, value_name = "FILE")]
@@ -49,6 +44,9 @@ pub(crate) struct Serve {
     /// names
     #[arg(long)]
     kubernetes: bool,
+    /// Read the site from this ConfigMap in the gate's namespace, and apply each change at once
+    #[arg(long, value_name = "NAME", requires_all = ["kubernetes", "storage"], conflicts_with = "path")]
+    site_config_map: Option<String>,
     /// A file with the secret that the API server adds to the webhooks' paths, as /SECRET
     #[arg(long, value_name = "FILE", requires = "kubernetes")]
     webhook_secret: Option<PathBuf>,
@@ -159,7 +157,9 @@ impl Serve {
             ),
         };
         poolproof_gate::serve(Options {
-            site: self.site.path,
+            site: self
+                .site_config_map
+                .map_or(SiteSource::Folder(self.site.path), SiteSource::ConfigMap),
             store,
             listen: self.listen,
             tls: self.tls_cert.zip(self.tls_key),

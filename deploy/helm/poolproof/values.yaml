@@ -6,7 +6,7 @@ image:
   pullSecrets: []
 
 # Left empty: 2 with a `database`, and otherwise 1. Replicas without one each keep their own
-# evidence, so whatever you sign must be sent to each.
+# evidence, and the agents send to all of them.
 replicas: null
 
 site:
@@ -42,7 +42,7 @@ agent:
   attest: []
   # That of the device plugin's ConfigMaps, which the agent may then read.
   pluginNamespace: gpu-operator
-  # The agent's own folder on each host.
+  # The agent's own folder on each host. A node that needs a one-time token reads `invitation` there.
   state: /var/lib/poolproof-agent
   # More of `poolproof agent --help`, such as --scrubber=/opt/scrub.
   extraArgs: []
@@ -54,6 +54,7 @@ agent:
 store:
   # It must hold all that is sent within `retention`. docs/performance.md has the size for a node.
   size: 100Gi
+  # Left empty: the cluster's default. The volume must be writable by the user 65532.
   storageClass: ""
 
 tls:
@@ -84,6 +85,10 @@ webhook:
 # The peers of a NetworkPolicy that keeps all others from the gate: the API server's addresses, and
 # whatever sends evidence or asks for verdicts. Left empty, there is no policy.
 allowFrom: []
+
+# The gate stays off the nodes that it judges, since root on one could read its keys. Set this only
+# in a cluster that has no other nodes.
+allowOnGpuNodes: false
 
 priorityClassName: system-cluster-critical
 resources:

@@ -54,6 +54,7 @@ async fn review<'a>(
     let (cluster, snapshot) = (gate.cluster.as_ref().ok_or_else(absent)?, ready(gate)?);
     admit_api_server(gate, &snapshot, caller)?;
     let received = gate.limits.hooks.receive(body).await?;
+    cluster.await_site().await;
     Ok((cluster, ready(gate)?, received))
 }
 

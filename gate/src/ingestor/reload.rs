@@ -101,15 +101,7 @@ impl Ingestor {
         let has_changed = watch.last_poll != watch.stamps;
         // Retry a broken site even if nothing changed, since the disk's fault may have passed.
         if (has_changed || watch.broken_since.is_some()) && watch.last_poll == earlier {
-            match Site::open_surveyed(&self.site, &mut watch.stamps) {
-                Ok((engine, revision)) => self.switch_to_config(watch, engine, revision),
-                Err(Problems(problems)) => {
-                    for problem in problems.iter().filter(|_| has_changed) {
-                        tracing::error!("the site is broken: {problem}");
-                    }
-                    watch.broken_since.get_or_insert_with(|| self.clock.now());
-                }
-            }
+            self.reload_config(watch, has_changed);
         }
         // Only the holder of `watch` changes the configuration, so this one stays current.
         let Some(engine) = self.snapshot().map(|snapshot| Arc::clone(snapshot.cached.engine()))
@@ -126,6 +118,31 @@ impl Ingestor {
             std::mem::replace(&mut snapshot.broken_since, broken_since) != broken_since
         });
         read.and(self.read_store_if_rewound(config))
+    }
+
+    /// Lets `write` change the site's folder, and applies a new configuration before it returns.
+    pub(crate) fn change_site(
+        &self,
+        write: impl FnOnce() -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let watch = &mut *self.watch.lock();
+        write()?;
+        if watch.stamps.again() != watch.stamps {
+            self.reload_config(watch, true);
+        }
+        Ok(())
+    }
+
+    fn reload_config(&self, watch: &mut SiteWatch, has_changed: bool) {
+        match Site::open_surveyed(&self.site, &mut watch.stamps) {
+            Ok((engine, revision)) => self.switch_to_config(watch, engine, revision),
+            Err(Problems(problems)) => {
+                for problem in problems.iter().filter(|_| has_changed) {
+                    tracing::error!("the site is broken: {problem}");
+                }
+                watch.broken_since.get_or_insert_with(|| self.clock.now());
+            }
+        }
     }
 
     fn apply_file_changes(&self, watch: &mut SiteWatch, config: &Config) -> Result<(), Problem> {

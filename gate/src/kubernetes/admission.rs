@@ -20,8 +20,6 @@ use crate::placement::{NodePool, Placement};
 use crate::reasons::DenyReason;
 use crate::snapshot::Snapshot;
 
-const MIRROR: &str = "kubernetes.io/config.mirror";
-
 pub(crate) struct Admission<'a> {
     pub(crate) decisions: &'a crate::decisions::DecisionLog,
     pub(crate) cluster: &'a Cluster,
@@ -117,10 +115,7 @@ impl Admission<'_> {
         let user = &self.request.user_info.username;
         match pod.bound_to() {
             // A static pod runs whatever we answer. Denying its mirror pod would only hide it.
-            Some(node)
-                if user.strip_prefix("system:node:") == Some(node)
-                    && pod.metadata.annotations.contains_key(MIRROR) =>
-            {
+            Some(node) if user.strip_prefix("system:node:") == Some(node) && pod.is_mirror() => {
                 Ok(Response::Allow)
             }
             Some(node) => Ok(self.review_placement(pod_review, &node.parse()?).await),
@@ -300,7 +295,7 @@ impl Admission<'_> {
         };
         match placement {
             Ok(placement) => self.answer(&placement),
-            Err(why) => self.deny(workload, Some(node), DenyReason::error(why)),
+            Err(reason) => self.deny(workload, Some(node), reason),
         }
     }
 

@@ -8,10 +8,10 @@ use poolproof_evidence::{Class, Mode, NodeName, Tenant, Workload};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use super::Admission;
 use super::labels::{self, CLOSED, OPEN, PREFIX};
 use super::pod::NodeConstraints;
 use super::review::{Operation, Response, object};
+use super::{Admission, running};
 use crate::placement::{NodePool, Placement};
 use crate::reasons;
 use crate::snapshot::Snapshot;
@@ -39,7 +39,8 @@ impl Admission<'_> {
             return Ok(Response::Allow);
         };
         let nodes = self.cluster.view.read().candidates(snapshot, &NodeConstraints::of(&pod));
-        let terms = block_in_place(|| terms(snapshot, &workload, class, &nodes));
+        let mut terms = Vec::from(block_in_place(|| terms(snapshot, &workload, class, &nodes)));
+        terms.push(vec![json!({ "key": running::own_key(&request.uid), "operator": "Exists" })]);
         let affinity = narrowed(json.pointer("/spec/affinity"), &terms);
         let mut steps = vec![json!({ "op": "add", "path": "/spec/affinity", "value": affinity })];
         // So that `kubectl get pods` shows the class, to people and to `poolproof import`.

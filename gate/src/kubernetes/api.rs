@@ -107,9 +107,13 @@ impl Api {
         }
     }
 
-    /// A lease in the gate's own namespace.
+    /// The objects of kind `K` in the gate's own namespace.
+    pub(super) fn own<K: Resource<DynamicType = ()>>(&self) -> Request {
+        objects::<K>(Some(self.0.default_namespace()))
+    }
+
     pub(super) async fn lease(&self, name: &str) -> Result<Option<Lease>, ApiError> {
-        self.get(objects::<Lease>(Some(self.0.default_namespace())), name).await
+        self.get(self.own::<Lease>(), name).await
     }
 
     /// Writes a lease if it is still at its `resourceVersion`, or without one, if it does not exist.

@@ -77,7 +77,7 @@ fn scaffold(
         }
     }
     let gpu_nodes: BTreeSet<&NodeName> = pools.values().flatten().collect();
-    for (PodEntry { node, parsed }, is_daemon) in pods {
+    for (PodEntry { node, parsed, .. }, is_daemon) in pods {
         let is_relevant =
             |wants_gpus| node.as_ref().map_or(wants_gpus, |node| gpu_nodes.contains(node));
         let Some(workload) =

@@ -8,6 +8,7 @@ use poolproof_evidence::{NodeName, Occupant};
 
 use super::Cluster;
 use super::api::{ApiError, objects};
+use crate::reasons::DenyReason;
 use crate::snapshot::Snapshot;
 
 impl Cluster {
@@ -18,7 +19,7 @@ impl Cluster {
         snapshot: &Snapshot,
         (pool, node): (&Pool, &NodeName),
         pod: &Occupant,
-    ) -> Result<(), String> {
+    ) -> Result<(), DenyReason> {
         if !pod.may_hold_gpus() || self.view.read().is_bound_or_ended(&pod.id) {
             return Ok(());
         }
@@ -34,11 +35,12 @@ impl Cluster {
                 && config.tenants().of(&occupant.workload) != tenant
         });
         let stays = Vec::from_iter(others.map(|other| self.is_still_there(other)));
-        if try_join_all(stays).await.map_err(|error| error.to_string())?.contains(&false) {
-            return Err(
-                "another tenant has just left a GPU, and the evidence does not show that yet"
-                    .to_owned(),
-            );
+        let stays =
+            try_join_all(stays).await.map_err(|error| DenyReason::error(error.to_string()))?;
+        if stays.contains(&false) {
+            let reason =
+                "another tenant has just left a GPU, which is cleared first; this passes by itself";
+            return Err(DenyReason::new("gate.hand-over", reason));
         }
         Ok(())
     }

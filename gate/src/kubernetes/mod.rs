@@ -3,8 +3,9 @@
 //! `watch` keeps a `view` of the cluster. `admission` checks each way in which a pod can get onto a
 //! node. `reservations` keeps two replicas from giving away the same place, and `hand_over` keeps
 //! a pod off a GPU that another tenant has just released. `affinity` and `labels` steer the
-//! scheduler, and `events` tells a pod's owner why it waits. `occupancy` signs what runs where,
-//! `identity` checks which node an agent is on, and `response` acts on incidents.
+//! scheduler, `running` keeps that from ending pods, and `events` tells a pod's owner why it waits.
+//! `occupancy` signs what runs where, `identity` checks which node an agent is on, `response` acts
+//! on incidents, and `site` reads the site from a ConfigMap.
 
 mod admission;
 mod affinity;
@@ -21,6 +22,8 @@ mod pod;
 mod reservations;
 mod response;
 mod review;
+mod running;
+mod site;
 mod view;
 mod watch;
 
@@ -45,6 +48,7 @@ use self::occupancy::OccupancyReporter;
 use self::reservations::Reservations;
 use self::response::Responder;
 pub(crate) use self::review::Review;
+pub(crate) use self::site::SiteConfigMap;
 use self::view::View;
 pub(crate) use self::watch::watch;
 use crate::clock::Clock;
@@ -59,13 +63,20 @@ pub(crate) struct Cluster {
     api: Api,
     pub(crate) view: RwLock<View>,
     reservations: Reservations,
+    /// Held for writing while a change of the site is applied.
+    site_change: tokio::sync::RwLock<()>,
     clock: Clock,
 }
 
 impl Cluster {
     pub(crate) async fn connect(clock: Clock) -> Result<Self, Problem> {
         let (api, view) = (Api::connect().await?, RwLock::new(View::new(clock.clone())));
-        Ok(Self { api, view, reservations: Reservations::new(), clock })
+        Ok(Self { api, view, reservations: Reservations::new(), site_change: ().into(), clock })
+    }
+
+    /// Waits until a change of the site that the gate has seen is in force.
+    pub(crate) async fn await_site(&self) {
+        drop(self.site_change.read().await);
     }
 
     /// What runs on each node.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use poolproof_collect::kubernetes::{LIVE_PODS, Metadata, Pod, is_gpu};
@@ -10,6 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::pod::Namespace;
+use super::running::SteeredAffinity;
 use super::view::{Collection, Node, ParsedPod, PodEntry, View};
 
 /// An object that the view holds.
@@ -118,7 +120,9 @@ impl Watched for PodEntry {
         let PodFields { metadata, spec } = parse(json)?;
         // One unreadable pod must not stop the watch.
         let parsed = parse::<Pod>(json).ok().as_ref().and_then(ParsedPod::new);
-        Ok((metadata.uid.parse()?, Self { node: spec.node.parse().ok(), parsed }))
+        let node = spec.node.parse().ok();
+        let affinity = node.as_ref().and_then(|_| SteeredAffinity::of(json)).map(Arc::new);
+        Ok((metadata.uid.parse()?, Self { node, parsed, affinity }))
     }
 
     fn keys(view: &View) -> Vec<WorkloadId> {

@@ -20,6 +20,7 @@ use tokio::sync::Mutex;
 use super::Cluster;
 use super::view::{MAX_LAG, View};
 use crate::placement::Placement;
+use crate::reasons::DenyReason;
 use crate::snapshot::Snapshot;
 
 /// How long a reservation lasts. By then the pod is bound or rejected, and every replica whose watch is current has seen that.
@@ -60,7 +61,7 @@ impl Cluster {
         (pool, node): (&Pool, &'a NodeName),
         pod: &'a Occupant,
         dry_run: bool,
-    ) -> Result<Placement<'a>, String> {
+    ) -> Result<Placement<'a>, DenyReason> {
         let judge = |reserved: &[Reservation]| {
             let others = others(&self.view.read(), snapshot.config(), node, pod, reserved)?;
             Ok(Placement::new(snapshot, &pod.workload, node, &others))
@@ -71,10 +72,12 @@ impl Cluster {
             placement.as_ref().map_or(true, |placement| placement.mode == Mode::Enforce);
         let needs_reservation = pool.dedicated_to.is_none() && is_enforced;
         if !needs_reservation || !placement.as_ref().is_ok_and(Placement::allows) {
-            return placement;
+            return placement.map_err(DenyReason::error);
         }
         Box::pin(self.check_hand_over(snapshot, (pool, node), pod)).await?;
-        Box::pin(self.write_reservation(snapshot, node, pod, dry_run, judge)).await
+        Box::pin(self.write_reservation(snapshot, node, pod, dry_run, judge))
+            .await
+            .map_err(DenyReason::error)
     }
 
     /// Judges the pod among the node's reservations, and adds its own if it is allowed.

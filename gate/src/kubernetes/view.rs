@@ -1,6 +1,7 @@
 //! The gate's in-memory copy of the cluster's namespaces, nodes and pods.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -9,6 +10,7 @@ use poolproof_engine::config::Config;
 use poolproof_evidence::{Escape, NodeName, Occupant, WorkloadId};
 
 use super::pod::{Namespace, NodeConstraints};
+use super::running::SteeredAffinity;
 use crate::clock::Clock;
 
 /// A view that lags by more than this is not used.
@@ -33,6 +35,8 @@ pub(super) struct PodEntry {
     pub(super) node: Option<NodeName>,
     /// `None` if it could not be read.
     pub(super) parsed: Option<ParsedPod>,
+    /// Read only once it is bound.
+    pub(super) affinity: Option<Arc<SteeredAffinity>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -97,6 +101,10 @@ impl View {
         self.entries_on(Some(node)).filter_map(|pod| pod.parsed.as_ref())
     }
 
+    pub(super) fn affinities_on(&self, node: &NodeName) -> Vec<Arc<SteeredAffinity>> {
+        self.entries_on(Some(node)).filter_map(|pod| pod.affinity.clone()).collect()
+    }
+
     pub(super) fn has_unparsed_pod(&self, node: &NodeName) -> bool {
         self.entries_on(Some(node)).any(|pod| pod.parsed.is_none())
     }
@@ -155,7 +163,7 @@ impl View {
     }
 
     pub(super) fn end_pod(&mut self, id: &WorkloadId) {
-        let Some(PodEntry { node: Some(node), parsed }) = self.take_pod(id) else { return };
+        let Some(PodEntry { node: Some(node), parsed, .. }) = self.take_pod(id) else { return };
         self.ended.insert(id.clone(), Instant::now());
         let change = self.changes.entry(node).or_default();
         if let Some(parsed) = parsed.filter(|parsed| parsed.constraints.gpus) {

@@ -69,7 +69,8 @@ impl FolderStore {
                 .map_or(Ok(()), |last| log::mend_last_line(&folder.join(&last.name)))?;
             Ok(Self { _lock: Some(handle), ..Self::open_to_read(folder, files::name_of(folder)) })
         };
-        let hint = "--store names a folder that this gate alone may write to".to_owned();
+        let hint =
+            "--store names a folder that the gate's user owns, and no other gate uses".to_owned();
         open().map_err(|error| files::problem(folder, &error).with_hint(hint))
     }
 

@@ -53,15 +53,20 @@ impl<'a> ControlPlane<'a> {
              echo {SECRET} >webhook.secret
              for file in ca.crt tls.crt tls.key; do
                kubectl -n poolproof get secret poolproof-tls -o \"jsonpath={{.data.${{file/./\\\\.}}}}\" | base64 -d >$file
-             done
-             cp kubeconfig gate.kubeconfig
-             token=$(kubectl -n poolproof create token poolproof)
-             export KUBECONFIG=gate.kubeconfig
-             kubectl config set-credentials user --token \"$token\"
-             kubectl config set-context --current --namespace poolproof",
+             done",
             self.webhook_port
         );
         self.shell.run(&script).exits(0);
+        self.write_gate_kubeconfig();
+    }
+
+    pub(crate) fn write_gate_kubeconfig(&self) {
+        let script = "cp kubeconfig gate.kubeconfig
+             token=$(kubectl -n poolproof create token poolproof)
+             export KUBECONFIG=gate.kubeconfig
+             kubectl config set-credentials user --token \"$token\"
+             kubectl config set-context --current --namespace poolproof";
+        self.shell.run(script).exits(0);
     }
 
     /// The replica that the API server calls, once it does.

@@ -372,6 +372,7 @@ fn evidence_opens_and_closes_nodes_and_replicas_share_no_place() {
         !plane.kubectl("get node gpu-001 --show-labels").out.contains("sensitive.clinical-ai=open")
     });
     is_denied(plane.create(&on(scan("late"), OWN)), "assignment.processes has expired");
+    only_a_bound_pod_still_matches_a_closed_node(&plane);
 
     // The watch's own word shows who is there, also to `check`.
     plane.create(&on(pod("vision", "model", None), "serving-1")).exits(0);
@@ -385,6 +386,20 @@ fn evidence_opens_and_closes_nodes_and_replicas_share_no_place() {
     });
     send(devtools(&fleet, "serving-1", true));
     plane.labels("serving-1", "sensitive=closed");
+}
+
+/// A kubelet that restarts would end a pod whose affinity no longer holds.
+fn only_a_bound_pod_still_matches_a_closed_node(plane: &ControlPlane<'_>) {
+    plane.create(&only_for(scan("waits"), OWN)).exits(0);
+    let [bound, waiting] = ["early", "waits"].map(|name| {
+        let key = "{..nodeSelectorTerms[2].matchExpressions[0].key}";
+        plane.kubectl(&format!("-n radiology get pod {name} -o 'jsonpath={key}'")).exits(0).out
+    });
+    let nodes_with = |key: &str| plane.kubectl(&format!("get nodes -o name -l {key}")).exits(0).out;
+    plane.describes("radiology", "waits", "didn't match Pod's node affinity");
+    assert_eq!([nodes_with(&bound), nodes_with(&waiting)], ["node/gpu-001\n", ""]);
+    plane.kubectl("-n radiology delete pod early --force").exits(0);
+    eventually("the label goes with its pod", || nodes_with(&bound).is_empty());
 }
 
 /// Neither pod is ever stored, so only the replicas' own agreement can keep them apart.
@@ -429,16 +444,35 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
     let commands = |marked: &str| {
         blocks(&manual).into_iter().find(|(_, text)| text.contains(marked)).unwrap().1
     };
-    let install = commands("helm upgrade");
-    shell
-        .run(&format!("ln -s $CHECKOUT/deploy .; {}\n{install}", commands("init --from-cluster")))
-        .exits(0);
-    let paths = plane.kubectl(
-        "-n poolproof get statefulset poolproof -o 'jsonpath={.spec.replicas} {..items[*].path}'",
+    let install = commands("create namespace");
+    let upgrade = install.split_at(install.find("helm upgrade").unwrap()).1;
+    let init = commands("init --from-cluster");
+    let ran = shell
+        .run(&format!("ln -s $CHECKOUT/deploy .; {init}\necho >site/evidence/a.jsonl\n{install}"));
+    is_denied(ran, "no default StorageClass");
+    let metadata = json!({ "name": "disks", "annotations": { "storageclass.kubernetes.io/is-default-class": "true" } });
+    plane.create(&json!({ "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "example.com/disks" })).exits(0);
+    shell.run(upgrade).exits(0);
+    let paths = plane
+        .kubectl("-n poolproof get configmap poolproof-site -o 'jsonpath={..poolproof/paths}'")
+        .json();
+    assert_eq!(
+        Vec::from_iter(paths.as_object().unwrap().values()),
+        [
+            "evidence/a.jsonl",
+            "keys/collector.pub",
+            "keys/gate.pub",
+            "keys/nodes-ca.pem",
+            "keys/operator.pub",
+            "poolproof.toml"
+        ]
     );
-    paths.prints(
-        "1 keys/collector.pub keys/gate.pub keys/nodes-ca.pem keys/operator.pub poolproof.toml",
-    );
+    the_gate_follows_its_config_map(&shell, &plane, upgrade);
+    for (value, saying) in
+        [("webhook.failurPolicy=Fail", "failurPolicy"), ("agent.attest={tmp}", "/agent/attest")]
+    {
+        is_denied(shell.run(&format!("{} --set '{value}'", upgrade.trim())), saying);
+    }
     plane
         .kubectl("-n poolproof get poddisruptionbudget,service -o name")
         .prints("poddisruptionbudget")
@@ -452,8 +486,7 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
             .exits(0)
             .out
     };
-    let (before, upgrade) =
-        (certificate(), install.split_at(install.find("helm upgrade").unwrap()).1);
+    let before = certificate();
     shell
         .run(&upgrade.replace("=Ignore", "=Fail --set 'allowFrom[0].ipBlock.cidr=127.0.0.1/32'"))
         .exits(0);
@@ -486,4 +519,27 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
     eventually("no gate means no pod", || create().err.contains("failed calling webhook"));
     shell.run(commands("kubectl delete validatingwebhookconfiguration")).exits(0);
     eventually("the way out is open", || create().code == 0);
+
+    plane.labels(OWN, "sensitive=closed");
+    shell.run(commands("helm uninstall")).exits(0);
+    assert!(!plane.kubectl("get nodes --show-labels").out.contains("poolproof"));
+}
+
+fn the_gate_follows_its_config_map(shell: &Shell, plane: &ControlPlane<'_>, upgrade: &str) {
+    plane.write_gate_kubeconfig();
+    let serve = "env KUBECONFIG=gate.kubeconfig poolproof serve --kubernetes --listen 127.0.0.1:0 --store store --site-config-map";
+    shell.run(&format!("{serve} other")).refuses("the ConfigMap other");
+    let gate = Gate::run(shell, "gate", &format!("{serve} poolproof-site"));
+    eventually("it is ready", || gate.get("/readyz").status == 200);
+    let request = json!({
+        "uid": "1", "kind": { "kind": "Pod" }, "operation": "CREATE", "userInfo": {}, "dryRun": true,
+        "namespace": "default", "object": on(pod("default", "secret", Some("sensitive")), OWN),
+    });
+    let config = shell.read("site/poolproof.toml");
+    for (mode, is_allowed) in [("audit", true), ("enforce-sensitive", false)] {
+        shell.write("site/poolproof.toml", config.replace("enforce-sensitive", mode));
+        shell.run(&format!("deploy/helm/site-values.sh site >site.yaml; {upgrade}")).exits(0);
+        let answer = gate.post("/v1/kubernetes/validate", json!({ "request": request })).json();
+        assert_eq!(answer["response"]["allowed"], is_allowed, "{answer}");
+    }
 }

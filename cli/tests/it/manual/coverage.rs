@@ -57,6 +57,7 @@ const FATES: &[(&str, &str, Fate)] = &[
     ("kubernetes.md", "poolproof init --from-cluster", Run("gate/kubernetes.rs", CHART)),
     ("kubernetes.md", "kubectl create namespace", Run("gate/kubernetes.rs", CHART)),
     ("kubernetes.md", "kubectl delete", Run("gate/kubernetes.rs", CHART)),
+    ("kubernetes.md", "helm uninstall", Run("gate/kubernetes.rs", CHART)),
     ("policy-tools.md", "", Run("manual.rs", "a_pull_request_and_an_editor")),
     ("providers.md", "", Run("manual.rs", "from_a_provider_to_a_buyer")),
     ("quick-start.md", "", Run("manual.rs", "the_quick_start")),

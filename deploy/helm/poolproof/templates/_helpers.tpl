@@ -125,3 +125,19 @@ request.kind.kind in ["Binding", "Pod"] &&
 app.kubernetes.io/name: poolproof-agent
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
+
+{{/* Without a volume the gate would stay Pending, while Helm says `deployed`. `helm template` looks nothing up. */}}
+{{- define "poolproof.checkStorage" -}}
+{{- if and (not .Values.store.storageClass) (lookup "v1" "Namespace" "" "kube-system") }}
+{{- $found := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (print "store-" .Release.Name "-0") }}
+{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
+{{- if eq (dig "annotations" "storageclass.kubernetes.io/is-default-class" "" .metadata) "true" }}{{ $found = true }}{{ end }}
+{{- end }}
+{{- range (lookup "v1" "PersistentVolume" "" "").items }}
+{{- if not .spec.storageClassName }}{{ $found = true }}{{ end }}
+{{- end }}
+{{- if not $found }}
+{{- fail "the gate needs a volume, and the cluster has no default StorageClass: set store.storageClass, or database" }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -82,6 +82,9 @@ spec:
             {{- end }}
             - --ca=/identity/ca.crt
             - --pod-token=/identity/token
+            {{- if not (contains "--invitation" (join " " $agent.extraArgs)) }}
+            - --invitation=/host{{ $agent.state }}/invitation
+            {{- end }}
             - --root=/host
             - --state=/host{{ $agent.state }}
             - --scheduler=kubernetes

@@ -1,11 +1,18 @@
 {{- if not .Values.webhook.url }}
 {{- if and .Values.database (not .Values.servicesSecret) }}{{ fail "database needs a servicesSecret with POOLPROOF_DATABASE" }}{{ end }}
 {{- if and .Values.agent.enabled (not .Values.signerSecret) }}{{ fail "agents need a signerSecret to enrol by" }}{{ end }}
+{{- if not .Values.database }}{{ include "poolproof.checkStorage" . }}{{ end }}
 {{- if not .Values.site.volume }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "poolproof.namespaced" (list . "-site") | nindent 2 }}
+  {{- $paths := dict }}
+  {{- range $path, $_ := .Values.site.files }}
+  {{- $_ := set $paths (include "poolproof.fileKey" $path) $path }}
+  {{- end }}
+  annotations:
+    poolproof/paths: {{ toJson $paths | quote }}
 binaryData:
   {{- $_ := required "give the site: site.files with poolproof.toml, or site.volume" (get .Values.site.files "poolproof.toml") }}
   {{- range $path, $text := .Values.site.files }}
@@ -50,6 +57,18 @@ spec:
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity:
+        {{- if not .Values.allowOnGpuNodes }}
+        # Root on a node could read the gate's keys, and with them pose as any other node.
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range $key, $value := .Values.agent.nodeSelector | default (dict "nvidia.com/gpu.present" "true") }}
+              - matchExpressions:
+                  - {key: {{ quote $key }}, operator: NotIn, values: [{{ quote $value }}]}
+                  # A kubelet can remove the label above, but not this one.
+                  - {key: poolproof.node-restriction.kubernetes.io/pool, operator: DoesNotExist}
+              {{- end }}
+        {{- end }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -69,7 +88,11 @@ spec:
           args:
             - serve
             - --kubernetes
+            {{- if .Values.site.volume }}
             - --site=/site
+            {{- else }}
+            - --site-config-map={{ .Release.Name }}-site
+            {{- end }}
             {{- if not .Values.database }}
             - --store=/store/evidence
             {{- end }}
@@ -96,6 +119,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2
+            timeoutSeconds: 5
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
@@ -109,7 +133,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            {{- if .Values.site.volume }}
             - {name: site, mountPath: /site, readOnly: true}
+            {{- else }}
+            - {name: site, mountPath: /tmp}
+            {{- end }}
             {{- if not .Values.database }}
             - {name: store, mountPath: /store}
             {{- end }}
@@ -120,18 +148,7 @@ spec:
             {{- end }}
       volumes:
         - name: site
-          {{- with .Values.site.volume }}
-          {{- toYaml . | nindent 10 }}
-          {{- else }}
-          configMap:
-            name: {{ .Release.Name }}-site
-            # Or a replica that still lists a file that was removed would see no change at all.
-            optional: true
-            items:
-              {{- range $path, $_ := .Values.site.files }}
-              - {key: {{ include "poolproof.fileKey" $path }}, path: {{ quote $path }}}
-              {{- end }}
-          {{- end }}
+          {{- .Values.site.volume | default (dict "emptyDir" (dict "medium" "Memory")) | toYaml | nindent 10 }}
         - name: tls
           secret: {secretName: {{ include "poolproof.tlsSecret" . }}, defaultMode: 0440}
         - name: webhook
@@ -161,6 +178,7 @@ spec:
   {{- if $ending }}
   # Gives each replica a name, to send evidence to.
   clusterIP: None
+  publishNotReadyAddresses: true
   {{- end }}
   selector:
     {{- include "poolproof.selector" $ | nindent 4 }}
