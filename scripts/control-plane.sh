@@ -1,10 +1,19 @@
 #!/usr/bin/env bash
 # Runs a Kubernetes control plane on loopback for tests and benchmarks, and writes DIR/kubeconfig.
-# Its programs end when this script does, however that ends. No kubelet runs, so no container starts.
-# Usage: control-plane.sh DIR ETCD_PORT PEER_PORT API_PORT [scheduler]
+# Its programs end when this script does, however that ends.
+# `scheduler` adds the scheduler and some controllers. `node` adds all of them, and listens for the
+# guest of scripts/real-node.
+# Usage: control-plane.sh DIR ETCD_PORT PEER_PORT API_PORT [scheduler|node]
 set -euo pipefail
 cd "$1"
-etcd=http://127.0.0.1:$2 peer=http://127.0.0.1:$3 api=https://127.0.0.1:$4
+if [[ ${5-} == node ]]; then
+  address=192.0.2.1 reconciler=lease controllers='*'
+else
+  address=127.0.0.1 reconciler=none
+  controllers=$(printf '%s-controller,' deployment replicaset job daemonset serviceaccount resourceclaim \
+    root-ca-certificate-publisher resourcequota)
+fi
+etcd=http://127.0.0.1:$2 peer=http://127.0.0.1:$3 api=https://$address:$4
 mkdir -p plane
 
 start() {
@@ -29,19 +38,21 @@ END
 certificate=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2)
 "${certificate[@]}" -keyout plane/ca.key -out plane/ca.crt -subj /CN=test 2>/dev/null
 "${certificate[@]}" -keyout plane/tls.key -out plane/tls.crt -subj /CN=api -CA plane/ca.crt \
-  -CAkey plane/ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null
+  -CAkey plane/ca.key -addext subjectAltName=IP:$address,IP:10.96.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null
 kubeconfig kubeconfig admin system:masters
 kubeconfig plane/scheduler system:kube-scheduler none
 kubeconfig plane/controllers system:kube-controller-manager none
+kubeconfig plane/kubelet system:node:gpu-001 system:nodes
+kubeconfig plane/services services system:masters
 
 start etcd --data-dir plane/etcd --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
   --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
-start kube-apiserver --etcd-servers="$etcd" --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
-  --secure-port="$4" --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 \
+start kube-apiserver --etcd-servers="$etcd" --bind-address=$address --advertise-address=$address \
+  --secure-port="$4" --endpoint-reconciler-type=$reconciler --service-cluster-ip-range=10.96.0.0/24 \
   --tls-cert-file=plane/tls.crt --tls-private-key-file=plane/tls.key --token-auth-file=plane/tokens.csv \
   --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --allow-privileged=true \
   --service-account-key-file=plane/ca.crt --service-account-signing-key-file=plane/ca.key \
-  --service-account-issuer="$api"
+  --service-account-issuer="$api" --kubelet-preferred-address-types=InternalIP
 until kubectl --kubeconfig kubeconfig get --raw /readyz &>/dev/null; do
   if ((SECONDS > 80)); then
     tail -n 3 plane/*.log
@@ -50,13 +61,11 @@ until kubectl --kubeconfig kubeconfig get --raw /readyz &>/dev/null; do
   sleep 0.5
 done
 
-if [[ ${5-} == scheduler ]]; then
+if [[ -n ${5-} ]]; then
   alone=(--bind-address=127.0.0.1 --secure-port=0 --leader-elect=false)
-  controllers=$(printf '%s-controller,' deployment replicaset job daemonset serviceaccount resourceclaim \
-    root-ca-certificate-publisher resourcequota)
   start kube-scheduler --kubeconfig=plane/scheduler "${alone[@]}"
   start kube-controller-manager --kubeconfig=plane/controllers --use-service-account-credentials \
-    --controllers="${controllers%,}" "${alone[@]}"
+    --controllers="${controllers%,}" --root-ca-file=plane/ca.crt "${alone[@]}"
 fi
 echo "the control plane is up"
 wait
