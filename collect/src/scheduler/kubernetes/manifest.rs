@@ -1,7 +1,9 @@
 //! The one workload of a manifest or an AdmissionReview.
 
+use std::collections::BTreeSet;
+
 use poolproof_evidence::syntax::json;
-use poolproof_evidence::{Escape, Submission};
+use poolproof_evidence::{Escape, Submission, Workload};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,6 +11,7 @@ use super::dra;
 use super::object::{Metadata, Object, Objects};
 use super::pod::{Claimed, Pod};
 use crate::reader::ReadError;
+use crate::scheduler::document;
 
 #[derive(Deserialize)]
 struct WithSpec<T> {
@@ -47,19 +50,33 @@ struct Request {
 
 pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Submission, ReadError> {
     let objects = Objects::of(documents)?;
-    let mut pods = Vec::new();
+    let mut owners = Vec::new();
     let mut admin = false;
     for object in &objects.items {
-        pods.extend(pod_of(object)?);
+        owners.extend(Some(pods_of(object)?).filter(|pods| !pods.is_empty()));
         admin |= dra::asks_for_admin(object)?;
     }
-    let [pod] = pods.as_slice() else {
-        return Err(ReadError::new(format!("expected one workload, found {}", pods.len()))
-            .with_hint("give one Pod, or one object with a pod template"));
+    let Some((pod, others)) =
+        owners.first().filter(|_| owners.len() == 1).and_then(|pods| pods.split_first())
+    else {
+        return Err(ReadError::new(format!("expected one workload, found {}", owners.len()))
+            .with_hint("give one Pod, or one object with pod templates"));
     };
+    let pods = || [pod].into_iter().chain(others);
     let mut flaws = Vec::new();
     let mut workload = pod.workload(&mut flaws);
-    if pod.spec.containers.is_empty() || pod.spec.every_container().any(|c| c.image.is_empty()) {
+    for other in others {
+        add_template(&mut workload, other.workload(&mut flaws));
+    }
+    let profiles =
+        pods().filter(|pod| pod.wants_gpus()).map(|pod| pod.workload(&mut Vec::new()).mig_profile);
+    if BTreeSet::from_iter(profiles).len() > 1 {
+        flaws.push("its pods ask for different sizes of GPU: check each as a Pod".to_owned());
+    }
+    let lacks_image = |pod: &Pod| {
+        pod.spec.containers.is_empty() || pod.spec.every_container().any(|c| c.image.is_empty())
+    };
+    if pods().any(lacks_image) {
         flaws.push("the pod needs a container, and each container an image".to_owned());
     }
     let is_shown = |claim: Claimed<'_>| {
@@ -71,7 +88,7 @@ pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Submission
             object.name() == name && ["", &pod.metadata.namespace].contains(&object.namespace())
         })
     };
-    if !pod.claims().into_iter().all(is_shown) {
+    if !pods().flat_map(Pod::claims).all(is_shown) {
         workload.escapes.insert(Escape::UnseenDeviceClaim);
     }
     if admin {
@@ -82,68 +99,99 @@ pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Submission
         |object: &&Object| ["", object.name()].contains(&pod.metadata.namespace.as_str());
     let namespaces = objects.of_kind("Namespace").filter(is_around).map(Object::typed::<Named>);
     let namespaces: Vec<Named> = namespaces.collect::<Result<_, _>>()?;
-    let around = pod.controllers.iter().chain(namespaces.iter().map(|object| &object.metadata));
+    let around = pod.controllers.iter().chain(others.iter().map(|other| &other.metadata));
+    let around = around.chain(namespaces.iter().map(|object| &object.metadata));
     let inherited =
         around.filter_map(|metadata| metadata.class_recording_errors(&mut flaws)).collect();
     let submission = Submission { inherited, ..workload.into() };
     flaws.into_iter().next().map_or(Ok(submission), |flaw| Err(ReadError::new(flaw)))
 }
 
+/// Joins the pods of one job, so that it passes only if all that any of them asks for is allowed.
+fn add_template(job: &mut Workload, pod: Workload) {
+    for artifact in pod.artifacts {
+        if !job.artifacts.contains(&artifact) {
+            job.artifacts.push(artifact);
+        }
+    }
+    job.escapes.extend(pod.escapes);
+    job.gpu_memory_mib = job.gpu_memory_mib.max(pod.gpu_memory_mib);
+    job.mig_profile = job.mig_profile.take().or(pod.mig_profile);
+    // One pod's account must not make the others system workloads.
+    if job.service_account != pod.service_account {
+        job.service_account = Some(String::new());
+    }
+}
+
 impl Pod {
     /// The pod that a controller makes. `None` for an object that makes none.
     pub fn of_controller(mut controller: Value) -> Result<Option<Self>, String> {
         json::drop_nulls(&mut controller);
-        pod_of(&Object::new(controller)).map_err(|error| error.message)
+        pods_of(&Object::new(controller)).map(|mut pods| pods.pop()).map_err(|error| error.message)
     }
 }
 
-fn pod_of(object: &Object) -> Result<Option<Pod>, ReadError> {
-    let (owner, mut pod) = match object.kind.as_str() {
-        "Pod" => return object.typed().map(Some),
-        "AdmissionReview" => return pod_in_review(object.typed::<Review>()?.request),
+/// A pod for each template of an object.
+fn pods_of(object: &Object) -> Result<Vec<Pod>, ReadError> {
+    let (owner, mut pods) = match object.kind.as_str() {
+        "Pod" => return object.typed().map(|pod| vec![pod]),
+        "AdmissionReview" => return pods_in_review(object.typed::<Review>()?.request),
         "Deployment" | "Job" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => {
             let owner: WithSpec<Template> = object.typed()?;
-            (owner.metadata, owner.spec.template)
+            (owner.metadata, vec![owner.spec.template])
         }
         "CronJob" => {
             let owner: WithSpec<Schedule> = object.typed()?;
             let mut job = owner.spec.job_template;
             job.spec.template.controllers.push(job.metadata);
-            (owner.metadata, job.spec.template)
+            (owner.metadata, vec![job.spec.template])
         }
-        // Fail instead of skipping it, or the verdict would cover only part of what the file runs.
-        _ if has_containers(&object.value) => {
-            return Err(object
-                .error("this kind of workload cannot be read")
-                .with_hint("write its pod template as a Pod"));
+        _ => {
+            let pods = custom_templates(object)?;
+            if pods.is_empty() {
+                return Ok(pods);
+            }
+            (object.typed::<Named>()?.metadata, pods)
         }
-        _ => return Ok(None),
     };
-    // A template's own name and namespace are ignored by its controller.
-    pod.metadata.name.clone_from(&owner.name);
-    pod.metadata.generate_name.clone_from(&owner.generate_name);
-    pod.metadata.namespace.clone_from(&owner.namespace);
-    pod.controllers.push(owner);
-    Ok(Some(pod))
-}
-
-fn pod_in_review(request: Request) -> Result<Option<Pod>, ReadError> {
-    let mut pod = pod_of(&Object::new(request.object))?;
-    if let Some(pod) = pod.as_mut().filter(|_| !request.namespace.is_empty()) {
-        pod.metadata.namespace = request.namespace;
+    for pod in &mut pods {
+        // A template's own name and namespace are ignored by its controller.
+        pod.metadata.name.clone_from(&owner.name);
+        pod.metadata.generate_name.clone_from(&owner.generate_name);
+        pod.metadata.namespace.clone_from(&owner.namespace);
     }
-    Ok(pod)
+    pods.first_mut().into_iter().zip([owner]).for_each(|(pod, owner)| pod.controllers.push(owner));
+    Ok(pods)
 }
 
-fn has_containers(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => {
-            fields.get("containers").is_some_and(Value::is_array)
-                || fields.values().any(has_containers)
+fn pods_in_review(request: Request) -> Result<Vec<Pod>, ReadError> {
+    let mut pods = pods_of(&Object::new(request.object))?;
+    for pod in pods.iter_mut().filter(|_| !request.namespace.is_empty()) {
+        pod.metadata.namespace.clone_from(&request.namespace);
+    }
+    Ok(pods)
+}
+
+/// The pod templates of a kind such as JobSet or RayJob, wherever they are in it.
+fn custom_templates(object: &Object) -> Result<Vec<Pod>, ReadError> {
+    let (mut pods, mut open) = (Vec::new(), vec![&object.value]);
+    while let Some(value) = open.pop() {
+        let has_list = |path| value.pointer(path).is_some_and(Value::is_array);
+        if has_list("/spec/containers") && !std::ptr::eq(value, &object.value) {
+            let pod = document::typed(value);
+            pods.push(pod.map_err(|error| object.error(&error.message))?);
+        } else if has_list("/containers") {
+            // Fail instead of skipping it, or the verdict would cover only part of what the file runs.
+            return Err(object
+                .error("it has containers that are not in a pod template")
+                .with_hint("write them as a Pod"));
+        } else if let Value::Object(fields) = value {
+            open.extend(fields.values().rev());
+        } else if let Value::Array(items) = value {
+            open.extend(items.iter().rev());
         }
-        Value::Array(items) => items.iter().any(has_containers),
-        _ => false,
     }
+    Ok(pods)
 }
 
 #[cfg(test)]
@@ -166,6 +214,47 @@ mod tests {
             assert_eq!((found.class, found.escapes), (Some("c".into()), [Escape::HostPid].into()));
         }
         assert_eq!(read_workload(POD).unwrap().owner, "default");
+    }
+
+    #[test]
+    fn a_job_with_several_templates_is_one_workload() {
+        let first = "{spec: {serviceAccountName: system, containers: [{image: a}]}}";
+        let second = "{metadata: {labels: {poolproof/class: phi}}, spec: {hostPID: true, containers: [{image: a}, {image: b}]}}";
+        let job = |pod| format!("{{template: {{spec: {{template: {pod}}}}}}}");
+        let roles = |one, other| {
+            format!("{{{one}: {{template: {first}}}, {other}: {{template: {second}}}}}")
+        };
+        let ray = format!(
+            "{{headGroupSpec: {{template: {first}}}, workerGroupSpecs: [{{template: {second}}}]}}"
+        );
+        for (kind, spec) in [
+            ("JobSet", format!("replicatedJobs: [{}, {}]", job(first), job(second))),
+            ("PyTorchJob", format!("pytorchReplicaSpecs: {}", roles("Master", "Worker"))),
+            ("MPIJob", format!("mpiReplicaSpecs: {}", roles("Launcher", "Worker"))),
+            ("RayJob", format!("rayClusterSpec: {ray}")),
+        ] {
+            let text =
+                format!("kind: {kind}\nmetadata: {{name: j, namespace: ml}}\nspec: {{{spec}}}");
+            let Submission { workload, inherited, .. } =
+                super::workload(document::parse_all(&text).unwrap()).unwrap();
+            assert_eq!(
+                (&*workload.name, &*workload.owner, inherited),
+                ("j", "ml", vec!["phi".to_owned()])
+            );
+            assert_eq!(
+                (workload.artifacts.len(), workload.service_account.as_deref()),
+                (2, Some(""))
+            );
+            assert_eq!(workload.escapes, [Escape::HostPid].into());
+            assert!(read_workload(&text.replace("true", "1")).is_err());
+            let sized = |image, name| {
+                format!("{{image: {image}, resources: {{limits: {{nvidia.com/{name}: 1}}}}}}")
+            };
+            let mixed = text
+                .replacen("{image: a}", &sized("a", "gpu"), 1)
+                .replace("{image: b}", &sized("b", "mig-1g.10gb"));
+            assert!(read_workload(&mixed).unwrap_err().message.contains("different sizes"));
+        }
     }
 
     #[test]
