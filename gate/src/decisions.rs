@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 64 << 20;
 #[derive(Serialize)]
 pub(crate) struct Entry<'a> {
     pub(crate) at: Timestamp,
-    /// `api`, `kubernetes` or `slurm`.
+    /// `api`, `kubernetes`, `slurm`, `exec` or `attach`.
     pub(crate) via: &'static str,
     /// The caller's name, or the scheduler's user.
     pub(crate) by: &'a str,

@@ -1,6 +1,6 @@
 //! `[gate]`: how verdicts are enforced, and for how long evidence is kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use poolproof_evidence::{Mode, PoolName};
@@ -21,6 +21,7 @@ pub(super) struct RawGate {
     retention: Option<SpannedString>,
     audit_retention: Option<SpannedString>,
     grace: Option<SpannedString>,
+    exec_groups: Option<BTreeSet<String>>,
 }
 
 /// The `[gate]` table.
@@ -37,6 +38,8 @@ pub struct GateSettings {
     pub audit_retention: SignedDuration,
     /// How long the gate keeps using the last valid configuration after an invalid change.
     pub grace: SignedDuration,
+    /// The Kubernetes groups that may exec into or attach to a sensitive pod. `None` sets no limit.
+    pub exec_groups: Option<BTreeSet<String>>,
     /// The `[[callers]]` entries.
     pub callers: Vec<Caller>,
     /// The `[[slurm]]` entries.
@@ -75,6 +78,7 @@ impl GateSettings {
             retention,
             audit_retention,
             grace,
+            exec_groups: raw.exec_groups.clone(),
             callers,
             job_classes,
         }

@@ -51,7 +51,8 @@ impl Admission<'_> {
     pub(crate) async fn validate(&self) -> Result<Response, String> {
         let request = self.request;
         match (request.kind.kind.as_str(), request.operation) {
-            (_, Operation::Delete | Operation::Connect) => Ok(Response::Allow),
+            (_, Operation::Delete) => Ok(Response::Allow),
+            (_, Operation::Connect) => self.connect().await,
             ("Binding", _) => self.bind(object(request.object)?).await,
             ("Pod", Operation::Create) => self.create(object(request.object)?).await,
             ("Pod", Operation::Update) => {

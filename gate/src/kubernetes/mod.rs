@@ -5,7 +5,7 @@
 //! a pod off a GPU that another tenant has just released. `affinity` and `labels` steer the
 //! scheduler, `running` keeps that from ending pods, and `events` tells a pod's owner why it waits.
 //! `occupancy` signs what runs where, `identity` checks which node an agent is on, `response` acts
-//! on incidents, and `site` reads the site from a ConfigMap.
+//! on incidents, `sessions` guards `kubectl exec`, and `site` reads the site from a ConfigMap.
 
 mod admission;
 mod affinity;
@@ -23,6 +23,7 @@ mod reservations;
 mod response;
 mod review;
 mod running;
+mod sessions;
 mod site;
 mod view;
 mod watch;

@@ -29,7 +29,10 @@ pub(crate) struct Request<'a, O = &'a RawValue> {
     pub(super) operation: Operation,
     #[serde(default)]
     pub(super) namespace: String,
-    pub(super) user_info: User,
+    #[serde(default, borrow)]
+    pub(super) name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(super) user_info: User<'a>,
     #[serde(default)]
     pub(super) dry_run: bool,
     pub(super) object: Option<O>,
@@ -41,8 +44,17 @@ impl<'a> Review<'a> {
     /// Parses the review of a new pod in a single pass, since that is the commonest request.
     pub(crate) fn of_new_pod(body: &'a [u8]) -> Option<(Request<'a>, Pod)> {
         let review: Review<'a, Pod> = serde_json::from_str(str::from_utf8(body).ok()?).ok()?;
-        let Request { uid, kind, operation, namespace, user_info, dry_run, object, old_object } =
-            review.request;
+        let Request {
+            uid,
+            kind,
+            operation,
+            namespace,
+            name,
+            user_info,
+            dry_run,
+            object,
+            old_object,
+        } = review.request;
         let pod = object.filter(|_| kind.kind == "Pod" && operation == Operation::Create)?;
         Some((
             Request {
@@ -50,6 +62,7 @@ impl<'a> Review<'a> {
                 kind,
                 operation,
                 namespace,
+                name,
                 user_info,
                 dry_run,
                 object: None,
@@ -75,9 +88,11 @@ pub(super) enum Operation {
 }
 
 #[derive(Deserialize)]
-pub(super) struct User {
+pub(super) struct User<'a> {
     #[serde(default)]
     pub(super) username: String,
+    #[serde(default, borrow)]
+    pub(super) groups: Vec<Cow<'a, str>>,
 }
 
 pub(super) fn object<'a, T: Deserialize<'a>>(json: Option<&'a RawValue>) -> Result<T, String> {

@@ -372,6 +372,7 @@ fn evidence_opens_and_closes_nodes_and_replicas_share_no_place() {
         !plane.kubectl("get node gpu-001 --show-labels").out.contains("sensitive.clinical-ai=open")
     });
     is_denied(plane.create(&on(scan("late"), OWN)), "assignment.processes has expired");
+    exec_is_logged_and_limited_even_on_a_closed_node(&fleet, &plane, &gate);
     only_a_bound_pod_still_matches_a_closed_node(&plane);
 
     // The watch's own word shows who is there, also to `check`.
@@ -386,6 +387,40 @@ fn evidence_opens_and_closes_nodes_and_replicas_share_no_place() {
     });
     send(devtools(&fleet, "serving-1", true));
     plane.labels("serving-1", "sensitive=closed");
+}
+
+fn exec_is_logged_and_limited_even_on_a_closed_node(
+    fleet: &Fleet,
+    plane: &ControlPlane<'_>,
+    gate: &Gate,
+) {
+    plane.kubectl("create clusterrolebinding all --clusterrole cluster-admin --user ana").exits(0);
+    // The node has no address, so a session that is admitted fails on that.
+    let is_admitted = |pod: &str, group: &str, route: &str| {
+        let path = format!("/api/v1/namespaces/{}/{route}?stdout=true", pod.replace('/', "/pods/"));
+        let error = plane.kubectl(&format!("--as ana --as-group {group} get --raw '{path}'")).err;
+        assert!(error.contains("gate.exec-limited") || error.contains("address"), "{error}");
+        error.contains("address")
+    };
+    assert!(is_admitted("radiology/early", "staff", "exec"));
+    edit(fleet, |config| config.replace("[gate]", "[gate]\nexec_groups = ['responders']"));
+    eventually("others are refused", || !is_admitted("radiology/early", "staff", "exec"));
+    assert!(!is_admitted("radiology/early", "staff", "attach"));
+    assert!(
+        is_admitted("radiology/early", "responders", "attach")
+            && is_admitted("games/old", "staff", "exec")
+    );
+    let logged = || {
+        let own = gate.decisions().into_iter().filter(|entry| entry["by"] == "ana");
+        let mut own = Vec::from_iter(
+            own.map(|entry| json!([entry["via"], entry["workload"], entry["decision"]])),
+        );
+        own.dedup();
+        own
+    };
+    let expected = [("exec", "allow"), ("exec", "deny"), ("attach", "deny"), ("attach", "allow")];
+    let expected = expected.map(|(via, decision)| json!([via, "early", decision]));
+    eventually("each is logged", || logged() == expected);
 }
 
 /// A kubelet that restarts would end a pod whose affinity no longer holds.

@@ -88,7 +88,7 @@ clientConfig:
 
 {{/* The kubelet's reports and the removal of finalizers never wait for the gate. */}}
 {{- define "poolproof.changes" -}}
-request.operation == "CREATE" || object.spec != oldObject.spec ||
+request.operation != "UPDATE" || object.spec != oldObject.spec ||
 object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
 object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
 {{- end }}
@@ -96,12 +96,12 @@ object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orVa
 {{/* What must not happen unjudged. A new pod with no node is judged when it is bound. */}}
 {{- define "poolproof.guarded" -}}
 !(request.namespace in {{ include "poolproof.systemNamespaces" . }}) &&
-request.kind.kind in ["Binding", "Pod"] &&
+(request.operation == "CONNECT" || request.kind.kind in ["Binding", "Pod"] &&
 [request.kind.kind == "Binding" ? object.target.name : object.spec.?nodeName.orValue("")].all(node,
   {{- with .Values.webhook.nodesWithoutGpus }}
   (node == "" || !node.matches({{ printf "^(?:%s)$" . | toJson }})) &&
   {{- end }}
-  (node != "" || request.operation == "UPDATE"))
+  (node != "" || request.operation == "UPDATE")))
 {{- end }}
 
 {{- define "poolproof.routes" -}}
@@ -114,6 +114,10 @@ request.kind.kind in ["Binding", "Pod"] &&
   operations: [CREATE, UPDATE]
   # Labels can be changed through the status too.
   resources: [pods, pods/ephemeralcontainers, pods/status]
+- apiGroups: [""]
+  apiVersions: [v1]
+  operations: [CONNECT]
+  resources: [pods/exec, pods/attach]
 {{- end }}
 
 {{- define "poolproof.image" -}}
