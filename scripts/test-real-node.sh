@@ -135,10 +135,13 @@ pod vision trainer
 kubectl -n vision wait --for condition=Ready pod/trainer --timeout 3m
 container=$(kubectl -n vision get pod trainer -o 'jsonpath={..containerID}')
 pid=$(guest ctr -n k8s.io tasks ls | awk -v id="${container#*//}" '$1 == id { print $2 }')
-gpu=$(guest cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint | grep -o 'DeviceIDs[^]]*' | grep -o '.."$' | tr -d '"')
-guest "echo $((10#$gpu)) $pid >/gpus/processes"
+checkpoint=/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint
+gpu=$(guest cat $checkpoint | grep -o 'DeviceIDs[^]]*' | grep -o '.."$' | tr -d '"')
+# Without the checkpoint, only the PodResources API shows the grant.
+guest "mv $checkpoint /root; echo $((10#$gpu)) $pid >/gpus/processes"
 sleep 30
 says '"decision":"allow"' ask 0 /v1/nodes/gpu-001
+guest "mv /root/${checkpoint##*/} $checkpoint"
 
 step "another tenant is refused as soon as the upgrade to enforce returns"
 sed -i 's/"enforce-sensitive"/"enforce"/' site/poolproof.toml
@@ -162,6 +165,8 @@ kubectl -n poolproof delete pod poolproof-1
 wait_for 240 kubectl -n poolproof wait --for condition=Ready pod/poolproof-1
 says "Running $container" kubectl -n vision get pod trainer -o 'jsonpath={.status.phase} {..containerID}'
 says Pending kubectl -n vision get pod late
+kubectl -n vision exec trainer -- sleep 0
+wait_for 20 says '"via":"exec"' kubectl -n poolproof logs -l app.kubernetes.io/name=poolproof --tail -1
 incidents=$(ask 0 /v1/incidents)
 [[ $incidents == *runtime.unchanged* && $incidents != *assignment.no-recent-breach* ]]
 

@@ -1,9 +1,9 @@
 //! Which GPUs the kubelet has given to each pod.
 //!
-//! A pod keeps its devices for life. So what the kubelet has said of a pod still counts while the
-//! kubelet restarts, and its node stays open.
+//! Its PodResources API is the supported interface, but leaves out init containers and pods that
+//! have ended, and is away while the kubelet restarts. The kubelet's checkpoint file fills those gaps.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use poolproof_collect::kubernetes::{KubeletDevices, Pod};
 use poolproof_evidence::{Grants, WorkloadId};
@@ -16,92 +16,70 @@ use crate::settings::Settings;
 const SOCKET: &str = "pod-resources/kubelet.sock";
 const CHECKPOINT: &str = "device-plugins/kubelet_internal_checkpoint";
 
-#[derive(Default)]
 pub(super) struct Kubelet {
-    held: BTreeMap<WorkloadId, Vec<Devices>>,
-    /// `None` until the kubelet has answered.
-    offered: Option<Vec<Devices>>,
-}
-
-pub(super) fn ask(host: &Host, settings: &Settings) -> Result<PodResources, String> {
-    let socket = settings.kubelet_folder.join(SOCKET);
-    PodResources::fetch(&host.locate(&socket), settings.timeout)
-        .map_err(|why| format!("cannot ask the kubelet at {}: {why}", socket.display()))
+    answer: Result<PodResources, String>,
+    pub(super) checkpoint: Result<Grants, String>,
 }
 
 impl Kubelet {
-    /// The grants of `pods`, which must have been listed after the kubelet was asked.
-    pub(super) fn grants(
-        &mut self,
-        answer: Result<PodResources, String>,
-        pods: &[Pod],
-    ) -> Result<Grants, String> {
-        let pods =
-            BTreeMap::from_iter(pods.iter().filter_map(|pod| Some((pod.kubelet_id()?, pod))));
-        self.held.retain(|id, _| pods.contains_key(id));
-        match answer {
-            Ok(answer) => self.remember(answer, &pods),
-            Err(why) => {
-                let is_unknown =
-                    |(id, pod): (&_, &&Pod)| pod.has_started() && !self.held.contains_key(id);
-                if self.offered.is_none() || pods.iter().any(is_unknown) {
-                    return Err(why);
-                }
-            }
+    pub(super) fn read(host: &Host, settings: &Settings, round: &Round) -> Self {
+        let [socket, file] = [SOCKET, CHECKPOINT].map(|path| settings.kubelet_folder.join(path));
+        Self {
+            answer: PodResources::fetch(&host.locate(&socket), settings.timeout)
+                .map_err(|why| format!("cannot ask the kubelet at {}: {why}", socket.display())),
+            checkpoint: round.extract("kubelet", output(CHECKPOINT, host.read(file))),
         }
-        let mut devices = KubeletDevices::default();
-        for Devices { resource, ids } in self.offered.iter().flatten() {
-            devices.offer(resource, ids);
-        }
-        for (pod, held) in &self.held {
-            for Devices { resource, ids } in held {
-                devices.grant(pod, resource, ids)?;
-            }
-        }
-        Ok(devices.into_grants())
     }
 
-    fn remember(&mut self, answer: PodResources, pods: &BTreeMap<WorkloadId, &Pod>) {
-        // A kubelet that has just started may not know all its pods and plugins yet.
-        self.offered = match self.offered.take() {
-            Some(earlier) if answer.offered.is_empty() => Some(earlier),
-            _ => Some(answer.offered),
+    /// Whether a device plugin is known to offer devices.
+    pub(super) fn has_plugin(&self) -> bool {
+        self.answer.as_ref().map_or(self.checkpoint.is_ok(), |answer| !answer.offered.is_empty())
+    }
+
+    /// The API names pods without their uids, so it needs the node's `pods`.
+    pub(super) fn grants(self, pods: &[Pod]) -> Result<Grants, String> {
+        let answer = match self.answer {
+            Ok(answer) => answer,
+            Err(why) => return self.checkpoint.map_err(|_| why),
         };
-        for listed in answer.pods {
-            let named = pods.iter().find(|(_, Pod { metadata, .. })| {
-                (&metadata.namespace, &metadata.name) == (&listed.namespace, &listed.name)
-            });
-            let devices = listed.containers.into_iter().flat_map(|container| container.devices);
-            self.held.extend(named.map(|(id, _)| (id.clone(), devices.collect())));
+        let mut grants = listed_grants(&answer, pods)?;
+        let with_init = pods.iter().filter(|pod| pod.has_init_container_with_gpus());
+        let with_init = BTreeSet::from_iter(with_init.filter_map(Pod::kubelet_id));
+        let recorded = match self.checkpoint {
+            Ok(recorded) => recorded,
+            Err(_) if with_init.is_empty() => return Ok(grants),
+            Err(why) => {
+                return Err(format!("an init container has a GPU, which only this shows: {why}"));
+            }
+        };
+        let is_whole = |pod: &WorkloadId| {
+            !with_init.contains(pod) && grants.grants.iter().any(|grant| grant.workload == *pod)
+        };
+        let mut more = recorded.grants;
+        more.retain(|grant| !is_whole(&grant.workload) && !grants.grants.contains(grant));
+        grants.grants.extend(more);
+        if answer.offered.is_empty() {
+            grants.replicas = recorded.replicas;
+        }
+        Ok(grants)
+    }
+}
+
+fn listed_grants(answer: &PodResources, pods: &[Pod]) -> Result<Grants, String> {
+    let mut devices = KubeletDevices::default();
+    for Devices { resource, ids } in &answer.offered {
+        devices.offer(resource, ids);
+    }
+    for listed in &answer.pods {
+        let named = pods.iter().find(|Pod { metadata, .. }| {
+            (&metadata.namespace, &metadata.name) == (&listed.namespace, &listed.name)
+        });
+        let Some(pod) = named.and_then(Pod::kubelet_id) else { continue };
+        for Devices { resource, ids } in listed.containers.iter().flat_map(|one| &one.devices) {
+            devices.grant(&pod, resource, ids)?;
         }
     }
-}
-
-/// The grants in the kubelet's private file, for the cases that its API does not cover.
-pub(super) fn checkpoint(
-    host: &Host,
-    settings: &Settings,
-    round: &Round,
-) -> Result<Grants, String> {
-    let file = host.read(settings.kubelet_folder.join(CHECKPOINT));
-    round.extract("kubelet", output(CHECKPOINT, file))
-}
-
-/// Adds the GPUs of pods whose init containers ask for some. The API leaves those containers out.
-pub(super) fn add_init_containers(
-    mut grants: Grants,
-    pods: &[Pod],
-    (host, settings): (&Host, &Settings),
-    round: &Round,
-) -> Result<Grants, String> {
-    let pods = pods.iter().filter(|pod| pod.has_init_container_with_gpus());
-    let ids = Vec::from_iter(pods.filter_map(Pod::kubelet_id));
-    if !ids.is_empty() {
-        let mut recorded = checkpoint(host, settings, round)?.grants;
-        recorded.retain(|grant| ids.contains(&grant.workload) && !grants.grants.contains(grant));
-        grants.grants.extend(recorded);
-    }
-    Ok(grants)
+    Ok(devices.into_grants())
 }
 
 #[cfg(test)]
@@ -111,38 +89,45 @@ mod tests {
     use super::super::pod_resources::{Container, PodDevices};
     use super::*;
 
-    fn pod(name: &str, uid: &str) -> Pod {
-        let metadata = json!({ "namespace": "a", "name": name, "uid": uid });
-        let status = json!({ "startTime": "2026-01-01T00:00:00Z" });
-        serde_json::from_value(
-            json!({ "metadata": metadata, "spec": { "containers": [] }, "status": status }),
-        )
-        .unwrap()
-    }
+    const GPU: &str = "nvidia.com/gpu";
 
-    fn answer(pods: &[(&str, &str)]) -> PodResources {
-        let pods = pods.iter().map(|(name, id)| {
-            let devices = Devices { resource: "nvidia.com/gpu".into(), ids: vec![(*id).into()] };
-            let containers = vec![Container { devices: vec![devices] }];
-            PodDevices { name: (*name).into(), namespace: "a".into(), containers }
+    /// The grants on a node with the pod `p`, whose uid is `live`. The API gives it GPU 1.
+    fn grants(
+        has_api: bool,
+        checkpoint: Option<&[(&str, &str)]>,
+        init_gpus: u32,
+    ) -> Option<String> {
+        let devices = vec![Devices { resource: GPU.into(), ids: vec!["1".into()] }];
+        let containers = vec![Container { devices }];
+        let pods = vec![PodDevices { name: "p".into(), namespace: "a".into(), containers }];
+        let answer = has_api.then_some(PodResources { pods, offered: Vec::new() });
+        let checkpoint = checkpoint.map(|entries| {
+            let mut devices = KubeletDevices::default();
+            for (pod, id) in entries {
+                devices.grant(&pod.parse().unwrap(), GPU, &[(*id).to_owned()]).unwrap();
+            }
+            devices.into_grants()
         });
-        PodResources { pods: pods.collect(), offered: Vec::new() }
+        let pod = json!({
+            "metadata": { "namespace": "a", "name": "p", "uid": "live" },
+            "spec": { "containers": [], "initContainers": [{ "resources": { "limits": { GPU: init_gpus } } }] },
+        });
+        let kubelet = Kubelet {
+            answer: answer.ok_or_else(String::new),
+            checkpoint: checkpoint.ok_or_else(String::new),
+        };
+        let grants = kubelet.grants(&[serde_json::from_value(pod).unwrap()]).ok()?.grants;
+        let grants = grants.iter().map(|grant| format!("{} {}", grant.workload, grant.device));
+        Some(Vec::from_iter(grants).join(", ").replace("GPU index ", ""))
     }
 
     #[test]
-    fn grants_last_through_a_restart_of_the_kubelet_and_end_with_their_pod() {
-        let mut kubelet = Kubelet::default();
-        let mut grants = |answer: Option<PodResources>, pods: &[Pod]| {
-            let grants = kubelet.grants(answer.ok_or("down".to_owned()), pods)?.grants;
-            Ok(Vec::from_iter(grants.iter().map(|one| format!("{} {}", one.workload, one.device))))
-        };
-        let (down, held) = (Err("down".to_owned()), Ok(vec!["1 GPU index 3".to_owned()]));
-        assert_eq!(grants(None, &[]), down);
-        assert_eq!(grants(Some(answer(&[("p", "3"), ("ended", "4")])), &[pod("p", "1")]), held);
-        assert_eq!(grants(None, &[pod("p", "1")]), held);
-        assert_eq!(grants(Some(answer(&[])), &[pod("p", "1")]), held);
-        // Another pod of the same name has started.
-        assert_eq!(grants(None, &[pod("p", "2")]), down);
-        assert_eq!(grants(Some(answer(&[])), &[]), Ok(Vec::new()));
+    fn the_checkpoint_adds_only_what_the_api_leaves_out() {
+        let recorded: Option<&[_]> = Some(&[("ended", "0"), ("live", "1"), ("live", "2")]);
+        assert_eq!(grants(true, None, 0).unwrap(), "live 1");
+        assert_eq!(grants(true, recorded, 0).unwrap(), "live 1, ended 0");
+        assert_eq!(grants(true, recorded, 2).unwrap(), "live 1, ended 0, live 2");
+        assert_eq!(grants(false, recorded, 0).unwrap(), "ended 0, live 1, live 2");
+        assert_eq!([grants(true, None, 2), grants(false, None, 0)], [None, None]);
     }
 }

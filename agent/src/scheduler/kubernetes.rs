@@ -13,7 +13,7 @@ use poolproof_evidence::{Body, DevicePlugin, Evidence, Grants, Kind, Occupancy, 
 use serde_json::value::RawValue;
 use tokio::runtime::{Builder, Runtime};
 
-use super::kubelet::{self, Kubelet};
+use super::kubelet::Kubelet;
 use crate::host::Host;
 use crate::observation::{Round, output};
 use crate::settings::Settings;
@@ -21,7 +21,6 @@ use crate::settings::Settings;
 #[derive(Default)]
 pub(crate) struct Kubernetes {
     api: Option<(kube::Client, Runtime)>,
-    kubelet: Kubelet,
     /// Whether pods were last seen to have device claims, which only the API server shows.
     has_claims: bool,
 }
@@ -43,15 +42,13 @@ fn objects<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
 impl Kubernetes {
     pub(super) fn list(&mut self, host: &Host, settings: &Settings, round: &mut Round) {
         // Ask the kubelet first, so that each of its pods is either in the later list or has ended.
-        let answer = kubelet::ask(host, settings);
-        let has_plugin = answer.as_ref().is_ok_and(|answer| !answer.offered.is_empty());
-        let (list, pods) = match self.objects(settings, has_plugin) {
+        let kubelet = Kubelet::read(host, settings, round);
+        let (list, pods) = match self.objects(settings, kubelet.has_plugin()) {
             Ok(NodeObjects { list, pods }) => (list, pods),
             Err(why) => {
                 round.mark_unseen(&[Occupancy::KIND, Sharing::KIND, Grants::KIND], &why);
-                // The kubelet's API names pods without their uids, so it needs that list.
                 if !self.has_claims {
-                    round.put(kubelet::checkpoint(host, settings, round).map_err(|_| why));
+                    round.put(kubelet.checkpoint.map_err(|_| why));
                 }
                 return;
             }
@@ -62,8 +59,7 @@ impl Kubernetes {
         if let Some(Evidence::Occupancy(occupancy)) = round.evidence_mut(&Occupancy::KIND) {
             occupancy.partial = false;
         }
-        let grants = self.kubelet.grants(answer, &pods).and_then(|grants| {
-            let mut grants = kubelet::add_init_containers(grants, &pods, (host, settings), round)?;
+        let grants = kubelet.grants(&pods).and_then(|mut grants| {
             // The grants of device claims and of HAMi come from the list.
             if self.has_claims {
                 round.need::<Occupancy>()?;

@@ -31,7 +31,7 @@ pub(super) struct Container {
     pub(super) devices: Vec<Devices>,
 }
 
-#[derive(Clone, Message)]
+#[derive(Message)]
 pub(super) struct Devices {
     #[prost(string, tag = "1")]
     pub(super) resource: String,

@@ -59,7 +59,7 @@ impl Registrar {
         } else {
             None
         };
-        let identity = Identity { key: verified.key, token, tpm };
+        let mut identity = Identity { key: verified.key, token, tpm };
 
         let _lock = ENROLMENT_LOCK.lock();
         ingestor
@@ -75,6 +75,11 @@ impl Registrar {
         if let Some(why) = deny_reason(config, &identity, &credential_kind, earlier) {
             tracing::warn!("refused to enrol {node}: {why}");
             return Err(AgentApiError::Refused(why.to_owned()));
+        }
+        if let (Some(old), BootstrapCredential::ServiceAccount) =
+            (earlier.and_then(Verified::past_body), &credential_kind)
+        {
+            limit_trust_in_tpm(&mut identity, old);
         }
         let certificate = self.issue_certificate(config, pool, verified)?;
         // Date it after the earlier identity, even if another replica's clock was ahead.
@@ -101,9 +106,16 @@ impl Registrar {
     }
 }
 
+/// With the pod's token an intruder could add another machine's TPM. So a TPM that comes after the
+/// first enrolment does not count as certified, and a person vouches for it in the inventory.
+fn limit_trust_in_tpm(new: &mut Identity, old: &Identity) {
+    if let Some(tpm) = &mut new.tpm {
+        tpm.certified &= old.tpm.as_ref().is_some_and(|old| old.certified);
+    }
+}
+
 /// Why the node may not enrol, if it may not. An attacker with root on a node has its pod's token,
-/// so that token must not undo a revocation or change the TPM. It may add a first TPM, as it may at a
-/// first enrolment.
+/// so that token must not undo a revocation or change the TPM. It may add a first TPM.
 fn deny_reason(
     config: &Config,
     new: &Identity,
@@ -243,5 +255,26 @@ impl Registrar {
             Ok(certificate)
         };
         issue().map_err(AgentApiError::Unavailable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pods_token_keeps_a_tpm_certified_and_cannot_make_it_so() {
+        let key = Digest::of(b"key");
+        let with = |certified: Option<bool>| {
+            let tpm =
+                certified.map(|certified| TpmIdentity { key, endorsement_key: key, certified });
+            Identity { key, token: None, tpm }
+        };
+        let results = [None, Some(false), Some(true)].map(|before| {
+            let mut new = with(Some(true));
+            limit_trust_in_tpm(&mut new, &with(before));
+            new.tpm.unwrap().certified
+        });
+        assert_eq!(results, [false, false, true]);
     }
 }

@@ -53,6 +53,8 @@ pub(crate) struct Ingestor {
     pub(crate) events: Events,
     /// Whether the last poll of the shared database failed.
     is_unreachable: AtomicBool,
+    /// Whether the site's folder is a copy that cannot be kept up to date.
+    is_site_unavailable: AtomicBool,
     /// `None` until the evidence has loaded.
     published: RwLock<Option<Arc<Snapshot>>>,
     /// Held while publishing a snapshot.
@@ -115,7 +117,7 @@ impl Ingestor {
         let opened = Site::open_surveyed(&site, &mut stamps)?;
         let store = address.open()?;
         let (is_rewound, rate_limiter, unverified, unsaved_since) = Default::default();
-        let (published, is_unreachable, waiting, events) = Default::default();
+        let (published, is_unreachable, is_site_unavailable, waiting, events) = Default::default();
         let ingestor = Self {
             watch: Mutex::new(SiteWatch::new(stamps, DirWatcher::new(&site, address.folder()))),
             connector: Mutex::new(store.connect()),
@@ -132,6 +134,7 @@ impl Ingestor {
             metrics,
             events,
             is_unreachable,
+            is_site_unavailable,
             published,
             waiting,
         };

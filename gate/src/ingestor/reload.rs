@@ -4,6 +4,7 @@
 //! changes which documents verify, they are then verified again, a few nodes at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -32,7 +33,7 @@ pub(super) struct SiteWatch {
     last_poll: FileStamps,
     /// Since when those files have failed to load.
     broken_since: Option<Timestamp>,
-    /// Since when the system has failed to read the evidence.
+    /// Since when the system has failed to read the evidence, or the site's source.
     unread_since: Option<Timestamp>,
     backlog: Option<Backlog>,
 }
@@ -111,13 +112,19 @@ impl Ingestor {
         let config = engine.config();
         let read =
             self.verify_again(watch, config).and_then(|()| self.apply_file_changes(watch, config));
+        let is_unread = read.is_err() || self.is_site_unavailable.load(Ordering::Relaxed);
         watch.unread_since =
-            read.is_err().then(|| watch.unread_since.unwrap_or_else(|| self.clock.now()));
+            is_unread.then(|| watch.unread_since.unwrap_or_else(|| self.clock.now()));
         let broken_since = watch.broken_since.into_iter().chain(watch.unread_since).min();
         self.update(|snapshot, _| {
             std::mem::replace(&mut snapshot.broken_since, broken_since) != broken_since
         });
         read.and(self.read_store_if_rewound(config))
+    }
+
+    /// Has the site count as broken for as long as its source cannot be read.
+    pub(crate) fn set_site_unavailable(&self, is_unavailable: bool) {
+        self.is_site_unavailable.store(is_unavailable, Ordering::Relaxed);
     }
 
     /// Lets `write` change the site's folder, and applies a new configuration before it returns.

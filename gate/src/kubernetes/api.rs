@@ -45,6 +45,12 @@ impl ApiError {
     pub(super) fn is(&self, expected: StatusCode) -> bool {
         matches!(self, Self::Status { status, .. } if *status == expected)
     }
+
+    /// Whether the server is away or overloaded, so that a retry may succeed.
+    pub(super) fn is_transient(&self) -> bool {
+        self.is(StatusCode::TOO_MANY_REQUESTS)
+            || !matches!(self, Self::Status { status, .. } if status.is_client_error())
+    }
 }
 
 impl From<kube::Error> for ApiError {

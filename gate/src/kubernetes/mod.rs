@@ -75,9 +75,10 @@ impl Cluster {
         Ok(Self { api, view, reservations: Reservations::new(), site_change: ().into(), clock })
     }
 
-    /// Waits until a change of the site that the gate has seen is in force.
+    /// Waits until a change of the site that the gate has seen is in force. The wait is short, since
+    /// a database that hangs can hold up the change.
     pub(crate) async fn await_site(&self) {
-        drop(self.site_change.read().await);
+        tokio::time::timeout(Duration::from_secs(2), self.site_change.read()).await.ok();
     }
 
     /// What runs on each node.

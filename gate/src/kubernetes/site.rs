@@ -12,6 +12,7 @@ use kube::api::WatchParams;
 use poolproof_evidence::syntax::Problem;
 use poolproof_files as files;
 use poolproof_protocol::LogThrottle;
+use serde::de::IgnoredAny;
 use tempfile::TempDir;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
@@ -37,11 +38,19 @@ pub(crate) struct SiteConfigMap {
 }
 
 impl SiteConfigMap {
+    /// Waits for as long as the API server is away, so that the pod does not go into a back-off.
     pub(crate) async fn fetch(name: String) -> Result<Self, Problem> {
         let folder = TempDir::with_prefix("poolproof-site-")
             .map_err(|error| files::problem(&std::env::temp_dir(), &error))?;
+        let (api, mut throttle) = (Api::connect().await?, LogThrottle::default());
+        while let Err(error) = api.get::<IgnoredAny>(api.own::<ConfigMap>(), &name).await
+            && error.is_transient()
+        {
+            throttle.report("cannot read the site yet", Err(error));
+            sleep(RETRY).await;
+        }
         let mut site = Self { name, folder, files: Files::new() };
-        let (files, _) = site.read(&Api::connect().await?).await?;
+        let (files, _) = site.read(&api).await?;
         site.write(files).map(|()| site)
     }
 
@@ -49,30 +58,34 @@ impl SiteConfigMap {
         self.folder.path()
     }
 
-    /// Applies each change, for ever. While the ConfigMap cannot be read, the last site stays.
+    /// Applies each change, for ever. A ConfigMap that cannot be read counts as a broken site.
     pub(crate) async fn follow(mut self, cluster: Arc<Cluster>, ingestor: Arc<Ingestor>) {
         let mut throttle = LogThrottle::default();
         loop {
-            let result = self.apply_and_wait(&cluster, &ingestor).await;
+            let applied = self.apply(&cluster, &ingestor).await;
+            // While the whole API server is away, nothing is admitted anyway.
+            ingestor.set_site_unavailable(applied.is_err() && cluster.view.read().is_current());
+            let result = async { self.await_change(&cluster.api, &applied?).await }.await;
             let pause = if result.is_err() { RETRY } else { Duration::from_millis(10) };
             throttle.report("cannot follow the site", result);
             sleep(pause).await;
         }
     }
 
-    async fn apply_and_wait(
-        &mut self,
-        cluster: &Cluster,
-        ingestor: &Ingestor,
-    ) -> Result<(), Problem> {
+    /// Returns the version that it applied.
+    async fn apply(&mut self, cluster: &Cluster, ingestor: &Ingestor) -> Result<String, Problem> {
         let (files, version) = self.read(&cluster.api).await?;
         if files != self.files {
             let _reviews_wait = cluster.site_change.write().await;
             block_in_place(|| ingestor.change_site(|| self.write(files)))?;
         }
+        Ok(version)
+    }
+
+    async fn await_change(&self, api: &Api, version: &str) -> Result<(), Problem> {
         let params = WatchParams::default().fields(&self.selector()).disable_bookmarks();
         let next_event = async {
-            let watch = cluster.api.watch(cluster.api.own::<ConfigMap>(), &params, &version).await;
+            let watch = api.watch(api.own::<ConfigMap>(), &params, version).await;
             let event = watch.map_err(|error| self.problem(error))?.frame().await;
             event.and_then(Result::ok).map(drop).ok_or_else(|| self.problem("its watch has ended"))
         };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::control_plane::ControlPlane;
 use super::live::{self, APPROVED, devtools, edit, pod, with};
-use crate::daemon::{Gate, eventually};
+use crate::daemon::{Gate, eventually, until_it_says};
 
 /// Each with its cores, so that the unproved one scores best.
 const NODES: [(&str, u32); 6] =
@@ -577,4 +577,8 @@ fn the_gate_follows_its_config_map(shell: &Shell, plane: &ControlPlane<'_>, upgr
         let answer = gate.post("/v1/kubernetes/validate", json!({ "request": request })).json();
         assert_eq!(answer["response"]["allowed"], is_allowed, "{answer}");
     }
+    plane.kubectl("-n poolproof delete configmap poolproof-site").exits(0);
+    until_it_says("poolproof_site_broken 1", || gate.get("/metrics").text);
+    shell.run(upgrade).exits(0);
+    until_it_says("poolproof_site_broken 0", || gate.get("/metrics").text);
 }

@@ -89,11 +89,6 @@ impl Pod {
         self.metadata.annotations.get(MIRROR).unwrap_or(&self.metadata.uid).parse().ok()
     }
 
-    /// Whether a kubelet has accepted it.
-    pub fn has_started(&self) -> bool {
-        self.status.start_time.is_some()
-    }
-
     /// Sidecars do not count.
     pub fn has_init_container_with_gpus(&self) -> bool {
         let containers = self.spec.init_containers.iter();

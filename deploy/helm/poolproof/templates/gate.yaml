@@ -116,6 +116,12 @@ spec:
           {{- end }}
           ports:
             - {name: https, containerPort: 8470}
+          # It listens only once the API server has given it the site.
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 1800
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2

@@ -25,7 +25,7 @@ metadata:
   {{- include "poolproof.namespaced" (list . "") | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Release.Name }}-site], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Release.Name }}-site], verbs: [get, list, watch]}
 {{- range $kind, $metadata := dict "ClusterRole" "poolproof.metadata" "Role" "poolproof.namespaced" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
