@@ -20,7 +20,9 @@ use crate::snapshot::Snapshot;
 const PERIOD: SignedDuration = SignedDuration::from_mins(2);
 /// How long to wait before trying again.
 const RETRY: SignedDuration = SignedDuration::from_secs(30);
-const LEVEL: i32 = 3;
+const RECENT_LEVEL: i32 = 3;
+/// Only hourly checkpoints are kept, so only they are worth compressing well.
+const HOURLY_LEVEL: i32 = 9;
 
 /// The newest hourly checkpoint whose log is not sealed yet.
 type Unsealed = Arc<Mutex<Option<(Checkpoint, Cursor)>>>;
@@ -91,7 +93,8 @@ impl Checkpointer {
             return Ok(());
         };
         let checkpoint = Checkpoint::after(&earlier, now);
-        let frames = frames(&snapshot, &self.identity, &unverified);
+        let level = if checkpoint.is_hourly { HOURLY_LEVEL } else { RECENT_LEVEL };
+        let frames = frames(&snapshot, &self.identity, &unverified, level);
         let written = checkpoint.write(&mut *self.store, cursor.clone(), frames);
         // Prune after a failure too, since that may make room.
         let pruned = retention::prune(&mut *self.store, snapshot.config().gate().retention, now);
@@ -128,6 +131,7 @@ fn frames<'a>(
     snapshot: &'a Snapshot,
     identity: &'a SigningIdentity,
     unverified: &[Original],
+    level: i32,
 ) -> impl Iterator<Item = Result<NewFrame, Problem>> {
     let mut of_pools = snapshot.evidence().stored(None);
     of_pools.sort_by(|one, other| one.header().pool.cmp(&other.header().pool));
@@ -141,16 +145,17 @@ fn frames<'a>(
             Subject::Pool(last.header().pool.clone(), last.kind().to_string()),
             last.observed_at(),
             &lines,
+            level,
         ))
     }));
     let unverified = Vec::from_iter(unverified.iter().filter_map(Original::line));
     let unverified = (!unverified.is_empty())
-        .then(|| frame(Subject::Unknown, Timestamp::UNIX_EPOCH, &unverified));
+        .then(|| frame(Subject::Unknown, Timestamp::UNIX_EPOCH, &unverified, level));
     let of_nodes = snapshot
         .evidence()
         .nodes()
         .into_iter()
-        .filter_map(|node| node_frame(snapshot, identity, node).transpose());
+        .filter_map(move |node| node_frame(snapshot, identity, node, level).transpose());
     of_pools.into_iter().chain(unverified).chain(of_nodes)
 }
 
@@ -159,6 +164,7 @@ fn node_frame(
     snapshot: &Snapshot,
     identity: &SigningIdentity,
     node: &NodeName,
+    level: i32,
 ) -> Result<Option<NewFrame>, Problem> {
     let (config, evidence) = (snapshot.config(), snapshot.evidence());
     let (documents, folded) = (evidence.stored(Some(node)), evidence.folded(node));
@@ -183,10 +189,15 @@ fn node_frame(
     lines.extend(documents.iter().filter_map(|document| Original::line_of(document)));
     let newest = documents.iter().map(|document| document.observed_at()).max().unwrap_or_default();
     (!lines.is_empty())
-        .then(|| frame(Subject::Node(pool.clone(), node.clone()), newest, &lines))
+        .then(|| frame(Subject::Node(pool.clone(), node.clone()), newest, &lines, level))
         .transpose()
 }
 
-fn frame(subject: Subject, newest: Timestamp, lines: &[String]) -> Result<NewFrame, Problem> {
-    NewFrame::new(subject, newest, lines, LEVEL).map_err(|error| Problem::new(CHECKPOINTS, error))
+fn frame(
+    subject: Subject,
+    newest: Timestamp,
+    lines: &[String],
+    level: i32,
+) -> Result<NewFrame, Problem> {
+    NewFrame::new(subject, newest, lines, level).map_err(|error| Problem::new(CHECKPOINTS, error))
 }

@@ -13,7 +13,7 @@ use crate::checkpoint::Checkpoint;
 use crate::frames::{NewFrame, ObjectBuilder, Subject};
 use crate::{Changes, Cursor, Entry, Label, Location, SEGMENTS, Store};
 
-const LEVEL: i32 = 7;
+const LEVEL: i32 = 12;
 /// A node with more than this in one hour gets several frames.
 const FRAME_BYTES: usize = 16 << 20;
 
