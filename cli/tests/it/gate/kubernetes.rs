@@ -502,6 +502,9 @@ fn the_chart_installs_and_comes_off_as_the_manual_says() {
             "poolproof.toml"
         ]
     );
+    let replicas =
+        plane.kubectl("-n poolproof get statefulset poolproof -o 'jsonpath={.spec.replicas}'");
+    assert_eq!(replicas.exits(0).out, "1");
     the_gate_follows_its_config_map(&shell, &plane, upgrade);
     for (value, saying) in
         [("webhook.failurPolicy=Fail", "failurPolicy"), ("agent.attest={tmp}", "/agent/attest")]
