@@ -51,6 +51,15 @@ pub(crate) fn is_about_workload(snapshot: &Snapshot, finding: &Finding) -> bool 
         .is_some_and(|rule| !rule.actions.host && !rule.reads().iter().any(is_of_node))
 }
 
+/// `None` in audit mode, where the user is not told.
+pub(crate) fn refusal_verb(mode: Mode) -> Option<&'static str> {
+    match mode {
+        Mode::Audit => None,
+        Mode::Warn => Some("would refuse"),
+        Mode::EnforceSensitive | Mode::Enforce => Some("refuses"),
+    }
+}
+
 /// The first sentence of a denial. `None` in audit mode, where the owner is not told.
 pub(crate) fn refusal(
     mode: Mode,
@@ -58,11 +67,7 @@ pub(crate) fn refusal(
     node: Option<&NodeName>,
     pool: Option<&Pool>,
 ) -> Option<String> {
-    let verb = match mode.for_class(class) {
-        Mode::Audit => return None,
-        Mode::Warn => "would refuse",
-        Mode::EnforceSensitive | Mode::Enforce => "refuses",
-    };
+    let verb = refusal_verb(mode.for_class(class))?;
     let work = class.map_or("this work".to_owned(), |class| format!("this {class} work"));
     let node = node.map(|node| format!(" on {node}")).unwrap_or_default();
     let pool = pool.map(|pool| format!(" (pool {})", pool.name)).unwrap_or_default();

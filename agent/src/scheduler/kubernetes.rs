@@ -7,7 +7,6 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Resource;
 use kube::api::{GetParams, ListParams, ObjectList};
 use kube::core::Request;
-use poolproof_collect::Input;
 use poolproof_collect::kubernetes::{Claimed, LIVE_PODS, Pod};
 use poolproof_evidence::{Body, DevicePlugin, Evidence, Grants, Kind, Occupancy, Sharing};
 use serde_json::value::RawValue;
@@ -53,8 +52,8 @@ impl Kubernetes {
                 return;
             }
         };
-        let list = Input { name: "pods".to_owned(), bytes: list.into_bytes() };
-        round.read(&[Occupancy::KIND, Sharing::KIND], "kubernetes", Ok(vec![list]));
+        let list = output("pods", Ok::<_, String>(list.into_bytes()));
+        round.read(&[Occupancy::KIND, Sharing::KIND], "kubernetes", list);
         // The list covers every namespace, even if only one has pods on this node.
         if let Some(Evidence::Occupancy(occupancy)) = round.evidence_mut(&Occupancy::KIND) {
             occupancy.partial = false;

@@ -98,9 +98,8 @@ fn patches(cluster: &Cluster, snapshot: &Snapshot) -> Vec<(NodeName, Map<String,
     let steering = Steering::new(snapshot, waiting_tenants);
     let patches = present.into_iter().filter_map(|(node, (present, offers_gpus))| {
         let mut wanted = desired_labels(snapshot, &steering, &node, offers_gpus);
-        let running = cluster.view.read().affinities_on(&node);
-        let needed = Vec::from_iter(running.iter().filter_map(|pod| pod.missing_from(&wanted)));
-        wanted.extend(needed.into_iter().map(|key| (key.clone(), "true".to_owned())));
+        let running = cluster.view.read().running_keys(&node, &wanted);
+        wanted.extend(running.into_iter().map(|key| (key, "true".to_owned())));
         let stale = present.keys().filter(|key| !wanted.contains_key(*key));
         let mut patch: Map<_, _> = stale.map(|key| (key.clone(), Value::Null)).collect();
         let new = wanted.into_iter().filter(|(key, value)| present.get(key) != Some(value));

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use poolproof_collect::kubernetes::{LIVE_PODS, Metadata, Pod, is_gpu};
@@ -121,7 +120,7 @@ impl Watched for PodEntry {
         // One unreadable pod must not stop the watch.
         let parsed = parse::<Pod>(json).ok().as_ref().and_then(ParsedPod::new);
         let node = spec.node.parse().ok();
-        let affinity = node.as_ref().and_then(|_| SteeredAffinity::of(json)).map(Arc::new);
+        let affinity = node.as_ref().and_then(|_| SteeredAffinity::of(json));
         Ok((metadata.uid.parse()?, Self { node, parsed, affinity }))
     }
 

@@ -139,9 +139,14 @@ struct Status {
 
 impl Response {
     pub(super) fn of(placement: &Placement<'_>) -> Self {
-        match placement.message() {
+        Self::in_mode(placement.mode, placement.message())
+    }
+
+    /// The answer for a refusal's message, which only an enforcing mode acts on.
+    pub(super) fn in_mode(mode: Mode, refusal: Option<String>) -> Self {
+        match refusal {
             None => Self::Allow,
-            Some(message) if placement.mode == Mode::Enforce => Self::Deny(message),
+            Some(message) if mode == Mode::Enforce => Self::Deny(message),
             Some(message) => Self::Warn(message),
         }
     }

@@ -5,13 +5,14 @@
 use k8s_openapi::api::core::v1 as core;
 use poolproof_collect::kubernetes::Pod;
 use poolproof_engine::verdict::Decision;
-use poolproof_evidence::{Mode, NodeName};
+use poolproof_evidence::NodeName;
 
 use super::Admission;
 use super::api::objects;
 use super::review::Response;
 use crate::decisions::Entry;
 use crate::placement::NodePool;
+use crate::reasons;
 
 const REASON: &str = "gate.exec-limited";
 
@@ -56,16 +57,12 @@ impl Admission<'_> {
             rules: snapshot.revision.rules,
             config: snapshot.revision.config,
         });
-        let message = |verb: &str| {
+        let message = unmet.and(reasons::refusal_verb(mode)).map(|verb| {
             format!(
                 "poolproof {verb} {via} into this {class} pod. {REASON}: you are in none of the \
                  site's `exec_groups`. Fix: ask the cluster's operator to add you to one."
             )
-        };
-        Ok(match unmet.map(|_| mode) {
-            None | Some(Mode::Audit) => Response::Allow,
-            Some(Mode::Warn) => Response::Warn(message("would refuse")),
-            Some(Mode::Enforce | Mode::EnforceSensitive) => Response::Deny(message("refuses")),
-        })
+        });
+        Ok(Response::in_mode(mode, message))
     }
 }

@@ -20,12 +20,11 @@ use tokio::time::{sleep, timeout};
 use super::Cluster;
 use super::api::Api;
 use super::objects::parse;
+use super::watch::TIME_SLICE;
 use crate::ingestor::Ingestor;
 
 /// A JSON object that gives the path of each key, since a key cannot hold a slash.
 const PATHS: &str = "poolproof/paths";
-/// The ConfigMap is read again this often, because a quiet watch looks the same as a dead one.
-const TIME_SLICE: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(1);
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;

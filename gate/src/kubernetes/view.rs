@@ -1,7 +1,6 @@
 //! The gate's in-memory copy of the cluster's namespaces, nodes and pods.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -36,7 +35,7 @@ pub(super) struct PodEntry {
     /// `None` if it could not be read.
     pub(super) parsed: Option<ParsedPod>,
     /// Read only once it is bound.
-    pub(super) affinity: Option<Arc<SteeredAffinity>>,
+    pub(super) affinity: Option<SteeredAffinity>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -101,8 +100,10 @@ impl View {
         self.entries_on(Some(node)).filter_map(|pod| pod.parsed.as_ref())
     }
 
-    pub(super) fn affinities_on(&self, node: &NodeName) -> Vec<Arc<SteeredAffinity>> {
-        self.entries_on(Some(node)).filter_map(|pod| pod.affinity.clone()).collect()
+    /// The keys that a node needs besides `labels`, for its pods' affinity to hold.
+    pub(super) fn running_keys(&self, node: &NodeName, labels: &Labels) -> Vec<String> {
+        let affinities = self.entries_on(Some(node)).filter_map(|pod| pod.affinity.as_ref());
+        affinities.filter_map(|affinity| affinity.missing_from(labels)).cloned().collect()
     }
 
     pub(super) fn has_unparsed_pod(&self, node: &NodeName) -> bool {

@@ -17,7 +17,7 @@ use super::objects::{Object, Watched, parse};
 use super::pod::Namespace;
 use super::view::{Node, PodEntry};
 
-const TIME_SLICE: Duration = Duration::from_secs(15);
+pub(super) const TIME_SLICE: Duration = Duration::from_secs(15);
 /// A watch that ends sooner, as behind a broken proxy, may not have caught up.
 const MIN_WATCH: Duration = Duration::from_secs(1);
 

@@ -65,12 +65,13 @@ pub(in crate::scheduler) fn workload(documents: Vec<Value>) -> Result<Submission
     let pods = || [pod].into_iter().chain(others);
     let mut flaws = Vec::new();
     let mut workload = pod.workload(&mut flaws);
+    let mut profiles = BTreeSet::from_iter(pod.wants_gpus().then(|| workload.mig_profile.clone()));
     for other in others {
-        add_template(&mut workload, other.workload(&mut flaws));
+        let template = other.workload(&mut flaws);
+        profiles.extend(other.wants_gpus().then(|| template.mig_profile.clone()));
+        add_template(&mut workload, template);
     }
-    let profiles =
-        pods().filter(|pod| pod.wants_gpus()).map(|pod| pod.workload(&mut Vec::new()).mig_profile);
-    if BTreeSet::from_iter(profiles).len() > 1 {
+    if profiles.len() > 1 {
         flaws.push("its pods ask for different sizes of GPU: check each as a Pod".to_owned());
     }
     let lacks_image = |pod: &Pod| {
@@ -160,7 +161,9 @@ fn pods_of(object: &Object) -> Result<Vec<Pod>, ReadError> {
         pod.metadata.generate_name.clone_from(&owner.generate_name);
         pod.metadata.namespace.clone_from(&owner.namespace);
     }
-    pods.first_mut().into_iter().zip([owner]).for_each(|(pod, owner)| pod.controllers.push(owner));
+    if let Some(first) = pods.first_mut() {
+        first.controllers.push(owner);
+    }
     Ok(pods)
 }
 
