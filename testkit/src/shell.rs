@@ -36,7 +36,9 @@ pub struct Ran {
 /// Making the demo takes seconds in a debug build, so the tests share it.
 fn demo_archive(gpus: u32, at: &str) -> Vec<u8> {
     let shell = Shell::new();
-    let at = if at == "now" { jiff::Timestamp::now() } else { at.parse().unwrap() };
+    // `check` judges at a whole second, which must not come before the demo's time.
+    let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap();
+    let at = if at == "now" { now } else { at.parse().unwrap() };
     poolproof_demo::site(&shell.path("site"), gpus, at).unwrap().create().unwrap();
     shell.run("tar cf demo.tar -C site .").exits(0);
     std::fs::read(shell.path("demo.tar")).unwrap()
