@@ -11,6 +11,7 @@ roce: true
 infiniband: true
 
 inventory.in_service: true
+inventory.named: true
 inventory.mismatched_gpus: 0
 inventory.gpus: 8
 inventory.models: [NVIDIA H100 80GB HBM3]
@@ -113,6 +114,7 @@ watch.management_transfers: 0
 
 workload.escapes: []
 workload.unapproved: 0
+workload.unverified_models: 0
 workload.states_memory: true
 workload.memory_mib: 40000
 workload.device_memory_mib: 81559

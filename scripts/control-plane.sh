@@ -35,7 +35,7 @@ current-context: test
 END
 }
 
-certificate=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2)
+certificate=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 60)
 "${certificate[@]}" -keyout plane/ca.key -out plane/ca.crt -subj /CN=test 2>/dev/null
 "${certificate[@]}" -keyout plane/tls.key -out plane/tls.crt -subj /CN=api -CA plane/ca.crt \
   -CAkey plane/ca.key -addext subjectAltName=IP:$address,IP:10.96.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null

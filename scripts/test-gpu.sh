@@ -78,9 +78,10 @@ for it in json.load(sys.stdin)["rules"]:
     if it["standing"] in ("fails", "unprovable") and it["rule"].startswith(("driver.", "memory.scrub-on")): print(json.dumps(it["rule"]), "= \"warn\"")')
 END
 
+cc -O2 -o scrub "$checkout/deploy/scrubber/scrub.c" -ldl
 poolproof serve --listen 127.0.0.1:28470 --key keys/gate.key --enrol-key keys/nodes-ca.key 2>gate.log &
 poolproof agent --gate http://127.0.0.1:28470 --invitation tokens/gpu-1.token --node gpu-1 --state state \
-  --period 2s --hash "$(command -v nvidia-smi)" --clear scrubber --scrubber "$checkout/deploy/scrubber/scrub.py" 2>agent.log &
+  --period 2s --hash "$(command -v nvidia-smi)" --clear scrubber --scrubber "$PWD/scrub" 2>agent.log &
 awaits "the GPUs are overwritten" grep '"matches":0' state/clearing.jsonl
 cat verdict
 awaits "the inventory and the baseline are drafted" poolproof draft

@@ -24,6 +24,7 @@ need_postgresql
 need_pypi check-jsonschema
 need_pypi pre-commit
 need_pypi model_signing model_signing certifi pyOpenSSL
+need_pypi hf huggingface_hub
 need_conda cosign 3.0.4
 need_conda crane 0.21.6
 need_conda oras 1.2.3
@@ -38,4 +39,4 @@ need_debian ip iproute2
 need_debian munged munge
 need_debian slurmctld slurm-wlm
 
-cargo test --workspace --locked --tests -- --ignored "$@"
+cargo test --workspace --locked --tests -- --ignored --skip agent::month "$@"

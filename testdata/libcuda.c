@@ -12,6 +12,7 @@ static int has_fault(const char *name) {
   return getenv("FAULT") && !strcmp(getenv("FAULT"), name);
 }
 
+int cuGetErrorName(void) { return 1; }
 int cuInit(void) { return 0; }
 int cuDeviceGet(void) { return 0; }
 int cuDevicePrimaryCtxRetain(void) { return 0; }

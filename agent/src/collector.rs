@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::hardware::Nonce;
 use poolproof_evidence::{
-    Body, Devices, GpuAttestation, Grants, Kind, Layout, Listing, Occupancy, Owners, Processes,
-    Samples, Sharing, TpmAttestation, WorkloadId,
+    Body, Clearing, Devices, GpuAttestation, Grants, Kind, Layout, Listing, Occupancy, Owners,
+    Processes, Samples, Sharing, TpmAttestation, WorkloadId,
 };
 use poolproof_protocol::{AgentConfig, LogThrottle};
 
-use crate::clearing::{self, Clearer};
+use crate::clearing::{self, Clearer, ScrubNotice};
 use crate::host::Host;
 use crate::observation::{Observation, Round};
 use crate::outbox::{ASSIGNMENT, Outbox};
@@ -32,6 +32,7 @@ pub(crate) struct Collector<'a> {
     history: Persisted<History>,
     hasher: files::Hasher,
     pub(crate) clearer: Clearer,
+    pub(crate) notice: ScrubNotice,
     pub(crate) outbox: Outbox,
     /// Needed to resolve grants to devices, and not read in every round.
     listing: Option<Listing>,
@@ -65,6 +66,7 @@ impl<'a> Collector<'a> {
             history,
             hasher,
             clearer,
+            notice: ScrubNotice::default(),
             outbox,
             listing,
             sharing,
@@ -79,12 +81,15 @@ impl<'a> Collector<'a> {
         self.probe(&mut round, config);
         self.attest(&mut round, config);
         let saved = self.history.save();
+        self.notice.start_round(round.get::<Occupancy>().map(|all| all.scheduler));
         let handed_over = self.hand_over(&round, config);
         let [of_history, of_clearing] = &mut self.throttle;
         of_history.report("cannot keep the telemetry", saved);
         of_clearing.report("cannot clear", handed_over.clone().map(drop));
         let summary = handed_over.clone().and_then(|_| self.clearer.summary(config));
-        round.put(summary).at = Timestamp::now();
+        let scrubbing_until = self.notice.to_send();
+        round.put(summary.map(|summary| Clearing { scrubbing_until, ..summary })).at =
+            Timestamp::now();
 
         let has_unauthorised = self.has_unauthorised(&round, config);
         round
@@ -178,7 +183,7 @@ impl<'a> Collector<'a> {
             );
         }
         if self.settings.attest.contains(&Attest::Gpu) {
-            driver::attest(self.host, round, nonce);
+            driver::attest(self.host, &self.state, round, nonce);
         }
         let mut answers = [TpmAttestation::KIND, GpuAttestation::KIND]
             .into_iter()
@@ -194,6 +199,9 @@ impl<'a> Collector<'a> {
         for method in clearing::methods(settings, config) {
             if !is_known || self.clearer.due(settings, round, config).is_empty() {
                 break;
+            }
+            if self.notice.must_wait(method) {
+                return Ok(is_known);
             }
             // Sample again: a GPU may have been granted during hashing, attestation or the last
             // method.

@@ -12,6 +12,7 @@ use poolproof_evidence::{Body, Document, Evidence, Header, Kind, Kinds, NodeName
 use poolproof_protocol::{AgentConfig, LogThrottle};
 
 use crate::chain::Chain;
+use crate::clearing::ScrubNotice;
 use crate::collector::{Collector, RoundResult};
 use crate::error::AgentError;
 use crate::host::Host;
@@ -52,7 +53,7 @@ struct Agent<'a> {
 pub fn run(settings: &Settings, schedule: &Schedule) -> Result<Vec<Kind>, AgentError> {
     let state = &schedule.state;
     let _lock = lock(state)?;
-    let host = Host::new(&settings.root, settings.timeout)?;
+    let host = Host::of(settings)?;
     let mut agent = Agent::new(settings, &host, schedule).map_err(AgentError::Start)?;
     let Some(period) = schedule.period else {
         agent.round(true).map_err(AgentError::Round)?;
@@ -61,6 +62,7 @@ pub fn run(settings: &Settings, schedule: &Schedule) -> Result<Vec<Kind>, AgentE
     };
     let epilogs = epilog::listen(state)
         .map_err(|source| AgentError::State { folder: state.clone(), source })?;
+    agent.collector.notice.is_wanted = !agent.uploaders.is_empty();
     tracing::info!("collecting on {} every {period:?}", settings.node);
     let (mut waiting, mut throttle) = (Vec::<epilog::Caller>::new(), LogThrottle::default());
     loop {
@@ -83,7 +85,13 @@ pub fn run(settings: &Settings, schedule: &Schedule) -> Result<Vec<Kind>, AgentE
         // The jitter keeps a fleet that started together from reporting together.
         let share =
             if round_result.as_ref().is_ok_and(|result| result.is_unsettled) { 0.5 } else { 1.0 };
-        let pause = period.mul_f64(share - 0.1 * fastrand::f64()).saturating_sub(start.elapsed());
+        let mut pause =
+            period.mul_f64(share - 0.1 * fastrand::f64()).saturating_sub(start.elapsed());
+        if agent.collector.notice.to_send().is_some() {
+            // A gate that does not answer admits no pod either.
+            agent.await_gates().ok();
+            pause = ScrubNotice::SPREAD;
+        }
         throttle.report("cannot report", round_result.map(drop));
         for (job, caller) in epilogs.recv_timeout(pause).into_iter().chain(epilogs.try_iter()) {
             let allocations = &mut agent.collector.clearer.allocations;

@@ -14,7 +14,7 @@ pub struct HostReport {
 }
 
 pub fn inspect(settings: &Settings) -> Result<HostReport, AgentError> {
-    let host = Host::new(&settings.root, settings.timeout)?;
+    let host = Host::of(settings)?;
     let state = tempfile::tempdir()
         .map_err(|source| AgentError::State { folder: std::env::temp_dir(), source })?;
     let config = "any"

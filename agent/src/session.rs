@@ -107,7 +107,11 @@ impl<'a> GateSession<'a> {
             match config {
                 Ok(config) => {
                     self.preferred = index;
-                    if config.lacks_tpm && self.enrols && self.settings.uses_tpm() {
+                    if config.must_enrol && self.enrols {
+                        let result = self.enrol(gate, gates, "its Node object is new".to_owned());
+                        self.has_enrolled |= result.is_ok();
+                        self.throttle.report("cannot enrol again", result);
+                    } else if config.lacks_tpm && self.enrols && self.settings.uses_tpm() {
                         // The certificate stays valid, so a failure holds up nothing else.
                         let result = self.enrol(gate, gates, "it enrolled without one".to_owned());
                         self.throttle.report("cannot add the TPM to the node's identity", result);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use poolproof_evidence::hardware::Nonce;
 use poolproof_evidence::{
-    Body, History, Identity, Kinds, Mode, NodeName, PoolName, Scheduler, Scope,
+    Body, EnrolledHardware, History, Identity, Kinds, Mode, NodeName, PoolName, Scheduler, Scope,
 };
 use poolproof_protocol::{AgentConfig, Client};
 
@@ -17,6 +17,10 @@ pub struct Settings {
     /// By default it is detected.
     pub scheduler: Option<Scheduler>,
     pub kubelet_folder: PathBuf,
+    /// Where the driver is on the host, if not in one of the usual places.
+    pub driver_folder: Option<String>,
+    /// A copy of the container toolkit on the host, besides those in the usual places.
+    pub toolkit_folder: Option<String>,
     /// The namespace of the device plugin's ConfigMaps.
     pub plugin_namespace: String,
     /// dcgm-exporter, without which a GPU under MIG shows no utilisation.
@@ -54,6 +58,8 @@ pub enum Method {
     Reset,
     /// The site's program, by its path on the host.
     Scrubber(String),
+    /// poolproof's own, by its path among the agent's files.
+    ShippedScrubber(PathBuf),
     DriverScrub,
 }
 
@@ -101,7 +107,8 @@ pub(crate) fn default_config(pool: PoolName, nonce: Option<Nonce>) -> Result<Age
     };
     let kinds = Kinds::built_in();
     let own = kinds.iter().filter(|spec| {
-        spec.scope == Scope::Node && ![Identity::KIND, History::KIND].contains(&spec.kind)
+        spec.scope == Scope::Node
+            && ![Identity::KIND, History::KIND, EnrolledHardware::KIND].contains(&spec.kind)
     });
     Ok(AgentConfig {
         pool,
@@ -118,6 +125,7 @@ pub(crate) fn default_config(pool: PoolName, nonce: Option<Nonce>) -> Result<Age
         system_workloads: BTreeSet::new(),
         lacks_identity: false,
         lacks_tpm: false,
+        must_enrol: false,
         requires_chain: false,
         renewal: None,
     })

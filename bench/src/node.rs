@@ -168,7 +168,7 @@ impl Node {
             grants.into(),
             owners.into(),
             processes.into(),
-            Samples { gpus: series.collect() }.into(),
+            Samples { gpus: series.collect(), driver_loaded_at: None }.into(),
             traffic.into(),
         ])
     }

@@ -26,6 +26,13 @@ pub(crate) struct HostOptions {
     /// The kubelet's folder on the host
     #[arg(long, value_name = "DIR", default_value = "/var/lib/kubelet")]
     kubelet_folder: PathBuf,
+    /// The driver's folder on the host: a root with usr/bin/nvidia-smi, or a folder with bin and lib64
+    /// [default: the GPU Operator's or GKE's if it is there, or else the host's own driver]
+    #[arg(long, value_name = "DIR")]
+    driver_folder: Option<String>,
+    /// The container toolkit's folder on the host, if the GPU Operator installs it in an unusual place
+    #[arg(long, value_name = "DIR")]
+    toolkit_folder: Option<String>,
     /// The namespace of the device plugin's ConfigMaps
     #[arg(long, value_name = "NAME", default_value = "gpu-operator")]
     plugin_namespace: String,
@@ -61,6 +68,8 @@ impl HostOptions {
                 SchedulerName::Slurm => Scheduler::Slurm,
             }),
             kubelet_folder: self.kubelet_folder,
+            driver_folder: self.driver_folder,
+            toolkit_folder: self.toolkit_folder,
             plugin_namespace: self.plugin_namespace,
             dcgm: self.dcgm.map(|url| Client::for_service("dcgm-exporter", &url)).transpose()?,
             files: self.hash,

@@ -9,6 +9,7 @@ mod logging;
 mod masking;
 mod output;
 mod packs;
+mod remote;
 mod signer;
 
 use std::process::ExitCode;

@@ -27,17 +27,11 @@ pub(crate) struct Signer {
 
 impl SigningOptions {
     pub(crate) fn signer(&self, key: &Path) -> Result<Signer, Failure> {
-        let (key, chain) = read_identity(key, self.cert.as_deref())?;
+        let chain =
+            self.cert.as_deref().map(poolproof_files::read_chain).transpose()?.unwrap_or_default();
+        let key = poolproof_files::read_signing_key(key)?;
         Ok(Signer { key, chain, bundle: self.bundle })
     }
-}
-
-pub(crate) fn read_identity(
-    key: &Path,
-    cert: Option<&Path>,
-) -> Result<(SigningKey, Chain), Failure> {
-    let chain = cert.map(poolproof_files::read_chain).transpose()?.unwrap_or_default();
-    Ok((poolproof_files::read_signing_key(key)?, chain))
 }
 
 /// Prints documents as JSON Lines: signed, or else as bare statements.

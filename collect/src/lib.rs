@@ -15,6 +15,7 @@ mod placement;
 mod pool;
 mod prometheus;
 mod reader;
+pub mod registry;
 mod scheduler;
 mod stream;
 #[cfg(test)]

@@ -13,9 +13,10 @@ chmod 755 "$root"
 cd "$root"
 
 install -Ds "$binary" usr/bin/poolproof
+cc -O2 -s -o usr/bin/poolproof-scrub "$checkout/deploy/scrubber/scrub.c" -ldl
 install -Dm644 -t lib/systemd/system "$checkout"/deploy/systemd/*.{service,timer}
 mkdir -p usr/share/{poolproof,doc/poolproof}
-cp -r "$checkout"/deploy/{slurm,solo,prometheus,scrubber/scrub.py,systemd/serve-agents.conf} usr/share/poolproof/
+cp -r "$checkout"/deploy/{slurm,solo,prometheus,systemd/serve-agents.conf} usr/share/poolproof/
 sed -i 's|/usr/local/bin/poolproof|/usr/bin/poolproof|' lib/systemd/system/* usr/share/poolproof/*.conf
 cp -r "$checkout"/{README.md,SECURITY.md,docs} usr/share/doc/poolproof/
 cp "$checkout/LICENSE" usr/share/doc/poolproof/copyright
@@ -28,7 +29,7 @@ for pair in bash:bash-completion/completions/poolproof zsh:zsh/vendor-completion
 done
 
 version=$(usr/bin/poolproof --version | cut -d' ' -f2) architecture=$(dpkg --print-architecture)
-libc=$(objdump -T usr/bin/poolproof | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
+libc=$(objdump -T usr/bin/poolproof{,-scrub} | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
 install -Dt DEBIAN "$checkout"/deploy/debian/post{inst,rm}
 cat >DEBIAN/control <<END
 Package: poolproof
@@ -37,7 +38,7 @@ Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The poolproof project} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du -sk . | cut -f1)
 Depends: libc6 (>= ${libc#GLIBC_}), libgcc-s1
-Suggests: cvc5, python3, tpm2-tools
+Suggests: cvc5, tpm2-tools
 Section: admin
 Priority: optional
 Description: decides from signed evidence whether a GPU pool may host a workload

@@ -56,3 +56,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: So much of a pool is in the same trouble that the breaker keeps its work running.
+      - alert: PoolproofExpiresSoon
+        expr: max by (job, pool, what) (poolproof_expires_soon) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A statement, waiver or certificate will soon end and close the pool. `poolproof check` says what to renew.
+      - alert: PoolproofCertificateExpiresSoon
+        expr: poolproof_tls_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The gate's TLS certificate ends within 14 days. Agents and the API server will then refuse it.

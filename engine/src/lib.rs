@@ -54,6 +54,7 @@ mod detect;
 pub mod draft;
 pub mod facts;
 pub mod history;
+pub mod node_types;
 pub mod policy;
 pub mod verdict;
 pub mod verify;

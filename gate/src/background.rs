@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_protocol::Client;
+use poolproof_site::NodeCa;
 
 use crate::advisories::AdvisoryRefresher;
-use crate::agents::ChallengeIssuer;
+use crate::agents::{ChallengeIssuer, Registrar};
 use crate::checkpoints::Checkpointer;
 use crate::incidents::work::Running;
 use crate::incidents::{IncidentController, Notifier, OpenIncidents, Receiver};
 use crate::ingestor::Ingestor;
 use crate::journal::Journal;
 use crate::kubernetes::Cluster;
+use crate::rotation::{KeyFiles, KeyWatch, Resigner};
 use crate::series::SeriesPuller;
-use crate::signer::GateSigner;
+use crate::signer::{GateSigner, SharedIdentity, is_signer};
 use crate::snapshot::Snapshot;
 use crate::tasks::{Interval, Tasks, Throttle};
 
@@ -41,7 +42,7 @@ pub struct Services {
 pub(crate) fn maintain_evidence(
     tasks: &mut Tasks,
     ingestor: &Arc<Ingestor>,
-    identity: &Arc<SigningIdentity>,
+    identity: &SharedIdentity,
 ) {
     let own = Arc::clone(ingestor);
     tasks.every(SECOND / 2, "read the evidence", move || own.follow());
@@ -62,6 +63,40 @@ pub(crate) fn maintain_evidence(
     let (mut checkpointer, mut sealer) = Checkpointer::new(ingestor, Arc::clone(identity));
     tasks.every(SECOND, "write a checkpoint", move || checkpointer.run());
     tasks.every(SECOND, "seal the log", move || sealer.run());
+}
+
+/// Takes up a new key of the gate, or of the nodes' CA.
+pub(crate) fn follow_keys(
+    tasks: &mut Tasks,
+    ingestor: &Arc<Ingestor>,
+    (identity, files): (&SharedIdentity, Option<KeyFiles>),
+    registrar: Option<Arc<Registrar>>,
+) {
+    if let Some(files) = files {
+        let (identity, mut watch) =
+            (Arc::clone(identity), KeyWatch::new("the gate's new key", files.paths()));
+        let job = ingestor.on_snapshot(move |snapshot| {
+            let is_trusted = |new: &_| {
+                snapshot.config().signers().any(|signer| is_signer(signer, new, snapshot.now()))
+            };
+            watch.poll(&identity, || files.read(), is_trusted)
+        });
+        tasks.every(SECOND, "follow the gate's key", job);
+    }
+    if let Some(registrar) = registrar {
+        let key = &registrar.key_file;
+        let mut watch =
+            KeyWatch::new("the nodes' new CA", [key.as_path(), &key.with_extension("pem")]);
+        let job = ingestor.on_snapshot(move |snapshot| {
+            let is_trusted = |ca: &NodeCa| {
+                ca.sample().is_some_and(|chain| {
+                    snapshot.config().signers().any(|signer| signer.trusts(&chain, snapshot.now()))
+                })
+            };
+            watch.poll(&registrar.authority, || NodeCa::read(&registrar.key_file), is_trusted)
+        });
+        tasks.every(SECOND, "follow the nodes' CA", job);
+    }
 }
 
 /// Keeps the summaries that an audit reads, and publishes their roots.
@@ -113,6 +148,9 @@ pub(crate) fn produce_evidence(
     let (mut issuer, own) = (ChallengeIssuer::default(), Arc::clone(signer));
     let job = ingestor.on_snapshot(move |snapshot| issuer.renew(&own, snapshot));
     tasks.every(SECOND, "renew challenges", job);
+    let (mut resigner, own) = (Resigner::new(&ingestor.clock), Arc::clone(signer));
+    let job = ingestor.on_snapshot(move |snapshot| resigner.run(&own, snapshot));
+    tasks.every(SECOND, "sign under the new key", job);
     if let Some(prometheus) = &services.prometheus {
         let (mut puller, own) = (SeriesPuller::new(prometheus.clone()), Arc::clone(signer));
         let job = ingestor.on_snapshot(move |snapshot| puller.pull(&own, snapshot));

@@ -15,6 +15,7 @@ use poolproof_store::frames::{NewFrame, Subject};
 use poolproof_store::{CHECKPOINTS, Cursor, Store, retention, segment};
 
 use crate::ingestor::{Event, Ingestor, Unsaved};
+use crate::signer::SharedIdentity;
 use crate::snapshot::Snapshot;
 
 const PERIOD: SignedDuration = SignedDuration::from_mins(2);
@@ -29,7 +30,7 @@ type Unsealed = Arc<Mutex<Option<(Checkpoint, Cursor)>>>;
 
 pub(crate) struct Checkpointer {
     ingestor: Arc<Ingestor>,
-    identity: Arc<SigningIdentity>,
+    identity: SharedIdentity,
     store: Box<dyn Store>,
     unsealed: Unsealed,
     tried_at: Option<Timestamp>,
@@ -47,7 +48,7 @@ fn is_within(time: Timestamp, now: Timestamp, period: SignedDuration) -> bool {
 }
 
 impl Checkpointer {
-    pub(crate) fn new(ingestor: &Arc<Ingestor>, identity: Arc<SigningIdentity>) -> (Self, Sealer) {
+    pub(crate) fn new(ingestor: &Arc<Ingestor>, identity: SharedIdentity) -> (Self, Sealer) {
         let (unsealed, store) = (Unsealed::default(), ingestor.connect());
         let sealer = Sealer {
             ingestor: Arc::clone(ingestor),
@@ -94,7 +95,8 @@ impl Checkpointer {
         };
         let checkpoint = Checkpoint::after(&earlier, now);
         let level = if checkpoint.is_hourly { HOURLY_LEVEL } else { RECENT_LEVEL };
-        let frames = frames(&snapshot, &self.identity, &unverified, level);
+        let identity = Arc::clone(&self.identity.read());
+        let frames = frames(&snapshot, &identity, &unverified, level);
         let written = checkpoint.write(&mut *self.store, cursor.clone(), frames);
         // Prune after a failure too, since that may make room.
         let pruned = retention::prune(&mut *self.store, snapshot.config().gate().retention, now);
@@ -170,7 +172,7 @@ fn node_frame(
     let (documents, folded) = (evidence.stored(Some(node)), evidence.folded(node));
     let last_pool =
         || folded.map(|(pool, _)| pool).or(documents.last().map(|last| &last.header().pool));
-    let Some(pool) = config.pool_of(node).map(|pool| &pool.name).or_else(last_pool) else {
+    let Some(pool) = snapshot.pool_of(node).map(|pool| &pool.name).or_else(last_pool) else {
         return Ok(None);
     };
     let mut lines = Vec::new();

@@ -22,11 +22,12 @@ pub(crate) struct Feasibility<'a> {
 }
 
 impl<'a> Feasibility<'a> {
-    /// A warning, if every node denies.
+    /// A warning, if every node denies by some rule other than `excused`.
     pub(crate) fn warning_if_infeasible(
         snapshot: &'a Snapshot,
         workload: &'a Workload,
         nodes: &'a [NodeName],
+        excused: Option<&str>,
     ) -> Option<String> {
         let (start, mut feasibility, mut closed_pools) =
             (Instant::now(), Self::default(), BTreeSet::new());
@@ -36,7 +37,12 @@ impl<'a> Feasibility<'a> {
                 continue;
             }
             let placement = Placement::new(snapshot, workload, node, &[]);
-            if placement.allows() || placement.mode == Mode::Audit || start.elapsed() > TIMEOUT {
+            let is_excused = excused.is_some_and(|rule| placement.denied_by() == [rule]);
+            if placement.allows()
+                || is_excused
+                || placement.mode == Mode::Audit
+                || start.elapsed() > TIMEOUT
+            {
                 return None;
             }
             if placement.admission.as_ref().is_some_and(AdmissionDecision::is_pool_closed) {

@@ -9,7 +9,7 @@
 //! builds these parts, and `background` runs the periodic ones as supervised `tasks`.
 //!
 //! `checkpoints` saves what is in memory, so that a start is quick. `journal` writes the summaries
-//! that an audit reads.
+//! that an audit reads. `rotation` takes up new keys.
 
 mod advisories;
 mod agents;
@@ -28,6 +28,7 @@ mod placement;
 mod rate_limit;
 mod reasons;
 mod rollout;
+mod rotation;
 mod series;
 mod service;
 mod signer;
@@ -41,7 +42,8 @@ mod tasks;
 pub use agents::Registrar;
 pub use background::Services;
 pub use clock::Clock;
-pub use http::{ReportPage, ReportRenderer};
+pub use http::{CheckRequest, ReportPage, ReportRenderer};
 pub use ingestor::StoreAddress;
 pub use rollout::{Refused, Rollout};
+pub use rotation::KeyFiles;
 pub use service::{Options, SiteSource, serve};

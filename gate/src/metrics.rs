@@ -4,6 +4,7 @@ use poolproof_evidence::Mode;
 use poolproof_protocol::Status;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 /// Label values are static, so that a caller cannot create new series.
@@ -16,13 +17,23 @@ pub(crate) struct Metrics {
     pub(crate) store_damage: Counter,
     pub(crate) evictions: Counter,
     pub(crate) admission_seconds: Histogram,
+    /// When the TLS certificate ends, in Unix time. 0 without one.
+    pub(crate) certificate_end: Gauge,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
         let (decisions, documents, store_failures, store_damage, evictions) = Default::default();
         let admission_seconds = Histogram::new(exponential_buckets(0.0001, 4.0, 9));
-        Self { decisions, documents, store_failures, store_damage, evictions, admission_seconds }
+        Self {
+            decisions,
+            documents,
+            store_failures,
+            store_damage,
+            evictions,
+            admission_seconds,
+            certificate_end: Gauge::default(),
+        }
     }
 
     pub(crate) fn count_decision(

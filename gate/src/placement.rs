@@ -21,7 +21,7 @@ pub(crate) enum NodePool<'a> {
 
 impl<'a> NodePool<'a> {
     pub(crate) fn of(snapshot: &'a Snapshot, node: &'a NodeName) -> Self {
-        match snapshot.config().pool_of(node) {
+        match snapshot.pool_of(node) {
             Some(pool) => Self::Pool(pool, node),
             None if snapshot.config().gate().nodes_without_gpus.contains(node) => Self::WithoutGpus,
             None => Self::Unmanaged,
@@ -65,7 +65,7 @@ pub(crate) struct Placement<'a> {
     pub(crate) class: Option<Class>,
     pub(crate) deny_reason: Option<DenyReason>,
     pub(crate) admission: Option<AdmissionDecision>,
-    at: Timestamp,
+    pub(crate) at: Timestamp,
 }
 
 impl<'a> Placement<'a> {

@@ -15,6 +15,8 @@ use crate::snapshot::Snapshot;
 /// How many findings are spelt out. More would not fit an event or a job's comment.
 const SHOWN: usize = 3;
 const UNKNOWN_CLASS: &str = "gate.unknown-class";
+/// The rule that a workload's artifacts are approved.
+pub(crate) const APPROVAL_RULE: &str = "artifacts.signed";
 
 /// A reason to deny that comes from the gate itself, and not from a rule.
 pub(crate) struct DenyReason {
@@ -82,9 +84,8 @@ pub(crate) fn of(
     let mut sentences =
         Vec::from_iter(deny_reason.map(|reason| format!("{}: {}.", reason.id, reason.reason)));
     let denials = admission.map(AdmissionDecision::denials).unwrap_or_default();
-    let (lacking, failed): (Vec<_>, Vec<_>) = denials
-        .into_iter()
-        .partition(|finding| finding.outcome == Outcome::Missing && !finding.needs.is_empty());
+    let (lacking, failed): (Vec<_>, Vec<_>) =
+        denials.into_iter().partition(|finding| lacks_evidence(finding));
     sentences.extend(failed.iter().take(SHOWN).map(|finding| failure(snapshot, finding)));
     if let Some(more) = failed.get(SHOWN..).filter(|more| !more.is_empty()) {
         sentences.push(format!("Also: {}.", first_of(&ids(more), 2 * SHOWN)));
@@ -99,6 +100,22 @@ pub(crate) fn of(
             .map(|error| format!("gate.error: {error}.")),
     );
     sentences.join(" ")
+}
+
+pub(crate) fn lacks_evidence(finding: &Finding) -> bool {
+    finding.outcome == Outcome::Missing && !finding.needs.is_empty()
+}
+
+/// Like [`of`], without the values that were observed. Those change often, and can tell of a tenant.
+pub(crate) fn without_values(decision: &AdmissionDecision) -> String {
+    let (lacking, failed): (Vec<_>, Vec<_>) =
+        decision.denials().into_iter().partition(|finding| lacks_evidence(finding));
+    let failures = failed
+        .iter()
+        .take(SHOWN)
+        .map(|Finding { rule, title, remedy, .. }| format!("{rule} ({title}). Fix: {remedy}."));
+    let gaps = (!lacking.is_empty()).then(|| describe_gaps(&lacking));
+    Vec::from_iter(failures.chain(gaps)).join(" ")
 }
 
 fn ids<'a>(findings: &[&'a Finding]) -> Vec<&'a str> {

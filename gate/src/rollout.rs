@@ -51,7 +51,7 @@ impl Rollout {
         let (at, evidence) = (snapshot.now(), snapshot.evidence());
         let mut unseen = BTreeSet::new();
         for pool in snapshot.config().pools() {
-            for node in evidence.nodes_of(pool, at) {
+            for node in snapshot.nodes_of(pool) {
                 match evidence.occupancy(&pool.name, node, at) {
                     _ if running.contains_key(node) => {}
                     Some(view) => drop(running.insert(node.clone(), view.occupants.clone())),

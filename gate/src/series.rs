@@ -66,7 +66,7 @@ impl SeriesPuller {
                 .max(shifted(now, -SignedDuration::from_hours(hold)));
             let pulled = fetch(&self.prometheus, pull, signal, shifted(from, -OVERLAP)..now)
                 .and_then(|pulled| {
-                    let SigningIdentity { key, chain } = &*signer.identity;
+                    let SigningIdentity { key, chain } = &*signer.identity();
                     let line = pulled
                         .document
                         .sign(pulled.sources, key, chain)

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use poolproof_engine::verdict::Engine;
 use poolproof_evidence::envelope::{Algorithm, Chain, SigningIdentity, SigningKey};
 use poolproof_evidence::syntax::{Digest, Problem, Problems};
@@ -24,9 +24,12 @@ use crate::decisions::DecisionLog;
 use crate::http::{self, AppState, Limits, ReportRenderer, TlsFiles};
 use crate::ingestor::{Ingestor, StoreAddress};
 use crate::journal::Journal;
-use crate::kubernetes::{self, Cluster, SiteConfigMap};
+use crate::kubernetes::{
+    self, Cluster, ClusterOptions, Registration, SiteConfigMap, WebhookSecret,
+};
 use crate::metrics::Metrics;
-use crate::signer::GateSigner;
+use crate::rotation::KeyFiles;
+use crate::signer::{GateSigner, SharedIdentity};
 use crate::tasks::Tasks;
 
 /// How long a gate that is stopping waits for its last audit summary to be stored.
@@ -35,7 +38,7 @@ const LAST_WRITE: Duration = Duration::from_secs(10);
 /// Where a gate reads its site.
 pub enum SiteSource {
     Folder(PathBuf),
-    /// The name of a ConfigMap in the gate's own namespace. It needs [`Options::kubernetes`].
+    /// The name of a set of ConfigMaps in the gate's own namespace. It needs [`Options::kubernetes`].
     ConfigMap(String),
 }
 
@@ -48,12 +51,12 @@ pub struct Options {
     pub tls: Option<(PathBuf, PathBuf)>,
     /// By default, decisions go to standard output.
     pub decision_log: Option<PathBuf>,
-    /// Whether to admit and steer the pods of a cluster.
-    pub kubernetes: bool,
+    /// With these, it admits and steers the pods of a cluster.
+    pub kubernetes: Option<ClusterOptions>,
     /// The digest of the secret that the API server adds to the webhooks' paths.
     pub webhook_secret: Option<Digest>,
     /// The key for the evidence that the gate makes itself, as far as the site allows it.
-    pub signer: Option<SigningIdentity>,
+    pub signer: Option<KeyFiles>,
     /// Without one, the gate enrols no node.
     pub registrar: Option<Registrar>,
     pub services: Services,
@@ -65,6 +68,7 @@ pub struct Options {
 pub fn serve(options: Options) -> Result<(), Problems> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Problem::new("serve", error))?;
     let metrics = Arc::new(Metrics::new());
+    let identity = options.signer.as_ref().map_or_else(temporary_identity, KeyFiles::read)?;
     let (folder, config_map) = match &options.site {
         SiteSource::Folder(folder) => (folder.clone(), None),
         SiteSource::ConfigMap(name) => {
@@ -75,7 +79,8 @@ pub fn serve(options: Options) -> Result<(), Problems> {
     // Opening a database blocks, so it cannot be done inside the runtime.
     let (ingestor, site) =
         Ingestor::open(folder, &options.store, options.clock.clone(), Arc::clone(&metrics))?;
-    let result = runtime.block_on(run(options, Arc::new(ingestor), (site, config_map), metrics));
+    let result =
+        runtime.block_on(run(options, Arc::new(ingestor), (site, config_map), identity, metrics));
     // Everything that was acknowledged is on disk, so no task needs to finish.
     runtime.shutdown_background();
     Ok(result?)
@@ -88,35 +93,57 @@ async fn run(
     mut options: Options,
     ingestor: Arc<Ingestor>,
     site: OpenedSite,
+    identity: SigningIdentity,
     metrics: Arc<Metrics>,
 ) -> Result<(), Problem> {
     let at_address = |error: io::Error| Problem::new(options.listen.to_string(), error);
-    let tls = options.tls.map(|(chain, key)| TlsFiles::read(chain, key)).transpose()?;
+    let webhook_secret = WebhookSecret::new(options.webhook_secret.into());
+    let registration = match &options.kubernetes {
+        Some(ClusterOptions { release: Some(release), tls_names, .. }) => {
+            let secret = options.webhook_secret.is_none().then(|| Arc::clone(&webhook_secret));
+            Some(
+                Registration::start(
+                    release.clone(),
+                    tls_names.clone(),
+                    secret,
+                    options.clock.clone(),
+                )
+                .await?,
+            )
+        }
+        _ => None,
+    };
+    let tls = options.tls.or_else(|| registration.as_ref()?.tls_files());
+    let tls = tls
+        .map(|(chain, key)| TlsFiles::read(chain, key, metrics.certificate_end.clone()))
+        .transpose()?;
     let cluster = match options.kubernetes {
-        true => Some(Arc::new(Cluster::connect(options.clock.clone()).await?)),
-        false => None,
+        Some(own) => Some(Arc::new(Cluster::connect(own, options.clock.clone()).await?)),
+        None => None,
     };
     let sink = open_decision_log(options.decision_log.as_deref())?;
     let decisions = Arc::new(DecisionLog::new(sink, Arc::clone(&metrics)));
-    let listener = TcpListener::bind(options.listen).await.map_err(at_address)?;
+    let listener = bind(options.listen).await.map_err(at_address)?;
     let address = listener.local_addr().map_err(at_address)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(at_address)?;
-    let given = options.signer.map(Arc::new);
-    let identity = given.clone().map_or_else(temporary_identity, Ok)?;
-    let signer = given.map(|identity| GateSigner::new(identity, Arc::clone(&ingestor)));
+    let identity = SharedIdentity::new(RwLock::new(Arc::new(identity)));
+    let signer = options
+        .signer
+        .is_some()
+        .then(|| GateSigner::new(Arc::clone(&identity), Arc::clone(&ingestor)));
     let roots = std::mem::take(&mut options.services.root_webhooks);
     let journal = Arc::new(Mutex::new(Journal::new(&ingestor, Arc::clone(&identity), roots)));
     let state = Arc::new(AppState {
         ingestor,
         cluster,
         signer: signer.map(Arc::new),
-        registrar: options.registrar,
+        registrar: options.registrar.map(Arc::new),
         incidents: Arc::default(),
         decisions: Arc::clone(&decisions),
         metrics,
         limits: Limits::new(),
         is_on_loopback: address.ip().is_loopback(),
-        webhook_secret: options.webhook_secret,
+        webhook_secret,
         report: options.report,
     });
 
@@ -131,10 +158,19 @@ async fn run(
         decisions.flush();
         Ok::<_, Infallible>(())
     });
+    background::follow_keys(
+        &mut tasks,
+        &state.ingestor,
+        (&identity, options.signer),
+        state.registrar.clone(),
+    );
+    if let Some(registration) = registration {
+        tasks.spawn("keep the webhooks' credentials", registration.maintain());
+    }
     if let Some(cluster) = &state.cluster {
         let AppState { ingestor, signer, incidents, metrics, .. } = &*state;
         kubernetes::watch(&mut tasks, cluster);
-        kubernetes::report_occupancy(&mut tasks, cluster, ingestor, signer.clone());
+        kubernetes::produce_evidence(&mut tasks, cluster, ingestor, signer.as_ref());
         kubernetes::lead(&mut tasks, cluster, ingestor, incidents, metrics, address.port());
     }
 
@@ -155,12 +191,19 @@ async fn run(
     result
 }
 
+/// `[::]` takes both IPv4 and IPv6. On a host without IPv6 it takes IPv4 alone.
+async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let any_v4 = (address.is_ipv6() && address.ip().is_unspecified())
+        .then(|| SocketAddr::from(([0; 4], address.port())));
+    TcpListener::bind(Vec::from_iter([address].into_iter().chain(any_v4)).as_slice()).await
+}
+
 /// A gate with no key still writes checkpoints and summaries, under a key that nobody trusts.
-fn temporary_identity() -> Result<Arc<SigningIdentity>, Problem> {
+fn temporary_identity() -> Result<SigningIdentity, Problem> {
     let key =
         SigningKey::generate_pem(Algorithm::Ed25519).and_then(|pem| SigningKey::from_pem(&pem));
     let key = key.map_err(|why| Problem::new("serve", why))?;
-    Ok(Arc::new(SigningIdentity { key, chain: Chain::default() }))
+    Ok(SigningIdentity { key, chain: Chain::default() })
 }
 
 /// Loads the evidence, starts the tasks that need it, and returns the first failure.
@@ -168,7 +211,7 @@ async fn supervise(
     mut tasks: Tasks,
     state: &AppState,
     (site, config_map): OpenedSite,
-    (identity, journal): (&Arc<SigningIdentity>, &Arc<Mutex<Journal>>),
+    (identity, journal): (&SharedIdentity, &Arc<Mutex<Journal>>),
     services: Services,
 ) -> Problem {
     let AppState { ingestor, cluster, signer, incidents, .. } = state;

@@ -1,9 +1,12 @@
 //! An immutable state of a site and its evidence. Each request is answered from a single snapshot.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use poolproof_engine::config::Config;
+use poolproof_engine::config::{Config, Pool};
 use poolproof_engine::verdict::{CachedEngine, DecideError, Decision, Posture, Question, Report};
-use poolproof_evidence::{Class, Mode};
+use poolproof_engine::verify::Verified;
+use poolproof_evidence::{Class, Kind, Mode, NodeName, PoolName};
 use poolproof_site::ConfigRevision;
 
 #[derive(Clone)]
@@ -32,6 +35,28 @@ impl Snapshot {
 
     pub(crate) fn config(&self) -> &Config {
         self.cached.engine().config()
+    }
+
+    pub(crate) fn pool_of(&self, node: &NodeName) -> Option<&Pool> {
+        self.evidence().pool_of(self.config(), node, self.now())
+    }
+
+    pub(crate) fn nodes_of<'a>(&'a self, pool: &'a Pool) -> BTreeSet<&'a NodeName> {
+        self.evidence().nodes_of(self.config(), pool, self.now())
+    }
+
+    /// The newest document of a kind, even if it has expired.
+    pub(crate) fn newest(
+        &self,
+        pool: &PoolName,
+        node: Option<&NodeName>,
+        kind: &Kind,
+    ) -> Option<&Verified> {
+        self.evidence().history(pool, node, kind).next()
+    }
+
+    pub(crate) fn enforces_anywhere(&self, class: Class) -> bool {
+        self.strictest_mode(Some(class)) == Mode::Enforce
     }
 
     /// The strictest mode of any pool, for a decision that is not about one node.

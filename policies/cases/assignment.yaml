@@ -13,6 +13,25 @@
   without: [inventory]
   expect: { inventory.enrolled: missing }
 
+- name: restricted work on a node that the inventory names
+  class: restricted
+  expect: { inventory.named: pass }
+
+- name: restricted work on a node that is enrolled by its type
+  class: restricted
+  given: { inventory.named: false }
+  expect: { inventory.named: fail }
+
+- name: sensitive work on a node that is enrolled by its type
+  class: sensitive
+  given: { inventory.named: false }
+  expect: { inventory.named: not-applicable }
+
+- name: restricted work with no inventory
+  class: restricted
+  without: [inventory]
+  expect: { inventory.named: missing, inventory.enrolled: missing }
+
 - name: every process was granted its GPU
   expect: { assignment.proved: pass }
 

@@ -38,3 +38,11 @@
 - name: no release is in force
   without: [workload.unapproved]
   expect: { artifacts.signed: missing }
+
+- name: every model is verified
+  workload: true
+  expect: { artifacts.models-verified: pass }
+
+- name: a model's digest is the workload's own word
+  given: { workload.unverified_models: 1 }
+  expect: { artifacts.models-verified: fail }

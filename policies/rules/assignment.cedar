@@ -20,6 +20,20 @@ unless
   resource.inventory.mismatched_gpus == 0
 };
 
+@id("inventory.named")
+@title("The inventory names the node")
+@reason("The tests of a pool cover the nodes that its inventory names. A node that is enrolled only by its type was in none of them.")
+@remedy("Add the node to the inventory's nodes, sign it, and run the pool's tests with the node")
+@nist("CM-8")
+@ccm("DCS-06")
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
+when { principal.restricted }
+unless { resource has inventory.named && resource.inventory.named };
+
 @id("assignment.proved")
 @title("Every process on a GPU belongs to a workload that was granted it")
 @reason("The scheduler's records say who should hold a GPU. Only the processes show who does.")

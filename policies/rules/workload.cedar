@@ -27,3 +27,18 @@ forbid (
 )
 when { principal.sensitive && !principal.system }
 unless { context has workload.unapproved && context.workload.unapproved == 0 };
+
+@id("artifacts.models-verified")
+@title("Each model's files are verified before the workload starts")
+@reason("A runtime checks an image's digest as it pulls. Nothing checks a model's digest unless the files are hashed where they are loaded.")
+@remedy("In Kubernetes, name the model by the path at which a volume mounts it, as in poolproof/models: /models/NAME@sha256:...; under Slurm, run poolproof verify model as the job's first step")
+@level("warn")
+@nist("SI-7")
+@ccm("CCC-04")
+forbid (
+  principal,
+  action == Action::"run",
+  resource is Node
+)
+when { principal.sensitive && !principal.system }
+unless { context.workload.unverified_models == 0 };

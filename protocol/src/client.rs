@@ -1,11 +1,11 @@
 //! An HTTP client for a gate, or for a service that the gate or the agent calls.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
-use poolproof_evidence::syntax::Problem;
+use poolproof_evidence::syntax::{Problem, SourceFile};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use ureq::Agent;
@@ -23,7 +23,33 @@ pub struct Client {
     /// What messages call the server. They never show the URL, which can hold a secret.
     name: String,
     token: Option<String>,
-    agent: Agent,
+    /// The file of the roots to trust. It is read for each call, since a server's CA can be replaced.
+    authority: Option<PathBuf>,
+    /// The agent, and the text of the roots that it has.
+    agent: Arc<Mutex<(Agent, String)>>,
+}
+
+fn agent_for(authority: Option<&SourceFile>) -> Result<Agent, Problem> {
+    let roots = match authority {
+        None => RootCerts::PlatformVerifier,
+        Some(file) => {
+            let mut roots = Vec::new();
+            for item in ureq::tls::parse_pem(file.text.as_bytes()).flatten() {
+                if let PemItem::Certificate(certificate) = item {
+                    roots.push(certificate);
+                }
+            }
+            if roots.is_empty() {
+                return Err(Problem::new(&file.name, "it has no certificate in PEM"));
+            }
+            roots.into()
+        }
+    };
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ciphers());
+    let config = Agent::config_builder().tls_config(tls.root_certs(roots).build());
+    // Proxies close idle connections, and a call on such a connection would fail.
+    let config = config.max_idle_age(Duration::from_secs(5));
+    Ok(config.http_status_as_error(false).max_redirects(0).proxy(None).build().into())
 }
 
 /// Why a call failed. `server` is the name from [`Client::name`].
@@ -106,31 +132,30 @@ impl Client {
             return Err(Problem::new(what, "invalid URL").with_hint(hint));
         };
         let read = |path| poolproof_files::read_source(path, POLICY_FILE_BYTES);
-        let roots = match authority.map(read).transpose()? {
-            None => RootCerts::PlatformVerifier,
-            Some(file) => {
-                let mut roots = Vec::new();
-                for item in ureq::tls::parse_pem(file.text.as_bytes()).flatten() {
-                    if let PemItem::Certificate(certificate) = item {
-                        roots.push(certificate);
-                    }
-                }
-                if roots.is_empty() {
-                    return Err(Problem::new(&file.name, "it has no certificate in PEM"));
-                }
-                roots.into()
-            }
-        };
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ciphers());
-        let config = Agent::config_builder().tls_config(tls.root_certs(roots).build());
-        // Proxies close idle connections, and a call on such a connection would fail.
-        let config = config.max_idle_age(Duration::from_secs(5));
+        let roots = authority.map(read).transpose()?;
+        let agent = (agent_for(roots.as_ref())?, roots.map(|file| file.text).unwrap_or_default());
         Ok(Self {
             url: url.to_owned(),
             name: format!("{what} at {host}"),
             token: token.map(read).transpose()?.map(|file| file.text.trim().to_owned()),
-            agent: config.http_status_as_error(false).max_redirects(0).proxy(None).build().into(),
+            authority: authority.map(Path::to_owned),
+            agent: Arc::new(agent.into()),
         })
+    }
+
+    /// While the file of the roots cannot be read, the last good ones stay.
+    fn agent(&self) -> Agent {
+        let file = self
+            .authority
+            .as_deref()
+            .and_then(|path| poolproof_files::read_source(path, POLICY_FILE_BYTES).ok());
+        let mut current = self.agent.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = file.filter(|file| file.text != current.1)
+            && let Ok(agent) = agent_for(Some(&file))
+        {
+            *current = (agent, file.text);
+        }
+        current.0.clone()
     }
 
     /// The server's role and host, for messages.
@@ -220,10 +245,11 @@ impl Client {
         }
         let request = request.header("content-type", "application/json").body(body);
         let request = request.map_err(|error| self.bad_request(error))?;
-        let request = self.agent.configure_request(request).timeout_global(Some(timeout)).build();
+        let agent = self.agent();
+        let request = agent.configure_request(request).timeout_global(Some(timeout)).build();
         let unreachable =
             |error| ClientError::Unreachable { server: self.name.clone(), source: Box::new(error) };
-        let mut response = self.agent.run(request).map_err(unreachable)?;
+        let mut response = agent.run(request).map_err(unreachable)?;
         let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
         Ok((response.status(), body.map_err(unreachable)?))
     }

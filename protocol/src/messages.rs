@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub const EVIDENCE: &str = "/v1/evidence";
 pub const ENROL: &str = "/v1/agent/enrol";
 pub const AGENT_CONFIG: &str = "/v1/agent/briefing";
+/// The header for a service account's token. The API server's proxy removes `Authorization`.
+pub const TOKEN_HEADER: &str = "x-poolproof-token";
 
 #[derive(Serialize, Deserialize)]
 pub struct Receipts {
@@ -131,6 +133,9 @@ pub struct AgentConfig {
     /// Whether the node is enrolled, and without a TPM.
     #[serde(default)]
     pub lacks_tpm: bool,
+    /// Whether its pool needs it to enrol again, as after its Node object was made again.
+    #[serde(default)]
+    pub must_enrol: bool,
     /// Whether even a single round must come with a record.
     #[serde(default)]
     pub requires_chain: bool,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use poolproof_evidence::NodeName;
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
-use poolproof_evidence::envelope::{Algorithm, Chain, SigningKey};
+use poolproof_evidence::envelope::{Algorithm, CertificateAuthority, Chain, SigningKey};
 use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_files as files;
 use poolproof_files::NewFiles;
@@ -21,6 +21,8 @@ const TOKEN_MARK: &str = "poolproof1";
 pub struct NodeCa {
     issuer: Issuer<'static, KeyPair>,
     key: SigningKey,
+    /// Its own certificate. While a CA is replaced, the file holds another too.
+    root: CertificateAuthority,
 }
 
 /// Why a bootstrap token does not let a node enrol.
@@ -55,7 +57,11 @@ impl NodeCa {
             let certificate = params.self_signed(&pair).map_err(issue_error_text)?;
             files.add(stem.with_added_extension("pem"), certificate.pem());
             files.add_secret(stem.with_added_extension("key"), pem);
-            Ok(Self { issuer: Issuer::new(params, pair), key })
+            Ok(Self {
+                issuer: Issuer::new(params, pair),
+                key,
+                root: CertificateAuthority::from_pem(&certificate.pem())?,
+            })
         };
         make().map_err(|why: String| Problem::new(files::name_of(stem), why))
     }
@@ -68,13 +74,33 @@ impl NodeCa {
         let public = files::read_source(&key_file.with_extension("pem"), POLICY_FILE_BYTES);
         let public = public.map_err(|problem| problem.with_hint(hint.to_owned()))?;
         let read = || {
-            if Chain::from_pem(&public.text)?.leaf_key()? != *key.public_key() {
-                return Err(format!("it is not the certificate of {}", private.name));
-            }
+            let is_own = |block: &&str| {
+                Chain::from_pem(block)
+                    .and_then(|chain| chain.leaf_key())
+                    .is_ok_and(|found| found == *key.public_key())
+            };
+            Chain::from_pem(&public.text)?;
+            let own = public.text.split_inclusive("-----END CERTIFICATE-----").find(is_own);
+            let own =
+                own.ok_or_else(|| format!("it is not the certificate of {}", private.name))?.trim();
             let pair = KeyPair::from_pem(&private.text).map_err(issue_error_text)?;
-            Issuer::from_ca_cert_pem(&public.text, pair).map_err(issue_error_text)
+            Ok::<_, String>((
+                Issuer::from_ca_cert_pem(own, pair).map_err(issue_error_text)?,
+                CertificateAuthority::from_pem(own)?,
+            ))
         };
-        Ok(Self { issuer: read().map_err(|why| Problem::new(&public.name, why))?, key })
+        let (issuer, root) = read().map_err(|why| Problem::new(&public.name, why))?;
+        Ok(Self { issuer, key, root })
+    }
+
+    pub fn has_issued(&self, chain: &Chain, at: Timestamp) -> bool {
+        self.root.validate(chain, at, &|_| false).is_ok()
+    }
+
+    /// A certificate such as it would issue, to try on a site's signers.
+    pub fn sample(&self) -> Option<Chain> {
+        Chain::from_pem(&self.issue(&"sample".parse().ok()?, &self.key.public_pem(), None).ok()?)
+            .ok()
     }
 
     /// Issues a certificate for a public key, both in PEM. Without `life`, it never expires.

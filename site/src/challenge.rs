@@ -31,8 +31,12 @@ pub fn nonces_for(
     at: Timestamp,
 ) -> Result<BTreeMap<NodeName, Nonce>, ChallengeError> {
     let pool = site.engine().config().pool(pool)?;
+    let config = site.engine().config();
     let nodes: BTreeSet<NodeName> = match nodes {
         Some(nodes) => nodes.into_iter().collect(),
+        None if pool.selector.is_some() => {
+            site.evidence(at).nodes_of(config, pool, at).into_iter().cloned().collect()
+        }
         None if !pool.nodes.has_globs() => pool.nodes.listed().cloned().collect(),
         None => {
             let evidence = site.evidence(at);
@@ -41,7 +45,7 @@ pub fn nonces_for(
             members.chain(pool.nodes.listed()).cloned().collect()
         }
     };
-    if let Some(node) = nodes.iter().find(|node| !pool.nodes.contains(node)) {
+    if let Some(node) = nodes.iter().find(|node| !config.may_hold(pool, node)) {
         return Err(ChallengeError::NodeNotInPool { pool: pool.name.clone(), node: node.clone() });
     }
     if nodes.is_empty() {

@@ -22,11 +22,22 @@ pub trait Progress: Sync {
 
 /// The paths of the pieces that lack their digest. `locate` says where a path is on disk.
 pub(crate) fn changed(
-    mut pieces: Vec<Piece>,
+    pieces: Vec<Piece>,
     hasher: &PieceHasher,
     locate: impl Fn(&str) -> PathBuf + Sync,
     progress: &dyn Progress,
 ) -> Result<Vec<String>, Problem> {
+    let all = digests(pieces, hasher, locate, progress)?.into_iter();
+    Ok(all.filter(|(piece, digest)| piece.digest != *digest).map(|(piece, _)| piece.path).collect())
+}
+
+/// Each piece with the digest that it has on disk, in any order.
+pub(crate) fn digests(
+    mut pieces: Vec<Piece>,
+    hasher: &PieceHasher,
+    locate: impl Fn(&str) -> PathBuf + Sync,
+    progress: &dyn Progress,
+) -> Result<Vec<(Piece, Vec<u8>)>, Problem> {
     progress.start(pieces.iter().map(length).fold(0, u64::saturating_add));
     // Each core takes the largest piece left, so that none is left alone with one at the end.
     pieces.sort_by_key(|piece| Reverse(length(piece)));
@@ -37,10 +48,10 @@ pub(crate) fn changed(
             let digest = File::open(&path)
                 .and_then(|file| hash(file, &piece, hasher.clone(), aligned(block), progress))
                 .map_err(|error| files::problem(&path, &error))?;
-            Ok((digest != piece.digest).then_some(piece.path))
+            Ok((piece, digest))
         },
     );
-    outcomes.filter_map(Result::transpose).collect()
+    outcomes.collect()
 }
 
 /// Some AMD processors copy from the page cache several times slower to just past a page's start,

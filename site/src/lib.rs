@@ -2,6 +2,7 @@
 
 mod authority;
 mod challenge;
+pub mod chart;
 mod evidence;
 mod folder;
 mod hashing;
@@ -25,10 +26,10 @@ pub use evidence::{REFERENCES_FOLDER, read_evidence, read_references};
 pub use folder::{Site, SiteFiles};
 pub use hashing::Progress;
 pub use image::{Parts, check_parts, is_layout, read_layout};
-pub use model::{Differences, check_model, signed_name};
+pub use model::{Differences, check_model, model_digest, signed_name};
 pub use policies::Location;
 pub use revision::{ConfigRevision, SiteCopy};
-pub use scaffold::{ClusterDraft, Collection, PoolDraft, Scaffold, ignore_secrets};
+pub use scaffold::{ClusterDraft, Collection, Members, PoolDraft, Scaffold, ignore_secrets};
 pub use settings::CONFIG_FILE;
 pub use stamps::FileStamps;
 pub use stored::default_store;

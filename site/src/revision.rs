@@ -57,7 +57,11 @@ impl ConfigRevision {
         };
         let mut written = settings::parse(file)?;
         let pools = settings::table(&mut written, "pools").map(std::mem::take).unwrap_or_default();
-        let members = Vec::from_iter(pools.iter().map(|(name, pool)| (name, pool.get("nodes"))));
+        let members = Vec::from_iter(
+            pools
+                .iter()
+                .map(|(name, pool)| (name, pool.get("nodes"), pool.get("selector").is_some())),
+        );
         let terms =
             json!([VERIFIED_BY.map(|key| written.get(key)), members, copy.keys, copy.kinds]);
         Ok(Self {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use poolproof_evidence::envelope::Algorithm;
 use poolproof_evidence::syntax::{Problem, hostlist};
-use poolproof_evidence::{NodeName, PoolName, Tenant};
+use poolproof_evidence::{NodeName, PoolName, Tenant, repository_of};
 use poolproof_files::{KeyPair, NewFiles};
 
 use crate::{CONFIG_FILE, NodeCa};
@@ -26,9 +26,27 @@ pub enum Collection {
 
 pub struct PoolDraft {
     pub name: PoolName,
-    /// A host list.
-    pub nodes: String,
+    pub members: Members,
     pub dedicated_to: Option<Tenant>,
+}
+
+/// How a pool says which nodes it has.
+pub enum Members {
+    /// A host list.
+    Listed(String),
+    /// A label's key and value, and a glob that the nodes' names must match too.
+    Selected { label: (String, String), names: Option<String> },
+}
+
+impl std::fmt::Display for Members {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Listed(nodes) => write!(to, "the nodes {nodes}"),
+            Self::Selected { label: (key, value), .. } => {
+                write!(to, "the nodes labelled {key}={value}")
+            }
+        }
+    }
 }
 
 /// What a Kubernetes cluster shows, besides its pools.
@@ -39,6 +57,8 @@ pub struct ClusterDraft {
     pub namespaces: BTreeSet<String>,
     /// The presets that cover pods on GPU nodes.
     pub presets: BTreeSet<&'static str>,
+    /// poolproof's own image, if it is known.
+    pub image: Option<String>,
     /// The images of the other DaemonSets and static pods there, by namespace and service account.
     pub system_workloads: BTreeMap<(String, String), BTreeSet<String>>,
 }
@@ -121,7 +141,23 @@ impl PoolDraft {
             Some(tenant) => format!("dedicated_to = {}", quoted(tenant.as_str())),
             None => "# dedicated_to = \"my-team\"   # left out, the pool is shared".to_owned(),
         };
-        let (name, nodes) = (key(self.name.as_str()), quoted(&self.nodes));
+        let nodes = match (&self.members, collection) {
+            (Members::Listed(nodes), Collection::Cluster(_)) => format!(
+                "nodes = [{}]   # for nodes that come and go, see docs/autoscaling.md",
+                quoted(nodes)
+            ),
+            (Members::Listed(nodes), _) => format!("nodes = [{}]", quoted(nodes)),
+            (Members::Selected { label: (key, value), names }, _) => {
+                let names = names.as_ref().map(|glob| format!("\nnodes = [{}]   # a kubelet can write that label, but cannot choose its name", quoted(glob)));
+                format!(
+                    "selector = {{ {} = {} }}{}",
+                    quoted(key),
+                    quoted(value),
+                    names.unwrap_or_default()
+                )
+            }
+        };
+        let name = key(self.name.as_str());
         format!(
             include_str!("scaffold-pool.toml"),
             name = name,
@@ -141,6 +177,13 @@ impl ClusterDraft {
         for namespace in &self.namespaces {
             text +=
                 &format!("\n[tenants.{}]\nnamespaces = [{}]\n", key(namespace), quoted(namespace));
+        }
+        // The chart would add these, but `check` and `pack` read the folder.
+        if let Some(image) = &self.image {
+            text += &format!(
+                include_str!("scaffold-own-pods.toml"),
+                image = quoted(repository_of(image))
+            );
         }
         // A tenant's own DaemonSet must not become trusted because nobody read the draft.
         for ((namespace, account), images) in &self.system_workloads {

@@ -9,7 +9,7 @@ use poolproof_evidence::{
     Document, DocumentError, Evidence, Header, NodeName, PoolName, UnsignedDocument,
 };
 
-use crate::{CONFIG_FILE, Collection, PoolDraft, Scaffold, Site};
+use crate::{CONFIG_FILE, Collection, Members, PoolDraft, Scaffold, Site};
 
 /// A single sample cannot fill a longer window.
 const LIMITS: &str = "\n[limits]\ntelemetry_window_minutes = 1\n";
@@ -31,7 +31,7 @@ fn findings(
     let (folder, pool) = (scratch.path(), "gpus".parse::<PoolName>()?);
     let only = PoolDraft {
         name: pool.clone(),
-        nodes: node.to_string(),
+        members: Members::Listed(node.to_string()),
         dedicated_to: Some("owner".parse()?),
     };
     Scaffold { pools: vec![only], collection: Collection::ByHand }.files(folder)?.create()?;

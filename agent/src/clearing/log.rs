@@ -196,6 +196,11 @@ impl Log {
             }
         }
         uses.extend(cleared.into_iter().map(|(slot, at)| super::ended_use(slot, None, at)));
-        Clearing { uses, records: self.records.values().cloned().collect(), log: self.head }
+        Clearing {
+            uses,
+            records: self.records.values().cloned().collect(),
+            log: self.head,
+            scrubbing_until: None,
+        }
     }
 }

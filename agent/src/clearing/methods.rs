@@ -1,6 +1,8 @@
 //! The ways of clearing a device, and when each must not be used.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use poolproof_evidence::{
@@ -10,17 +12,22 @@ use poolproof_evidence::{
 
 use crate::host::Host;
 use crate::probes::files;
-use crate::probes::nvidia::{self, links};
+use crate::probes::nvidia::{Driver, links};
 use crate::settings::Method;
 
 /// Sampling pauses during a clearing, and the rules allow a gap of at most two minutes.
-const TIMEOUT: Duration = Duration::from_secs(75);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(75);
 /// Resetting a GPU of these architectures also resets its NVLink peers.
 const RESET_TOGETHER: [&str; 5] = ["Kepler", "Maxwell", "Pascal", "Volta", "Turing"];
+
+/// Runs a scrubber on the device of this name, and returns what it prints.
+type Scrub<'a> = &'a (dyn Fn(&str) -> Result<Vec<u8>, String> + Sync);
 
 /// What a method knows of the node.
 pub(super) struct ClearingContext<'a> {
     pub(super) host: &'a Host,
+    /// The agent's own folder.
+    pub(super) state: &'a Path,
     pub(super) devices: &'a Devices,
     pub(super) listing: Option<&'a Listing>,
     pub(super) parameters: Option<&'a Parameters>,
@@ -42,7 +49,7 @@ impl Method {
     pub(super) fn recorded_as(&self) -> ClearingMethod {
         match self {
             Self::Reset => ClearingMethod::Reset,
-            Self::Scrubber(_) => ClearingMethod::Overwrite,
+            Self::Scrubber(_) | Self::ShippedScrubber(_) => ClearingMethod::Overwrite,
             Self::DriverScrub => ClearingMethod::DriverScrub,
         }
     }
@@ -54,14 +61,13 @@ impl ClearingContext<'_> {
         match method {
             Method::Reset => self.reset(slots),
             Method::DriverScrub => slots.iter().map(|slot| self.rely_on_driver(slot)).collect(),
-            Method::Scrubber(program) => std::thread::scope(|scope| {
-                let runs: Vec<_> = slots
-                    .iter()
-                    .map(|slot| scope.spawn(move || self.scrub(program, slot)))
-                    .collect();
-                let broken = |_| Attempt::Failed("the scrubber's thread broke".to_owned());
-                runs.into_iter().map(|run| run.join().unwrap_or_else(broken)).collect()
-            }),
+            Method::Scrubber(program) => self.run_site_scrubber(program, slots),
+            Method::ShippedScrubber(program) => {
+                self.scrub_all(slots, (program, program), &|device| {
+                    let file = File::open(program).map_err(|error| error.to_string())?;
+                    Ok(Driver::find(self.host).run_own(self.host, file, device, TIMEOUT)?)
+                })
+            }
         }
     }
 
@@ -94,7 +100,7 @@ impl ClearingContext<'_> {
     fn run_reset(&self, gpus: &BTreeSet<GpuId>) -> Attempt {
         let ids = Vec::from_iter(gpus.iter().map(GpuId::as_str)).join(",");
         let command = ["nvidia-smi", "--gpu-reset", "-i", &ids];
-        match self.host.run_in(nvidia::driver_root(self.host), &command, &[], TIMEOUT) {
+        match Driver::find(self.host).run_tool(self.host, &command, TIMEOUT) {
             Ok(_) => Attempt::Done { what: command.join(" "), canary: None },
             Err(failure) => Attempt::Failed(failure.into()),
         }
@@ -147,19 +153,43 @@ impl ClearingContext<'_> {
         }
     }
 
-    fn scrub(&self, program: &str, slot: &GpuSlot) -> Attempt {
+    fn run_site_scrubber(&self, program: &str, slots: &[GpuSlot]) -> Vec<Attempt> {
+        // The threads must not all make the links to the driver's libraries at once.
+        let preparing = parking_lot::Mutex::new(());
+        self.scrub_all(slots, (Path::new(program), &self.host.locate(program)), &|device| {
+            let (lock, driver) = (preparing.lock(), Driver::find(self.host));
+            let mut invocation =
+                driver.for_host_program(self.host, self.state, &[program, device], TIMEOUT)?;
+            drop(lock);
+            invocation.variables.push(("CUDA_VISIBLE_DEVICES", device.to_owned()));
+            Ok(self.host.run_in("/", invocation)?)
+        })
+    }
+
+    /// Scrubs all the devices at once. `program` is the scrubber's name, and where the agent finds it.
+    fn scrub_all(
+        &self,
+        slots: &[GpuSlot],
+        program: (&Path, &Path),
+        run: Scrub<'_>,
+    ) -> Vec<Attempt> {
+        std::thread::scope(|scope| {
+            let runs = Vec::from_iter(
+                slots.iter().map(|slot| scope.spawn(move || self.scrub(slot, program, run))),
+            );
+            let broken = |_| Attempt::Failed("the scrubber's thread broke".to_owned());
+            runs.into_iter().map(|run| run.join().unwrap_or_else(broken)).collect()
+        })
+    }
+
+    fn scrub(&self, slot: &GpuSlot, (program, file): (&Path, &Path), run_on: Scrub<'_>) -> Attempt {
+        let program = program.display();
         let Some(device) = self.name_for_cuda(slot) else {
             return Attempt::Failed("`nvidia-smi -L` does not name the instance".to_owned());
         };
         let run = || {
-            let digest = files::digest_of(&self.host.locate(program))
-                .map_err(|error| format!("{program}: {error}"))?;
-            let printed = self.host.run_in(
-                "/",
-                &[program, device],
-                &[("CUDA_VISIBLE_DEVICES", device)],
-                TIMEOUT,
-            )?;
+            let digest = files::digest_of(file).map_err(|error| format!("{program}: {error}"))?;
+            let printed = run_on(device)?;
             let printed = String::from_utf8_lossy(&printed);
             // Unreadable output is a failure, since it may have reported leftover data.
             let result = printed

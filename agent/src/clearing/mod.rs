@@ -4,6 +4,7 @@ mod allocations;
 
 mod log;
 mod methods;
+mod notice;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ pub(crate) use self::allocations::Allocations;
 use self::log::{Event, Log};
 pub use self::log::{LogError, check_log};
 use self::methods::{Attempt, ClearingContext};
+pub(crate) use self::notice::ScrubNotice;
 use crate::host::Host;
 use crate::observation::Round;
 use crate::persisted::Persisted;
@@ -170,6 +172,7 @@ impl Clearer {
         busy.extend(self.allocations.value.held().cloned());
         let context = ClearingContext {
             host,
+            state: self.path.parent().unwrap_or(&self.path),
             devices: layout.devices,
             listing: layout.listing,
             parameters: round.get::<Parameters>(),

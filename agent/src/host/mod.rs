@@ -10,15 +10,18 @@ use std::time::Duration;
 use poolproof_evidence::bounds::ENVELOPE_BYTES;
 
 use crate::error::AgentError;
+use crate::settings::Settings;
 
-pub(crate) use self::program::Failure;
 use self::program::Runner;
+pub(crate) use self::program::{Failure, Invocation};
 
 const MAX_LINKS: usize = 40;
 
 pub(crate) struct Host {
     root: PathBuf,
     pub(crate) timeout: Duration,
+    pub(crate) driver_folder: Option<String>,
+    pub(crate) toolkit_folder: Option<String>,
     runner: Runner,
 }
 
@@ -27,7 +30,19 @@ impl Host {
         let root = root
             .canonicalize()
             .map_err(|source| AgentError::Host { root: root.to_owned(), source })?;
-        Ok(Self { root, timeout, runner: Runner::default() })
+        Ok(Self {
+            root,
+            timeout,
+            driver_folder: None,
+            toolkit_folder: None,
+            runner: Runner::default(),
+        })
+    }
+
+    pub(crate) fn of(settings: &Settings) -> Result<Self, AgentError> {
+        let (driver_folder, toolkit_folder) =
+            (settings.driver_folder.clone(), settings.toolkit_folder.clone());
+        Ok(Self { driver_folder, toolkit_folder, ..Self::new(&settings.root, settings.timeout)? })
     }
 
     /// Where the agent finds a path of the host. A link to `/x` leads to the host's `/x`.
@@ -87,18 +102,12 @@ impl Host {
 
     /// Runs a program of the host, and gives what it prints.
     pub(crate) fn run(&self, command: &[&str]) -> Result<Vec<u8>, Failure> {
-        self.run_in("/", command, &[], self.timeout)
+        self.run_in("/", Invocation::new(command, self.timeout))
     }
 
     /// Runs a program with a folder of the host as its root.
-    pub(crate) fn run_in(
-        &self,
-        root: &str,
-        command: &[&str],
-        variables: &[(&str, &str)],
-        timeout: Duration,
-    ) -> Result<Vec<u8>, Failure> {
-        self.runner.run(&self.locate(root), command, variables, timeout)
+    pub(crate) fn run_in(&self, root: &str, invocation: Invocation) -> Result<Vec<u8>, Failure> {
+        self.runner.run(&self.locate(root), invocation)
     }
 }
 

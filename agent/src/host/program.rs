@@ -31,6 +31,21 @@ impl From<Failure> for String {
     }
 }
 
+/// One run of a program.
+pub(crate) struct Invocation {
+    pub(crate) words: Vec<String>,
+    pub(crate) variables: Vec<(&'static str, String)>,
+    pub(crate) input: Option<File>,
+    pub(crate) timeout: Duration,
+}
+
+impl Invocation {
+    pub(crate) fn new(command: &[&str], timeout: Duration) -> Self {
+        let words = command.iter().map(|word| (*word).to_owned()).collect();
+        Self { words, variables: Vec::new(), input: None, timeout }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Runner {
     /// Programs that were killed and have not exited. One that is stuck in the driver never exits,
@@ -42,10 +57,9 @@ impl Runner {
     pub(super) fn run(
         &self,
         root: &Path,
-        words: &[&str],
-        variables: &[(&str, &str)],
-        timeout: Duration,
+        Invocation { words, variables, input, timeout }: Invocation,
     ) -> Result<Vec<u8>, Failure> {
+        let words = Vec::from_iter(words.iter().map(String::as_str));
         let (program, arguments) = words.split_first().unwrap_or((&"", &[]));
         let failed = |why: String| Failure::Failed(format!("`{}` {why}", words.join(" ")));
         let killed = || self.killed.lock();
@@ -66,7 +80,8 @@ impl Runner {
                 command.env_remove(name);
             }
         }
-        command.args(arguments).env("LC_ALL", "C").envs(variables.iter().copied());
+        command.args(arguments).env("LC_ALL", "C").envs(variables);
+        command.stdin(input.map_or(Stdio::null(), Stdio::from));
         // Files, since a pipe stays open for as long as any stuck process has it.
         let files = tempfile::tempfile().and_then(|out| {
             let err = tempfile::tempfile()?;
@@ -75,8 +90,7 @@ impl Runner {
         });
         let (out, err) =
             files.map_err(|error| failed(format!("has no file to write to: {error}")))?;
-        let mut child = match command.current_dir("/").stdin(Stdio::null()).process_group(0).spawn()
-        {
+        let mut child = match command.current_dir("/").process_group(0).spawn() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !is_enclosed => {
                 return Err(Failure::Absent((*program).to_owned()));
             }

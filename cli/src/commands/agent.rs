@@ -57,7 +57,7 @@ pub(crate) struct Agent {
         default_value = "driver-scrub"
     )]
     clear: Vec<ClearMethod>,
-    /// The host's program for `--clear scrubber`
+    /// The host's program for `--clear scrubber` [default: poolproof-scrub, from the agent's path]
     #[arg(long, value_name = "PATH")]
     scrubber: Option<String>,
     /// The hardware that attests the node
@@ -73,7 +73,7 @@ pub(crate) struct Agent {
 enum ClearMethod {
     /// nvidia-smi --gpu-reset
     Reset,
-    /// Run --scrubber
+    /// Overwrite the GPU's memory
     Scrubber,
     /// Only check that the driver scrubs freed memory, and that all of it is free
     DriverScrub,
@@ -146,17 +146,27 @@ impl Agent {
             _ if self.clear.contains(&ClearMethod::None) && self.clear.len() > 1 => {
                 Err("`--clear none` goes with no other way")
             }
-            (true, None) => Err("`--clear scrubber` needs --scrubber"),
+
             (false, Some(_)) => Err("--scrubber runs only with `--clear scrubber`"),
             (_, Some(path)) if !path.starts_with('/') => Err("--scrubber takes an absolute path"),
             _ => Ok(()),
         }?;
         let methods = self.clear.iter().filter_map(|way| match way {
-            ClearMethod::Reset => Some(Method::Reset),
-            ClearMethod::Scrubber => self.scrubber.clone().map(Method::Scrubber),
-            ClearMethod::DriverScrub => Some(Method::DriverScrub),
+            ClearMethod::Reset => Some(Ok(Method::Reset)),
+            ClearMethod::Scrubber => {
+                Some(self.scrubber.clone().map(Method::Scrubber).map_or_else(shipped_scrubber, Ok))
+            }
+            ClearMethod::DriverScrub => Some(Ok(Method::DriverScrub)),
             ClearMethod::None => None,
         });
-        Ok(methods.collect())
+        methods.collect()
     }
+}
+
+fn shipped_scrubber() -> Result<Method, String> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut files = std::env::split_paths(&path).map(|folder| folder.join("poolproof-scrub"));
+    files.find(|file| file.is_absolute() && file.is_file()).map(Method::ShippedScrubber).ok_or_else(|| {
+        "`--clear scrubber` needs poolproof-scrub on the path, as docs/clearing.md says, or --scrubber".to_owned()
+    })
 }

@@ -5,7 +5,7 @@ use poolproof_collect::{Format, Import};
 use poolproof_engine::draft::Draft;
 use poolproof_evidence::syntax::hostlist;
 use poolproof_evidence::{NodeName, PoolName, Tenant};
-use poolproof_site::{Collection, PoolDraft, Scaffold};
+use poolproof_site::{Collection, Members, PoolDraft, Scaffold, chart};
 use serde::Serialize;
 
 use super::Outcome;
@@ -18,9 +18,13 @@ pub(crate) struct Init {
     /// The output of `nvidia-smi -q -x`, one file a node. A node is named after its file, or as NODE=FILE
     #[arg(long, value_name = "FILE", num_args = 1..)]
     from: Vec<PathBuf>,
-    /// Draft the pools and tenants from the Kubernetes cluster that kubectl would use
-    #[arg(long, conflicts_with_all = ["from", "node", "dedicated_to"])]
+    /// Draft the pools and tenants from the Kubernetes cluster that kubectl would use, and make the
+    /// site a Helm chart
+    #[arg(long, conflicts_with_all = ["from", "node"])]
     from_cluster: bool,
+    /// Where that cluster pulls poolproof's image from
+    #[arg(long, value_name = "REPOSITORY", requires = "from_cluster")]
+    image: Option<String>,
     /// Set up for agents: create a CA for the nodes, and a key for the gate
     #[arg(long, conflicts_with = "from_cluster")]
     agents: bool,
@@ -58,11 +62,20 @@ impl Init {
         let folder = &self.site.path;
         let pool = &self.pool;
         let scaffold = if self.from_cluster {
-            poolproof_gate::kubernetes::draft(pool)?
+            let mut scaffold = poolproof_gate::kubernetes::draft(pool)?;
+            scaffold
+                .pools
+                .iter_mut()
+                .for_each(|pool| pool.dedicated_to.clone_from(&self.dedicated_to));
+            if let Collection::Cluster(cluster) = &mut scaffold.collection {
+                cluster.image.clone_from(&self.image);
+                cluster.namespaces.extend(self.dedicated_to.as_ref().map(Tenant::to_string));
+            }
+            scaffold
         } else {
             let only = PoolDraft {
                 name: pool.clone(),
-                nodes: nodes.clone(),
+                members: Members::Listed(nodes.clone()),
                 dedicated_to: self.dedicated_to.clone(),
             };
             let collection = if self.agents { Collection::Agents } else { Collection::ByHand };
@@ -73,7 +86,7 @@ impl Init {
         let pools = scaffold
             .pools
             .iter()
-            .map(|pool| format!("the pool `{}` with the nodes {}", pool.name, pool.nodes));
+            .map(|pool| format!("the pool `{}` with {}", pool.name, pool.members));
         let mut next = vec![format!(
             "Review poolproof.toml, which has {}.",
             Vec::from_iter(pools).join(", and ")
@@ -105,12 +118,13 @@ impl Init {
                 format!("On each node: poolproof agent --gate URL --invitation NODE.token {option}"),
             ]);
         } else if self.from_cluster {
-            next.push(
-                "Install the chart as docs/kubernetes.md says, with --set 'agent.attest={tpm}', \
-                 since these pools are shared. A pool that you give a `dedicated_to` needs no \
-                 attestation, and needs `reset` or `scrubber` in agent.clear."
-                    .to_owned(),
+            let values = chart::Values { image: self.image.clone(), attests: !is_dedicated };
+            chart::add_missing(folder, &values, &mut files);
+            next.extend(
+                self.image.is_none().then(|| "Name poolproof's image in values.yaml.".to_owned()),
             );
+            next.extend((!is_dedicated).then(|| "The pools are shared, so sensitive work needs attestation (docs/tpm.md). If one is a single tenant's, set `dedicated_to`.".to_owned()));
+            next.push("helm install poolproof . -n poolproof --create-namespace --wait --set-file poolproof.keys.gate=keys/gate.key,poolproof.keys.nodesCa=keys/nodes-ca.key".to_owned());
         } else if !is_dedicated {
             next.push(
                 "The pool is shared, so sensitive work needs attestation (docs/tpm.md). If it is one \
@@ -124,15 +138,22 @@ impl Init {
                     .to_owned(),
             );
         }
+        let option = if self.from_cluster { " --cluster" } else { "" };
         if self.agents || self.from_cluster {
+            next.push(format!(
+                "Once the agents run, draft the inventory and the baseline: poolproof draft{option}"
+            ));
+        }
+        if self.from_cluster {
             next.push(
-                "Once the agents run, draft the inventory and the baseline: poolproof draft"
+                "Sign them as that says, and then: helm upgrade poolproof . -n poolproof"
                     .to_owned(),
             );
         }
-        next.push("To see what else is needed: poolproof check".to_owned());
+        next.push(format!("To see what else is needed: poolproof check{option}"));
 
-        let created = files.create()?;
+        let mut created = files.create()?;
+        created.extend(self.from_cluster.then(|| chart::replace_copy(folder)).transpose()?);
         let created = created
             .iter()
             .map(|path| path.strip_prefix(folder).unwrap_or(path).display().to_string());

@@ -5,6 +5,7 @@ mod agent;
 mod alerts;
 mod audit;
 mod challenge;
+mod chart;
 mod check;
 mod demo;
 mod doctor;
@@ -40,6 +41,8 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Start a site, and draft its inventory and baseline from nvidia-smi files
     Init(init::Init),
+    /// Make the site a Helm chart, or update its copy of poolproof's chart
+    Chart(chart::Chart),
     /// Make keys, certificates and tokens
     #[command(subcommand)]
     Key(key::Key),
@@ -105,6 +108,7 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(),
             Self::Init(command) => command.run(),
+            Self::Chart(command) => command.run(),
             Self::Key(command) => command.run(),
             Self::Sign(command) => command.run(),
             Self::Import(command) => command.run(),

@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use clap::Args;
 use poolproof_evidence::NodeName;
@@ -8,28 +7,25 @@ use poolproof_evidence::syntax::wording::{counted, first_of};
 use poolproof_gate::{Refused, Rollout as Report};
 
 use super::Outcome;
-use crate::arguments::{Credentials, SiteFolder};
+use crate::arguments::SiteFolder;
 use crate::output::{Output, Page, Tone};
+use crate::remote::GateOptions;
 
 #[derive(Args)]
+#[command(mut_arg("path", |path| path.conflicts_with_all(["gate", "cluster"])))]
 pub(crate) struct Rollout {
-    /// Ask this gate [default: read the site, whose `occupancy` says what runs]
-    #[arg(long, value_name = "URL", conflicts_with = "path")]
-    gate: Option<String>,
-    #[command(flatten)]
-    credentials: Credentials,
     #[command(flatten)]
     site: SiteFolder,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    gate: GateOptions,
 }
 
 impl Rollout {
     pub(super) fn run(self) -> Outcome {
-        let report = match &self.gate {
-            Some(url) => {
-                self.credentials.client(url)?.get("/v1/rollout", Duration::from_mins(2))?
-            }
+        let report = match self.gate.connect()? {
+            Some(gate) => gate.get("/v1/rollout")?,
             None => Report::of_site(&self.site.path)?,
         };
         self.output.show(&report, |page| write(page, &report))?;

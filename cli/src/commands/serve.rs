@@ -6,17 +6,18 @@ use jiff::SignedDuration;
 use poolproof_audit::Assessment;
 use poolproof_audit::report::{self, Section};
 use poolproof_evidence::bounds;
-use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_evidence::syntax::{Digest, Problem, time};
+use poolproof_gate::kubernetes::ClusterOptions;
 use poolproof_gate::{
-    Clock, Options, Registrar, ReportPage, ReportRenderer, Services, SiteSource, StoreAddress,
+    Clock, KeyFiles, Options, Registrar, ReportPage, ReportRenderer, Services, SiteSource,
+    StoreAddress,
 };
 use poolproof_protocol::Client;
 use poolproof_site::NodeCa;
 
 use super::{Outcome, advisories};
 use crate::arguments::SiteFolder;
-use crate::{ExitStatus, allocator, signer};
+use crate::{ExitStatus, allocator};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("storage").args(["store", "database"]))]
@@ -44,14 +45,33 @@ pub(crate) struct Serve {
     /// names
     #[arg(long)]
     kubernetes: bool,
-    /// Read the site from this ConfigMap in the gate's namespace, and apply each change at once
+    /// Read the site from the ConfigMaps NAME-0, NAME-1 and so on in the gate's namespace, and apply each change at once
     #[arg(long, value_name = "NAME", requires_all = ["kubernetes", "storage"], conflicts_with = "path")]
     site_config_map: Option<String>,
     /// A file with the secret that the API server adds to the webhooks' paths, as /SECRET
     #[arg(long, value_name = "FILE", requires = "kubernetes")]
     webhook_secret: Option<PathBuf>,
-    /// The private key with which to sign occupancy, identities, challenges, advisories, series,
-    /// checkpoints and audit summaries
+    /// The name of the chart's release. The gate keeps its webhooks' credentials up to date, and
+    /// accepts its service accounts
+    #[arg(long, value_name = "NAME", requires = "kubernetes")]
+    release: Option<String>,
+    /// Make a TLS certificate for these names and addresses, and keep it in the release's Secret
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "release",
+        conflicts_with = "tls_cert",
+        value_delimiter = ','
+    )]
+    tls_name: Vec<String>,
+    /// A pull secret for the site's [[registries]], as in Docker's config.json
+    #[arg(long, value_name = "FILE", requires = "kubernetes")]
+    registry_auth: Vec<PathBuf>,
+    /// Answer Kueue's admission checks whose controller is poolproof/gate
+    #[arg(long, requires = "kubernetes")]
+    kueue: bool,
+    /// The private key with which to sign the gate's own evidence, checkpoints and audit summaries.
+    /// It is read again when it changes
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     /// That key's certificate, followed by any intermediates, for a signer with a `ca`
@@ -148,8 +168,12 @@ fn report_page(
 impl Serve {
     pub(super) fn run(self) -> Outcome {
         allocator::use_small_pages();
-        let signer =
-            self.key.map(|key| signer::read_identity(&key, self.cert.as_deref())).transpose()?;
+        let cluster = ClusterOptions {
+            release: self.release,
+            tls_names: self.tls_name,
+            registry_auth: self.registry_auth,
+            kueue: self.kueue,
+        };
         let store = match self.database {
             Some(url) => StoreAddress::Database(Box::new(url.parse()?)),
             None => StoreAddress::Folder(
@@ -164,9 +188,9 @@ impl Serve {
             listen: self.listen,
             tls: self.tls_cert.zip(self.tls_key),
             decision_log: self.decision_log,
-            kubernetes: self.kubernetes,
+            kubernetes: self.kubernetes.then_some(cluster),
             webhook_secret: self.webhook_secret.as_deref().map(read_secret).transpose()?,
-            signer: signer.map(|(key, chain)| SigningIdentity { key, chain }),
+            signer: self.key.map(|key| KeyFiles { key, certificate: self.cert }),
             registrar: self.enrolment.registrar()?,
             services: self.services.clients()?,
             report: ReportRenderer { html: report_page, content_policy: report::CONTENT_POLICY },
@@ -180,7 +204,8 @@ impl Enrolment {
     fn registrar(self) -> Result<Option<Registrar>, Problem> {
         let Some(key) = &self.enrol_key else { return Ok(None) };
         Ok(Some(Registrar {
-            authority: NodeCa::read(key)?,
+            key_file: key.clone(),
+            authority: std::sync::Arc::new(NodeCa::read(key)?).into(),
             lifetime: self.enrol_for,
             account: self.enrol_account,
             tpm_roots: self.tpm_roots.as_deref().map(poolproof_files::read_ca).transpose()?,

@@ -21,7 +21,7 @@ use crate::manual::{commands, run};
 const RULE: &str = "driver.patched";
 
 /// A bulletin with one flaw, which one version of the data-centre driver fixes.
-fn csaf(id: u32, published: Date, fixed: &str) -> String {
+pub(crate) fn csaf(id: u32, published: Date, fixed: &str) -> String {
     let leaf = |id: &str, name: &str| json!({ "name": "Tesla", "product": { "name": name, "product_id": id } });
     let linux = json!({ "name": "Linux(R580)", "branches": [leaf("old", "All earlier versions"), leaf("new", fixed)] });
     json!({
@@ -35,14 +35,14 @@ fn csaf(id: u32, published: Date, fixed: &str) -> String {
     .to_string()
 }
 
-fn today() -> Date {
+pub(crate) fn today() -> Date {
     Advisories::day_of(Timestamp::now())
 }
 
 /// A repository whose index lists bulletin 9001, and serves this text for it.
-fn repository(published: Date, bulletin: Option<String>) -> String {
+pub(crate) fn repository(published: Date, bulletin: Option<String>) -> String {
     let mut files = HashMap::new();
-    for year in 2025..=today().year() {
+    for year in 2025..=today().year() + 1 {
         let mut index = format!(
             "| ID | Title | Published |\n|---|---|---|\n| [1](1/1.md) | Another product | {year}-01-01 |\n"
         );

@@ -209,7 +209,7 @@ fn evidence_reference() {
         let schema = kinds.json_schema(spec).unwrap();
         let scope = if spec.scope == Scope::Pool { "a pool" } else { "a node" };
         let max_age = match spec.accumulates {
-            true if matches!(spec.origin, Origin::Issued) => {
+            true if matches!(spec.origin, Origin::Issued | Origin::Gate) => {
                 format!("Each counts for {}", wording::duration(spec.max_age))
             }
             true if matches!(spec.origin, Origin::Checkpoint) => "It does not expire".to_owned(),
@@ -231,6 +231,7 @@ fn evidence_reference() {
                 " The agent signs it, as part of the node's [history](history.md).".to_owned()
             }
             Origin::Checkpoint => " The gate signs it for each [checkpoint](store.md).".to_owned(),
+            Origin::Gate => " A gate in [Kubernetes](kubernetes.md) signs it.".to_owned(),
             Origin::Enrolled => {
                 " The gate signs it as it [enrols](enrolment.md) the node.".to_owned()
             }

@@ -109,7 +109,7 @@ fn version(text: &str, context: &mut Context<'_>) -> Result<Vec<Reading>, ReadEr
              Operator keeps its copy in `/usr/local/nvidia/toolkit`",
         );
     }
-    Ok(vec![this_node(None, Toolkit { installed: version.is_some(), version })])
+    Ok(vec![this_node(None, Toolkit { installed: version.is_some(), version, configured: None })])
 }
 
 #[cfg(test)]
@@ -149,7 +149,10 @@ mod tests {
     #[test]
     fn the_oldest_part_gives_the_version() {
         let ctk = "NVIDIA Container Toolkit CLI version 1.19.1\ncommit: abc\n";
-        assert_eq!(read(ctk).json(0), json!({"installed": true, "version": "1.19.1"}));
+        assert_eq!(
+            read(ctk).json(0),
+            json!({"installed": true, "version": "1.19.1", "configured": null})
+        );
         assert_eq!(read("cli-version: 1.19.1\nlib-version: 1.9.0\n").json(0)["version"], "1.9.0");
         cuts(ctk);
         refused("cli-version: 1\n", "not a version");
@@ -162,7 +165,10 @@ mod tests {
             "sh: 1: nvidia-ctk: not found\n",
             "zsh: command not found: nvidia-ctk\n",
         ] {
-            assert_eq!(read(text).json(0), json!({"installed": false, "version": null}));
+            assert_eq!(
+                read(text).json(0),
+                json!({"installed": false, "version": null, "configured": null})
+            );
         }
         assert!(!is_version("nvidia-ctk: /lib/libc.so.6: version `GLIBC_2.34' not found\n"));
     }

@@ -10,7 +10,9 @@ image:
 replicas: null
 
 site:
-  # The site's files in base64, by their paths, up to 1 MiB in all. ../site-values.sh writes this.
+  # Whether the site is the folder of the parent chart, as `poolproof chart` makes it.
+  fromParent: false
+  # Or the site's files in base64, by their paths. ../site-values.sh writes this.
   files: {}
   # Or any volume that holds the site's folder, such as `persistentVolumeClaim: {claimName: site}`.
   volume: {}
@@ -18,6 +20,25 @@ site:
 # A Secret with the gate's `gate.key`, and for agents `nodes-ca.key` and `nodes-ca.pem`. Left empty,
 # something else must sign each node's occupancy.
 signerSecret: poolproof-signer
+# The text of those two keys, for --set-file. `helm install` then makes that Secret, and no upgrade
+# changes it. Never put them in Git.
+keys:
+  gate: ""
+  nodesCa: ""
+
+# Pull secrets (kubernetes.io/dockerconfigjson) for the site's [[registries]].
+registrySecrets: []
+# Add the AdmissionCheck `poolproof` for Kueue's ClusterQueues. It needs Kueue's API v1beta2.
+kueue: false
+# Add a ServiceMonitor for the Prometheus Operator, and a ConfigMap with a dashboard for Grafana's sidecar.
+monitoring:
+  enabled: false
+  # By which your Prometheus selects ServiceMonitors.
+  labels: {}
+# Let the pods use OpenShift's security context constraints.
+openshift: false
+# The port of the gate's pods. Its Service has 8470.
+port: 8470
 
 # A Secret whose keys become the gate's environment: any of POOLPROOF_DATABASE, POOLPROOF_PROMETHEUS,
 # POOLPROOF_ALERTMANAGER, POOLPROOF_WEBHOOK and POOLPROOF_ADVISORIES_URL.
@@ -25,6 +46,7 @@ servicesSecret: ""
 # Whether that names a database, which the replicas then share in place of their volumes.
 database: false
 # A key of signerSecret with the TPM makers' authorities in PEM, to enrol only TPMs that they certified.
+# With `keys`, it is that file in the site's keys/.
 tpmRoots: ""
 # Let the gate evict pods. It does so only for what `[incidents] evict` lists.
 mayEvict: false
@@ -33,11 +55,13 @@ agent:
   enabled: true
   # Where the GPU Operator's labels are lacking, set that one to null and select the GPU nodes by your own.
   nodeSelector: {nvidia.com/gpu.present: "true"}
+  # A label that GPU nodes must also have, with any value.
+  nodeLabel: ""
   tolerations: [{operator: Exists}]
   period: 30s
-  # How a GPU is cleared between tenants: of reset, scrubber and driver-scrub, the first that works.
-  # A dedicated pool needs reset or scrubber.
-  clear: [driver-scrub]
+  # How a GPU is cleared between tenants: of reset, scrubber and driver-scrub, the first that works and
+  # that the pool accepts. A dedicated pool needs reset or scrubber.
+  clear: [driver-scrub, scrubber]
   # Any of tpm, ima and gpu. A shared pool needs one for sensitive work.
   attest: []
   # That of the device plugin's ConfigMaps, which the agent may then read.
@@ -58,7 +82,7 @@ store:
   storageClass: ""
 
 tls:
-  # Have cert-manager issue and renew the certificate. Otherwise the chart makes one.
+  # Have cert-manager issue and renew the certificate. Otherwise the gate does.
   certManager: false
   # Or bring a kubernetes.io/tls Secret, with its authority in PEM.
   secret: ""
@@ -79,11 +103,11 @@ webhook:
   # For a gate that runs outside the cluster, such as https://gate.example.com:8470.
   url: ""
   # What the API server adds to the webhooks' paths, in lower-case letters and digits. With `url`, it
-  # is that gate's --webhook-secret. Otherwise the chart makes one, and an upgrade keeps it.
+  # is that gate's --webhook-secret. Otherwise the gate makes one.
   secret: ""
 
-# The peers of a NetworkPolicy that keeps all others from the gate: the API server's addresses, and
-# whatever sends evidence or asks for verdicts. Left empty, there is no policy.
+# The peers of a NetworkPolicy that keeps all others from the gate: the API server's addresses, or on
+# GKE and AKS the konnectivity agents' pods, and whatever sends evidence or asks for verdicts. Left empty, there is no policy.
 allowFrom: []
 
 # The gate stays off the nodes that it judges, since root on one could read its keys. Set this only

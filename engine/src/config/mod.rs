@@ -15,6 +15,8 @@ mod prometheus;
 mod pseudonyms;
 mod publishers;
 mod reader;
+mod registries;
+mod selector;
 mod signers;
 mod slurm;
 mod system;
@@ -39,6 +41,8 @@ pub use prometheus::PrometheusPull;
 pub use pseudonyms::Pseudonyms;
 pub(crate) use publishers::Publisher;
 pub use reader::toml as read_toml;
+pub use registries::Registry;
+pub use selector::Selector;
 pub(crate) use signers::Signers;
 pub use signers::{Signer, SignerScope};
 pub use slurm::JobClass;
@@ -66,6 +70,8 @@ pub struct Config {
     gate: GateSettings,
     incidents: IncidentSettings,
     pulls: Vec<PrometheusPull>,
+    registries: Vec<Registry>,
+    model_verifier: Option<String>,
     pub(crate) signers: Signers,
     pub(crate) publishers: Vec<Publisher>,
     pub(crate) system: SystemWorkloads,
@@ -116,6 +122,14 @@ struct RawConfig {
     slurm: Vec<slurm::RawJobClass>,
     incidents: incidents::RawIncidents,
     prometheus: Vec<prometheus::RawPull>,
+    registries: Vec<registries::RawRegistry>,
+    models: RawModels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RawModels {
+    verifier: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -163,6 +177,8 @@ impl Config {
             gate: GateSettings::read(&raw.gate, &pools, (callers, jobs), &mut reader),
             incidents: IncidentSettings::read(raw.incidents, &mut reader),
             pulls: prometheus::read(&raw.prometheus, (&pools, &kinds), &mut reader),
+            registries: registries::read(&raw.registries, &mut reader),
+            model_verifier: raw.models.verifier,
             signers: Signers::read(&raw.signers, &pools, &kinds, &mut reader),
             publishers: publishers::read(&raw.publishers, &pools, &mut reader),
             tenants: Tenants::read(&raw.tenants, &classes, &mut reader),
@@ -196,9 +212,44 @@ impl Config {
         })
     }
 
-    /// The pool that a node belongs to.
-    pub fn pool_of(&self, node: &NodeName) -> Option<&Pool> {
-        self.pools().find(|pool| pool.nodes.contains(node))
+    /// The pool without a selector whose `nodes` has this node. For the pool of any node, see
+    /// [`crate::verify::EvidenceSet::pool_of`].
+    pub fn pool_that_lists(&self, node: &NodeName) -> Option<&Pool> {
+        self.pools().find(|pool| pool.selector.is_none() && pool.nodes.contains(node))
+    }
+
+    /// The pools that have a selector.
+    pub fn selected_pools(&self) -> impl Iterator<Item = &Pool> {
+        self.pools().filter(|pool| pool.selector.is_some())
+    }
+
+    /// Whether a node of this name is in the pool, or could join it.
+    pub fn may_hold(&self, pool: &Pool, node: &NodeName) -> bool {
+        if pool.selector.is_some() && pool.nodes.is_empty() {
+            return self.pools().all(|other| !other.nodes.contains(node));
+        }
+        pool.nodes.contains(node)
+    }
+
+    /// A pool that [may hold](Self::may_hold) the node. If several do, the same signers sign for
+    /// their nodes.
+    pub fn possible_pool(&self, node: &NodeName) -> Option<&Pool> {
+        self.pools().find(|pool| self.may_hold(pool, node))
+    }
+
+    /// The `[[registries]]` entries.
+    pub fn registries(&self) -> &[Registry] {
+        &self.registries
+    }
+
+    /// The image that verifies a pod's models.
+    pub fn model_verifier(&self) -> Option<&str> {
+        self.model_verifier.as_deref()
+    }
+
+    /// Whether some publisher may approve artifacts for the pool.
+    pub fn has_publishers(&self, pool: &PoolName) -> bool {
+        self.publishers.iter().any(|publisher| publisher.pools.contains(pool))
     }
 
     /// A problem for each `[levels]` entry whose rule is not among `ids`.

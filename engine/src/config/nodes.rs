@@ -42,7 +42,8 @@ impl NodeSet {
         !self.globs.is_empty()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    /// Whether it has no name and no glob.
+    pub fn is_empty(&self) -> bool {
         self.names.is_empty() && self.globs.is_empty()
     }
 

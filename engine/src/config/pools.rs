@@ -7,7 +7,7 @@ use poolproof_evidence::{Class, GpuOrder, Mode, PoolName, Tenant, bounds};
 use serde::{Deserialize, Serialize};
 
 use super::reader::{ConfigReader, SpannedMap, SpannedString};
-use super::{Config, Limit, LimitSpecs, Limits, NodeSet, Relaxation};
+use super::{Config, Limit, LimitSpecs, Limits, NodeSet, Relaxation, Selector};
 
 /// A set of nodes that is evaluated together.
 #[derive(Debug)]
@@ -15,8 +15,10 @@ use super::{Config, Limit, LimitSpecs, Limits, NodeSet, Relaxation};
 pub struct Pool {
     /// The pool's name.
     pub name: PoolName,
-    /// The nodes that belong to it.
+    /// The nodes that belong to it. With a selector, the names that may join it, or empty for any.
     pub nodes: NodeSet,
+    /// The labels by which nodes join it. Its `membership` then lists them.
+    pub selector: Option<Selector>,
     /// The only tenant that may use it. `None` for a shared pool.
     pub dedicated_to: Option<Tenant>,
     /// The highest class that it may host.
@@ -101,7 +103,9 @@ impl fmt::Display for Level {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RawPool {
+    #[serde(default)]
     nodes: Vec<SpannedString>,
+    selector: Option<SpannedMap<SpannedString>>,
     dedicated_to: Option<Tenant>,
     max_class: Option<Class>,
     mode: Option<Mode>,
@@ -139,7 +143,11 @@ pub(super) fn read(
     let (mut pools, mut listed) = (BTreeMap::<PoolName, Pool>::new(), 0);
     for (place, pool) in raw {
         let Some(name) = reader.parse::<PoolName>(place) else { continue };
-        let nodes = node_set(place, &pool.nodes, reader);
+        let selector = pool.selector.as_ref().map(|raw| Selector::read(place, raw, reader));
+        let nodes = match (&selector, pool.nodes.as_slice()) {
+            (Some(_), []) => NodeSet::default(),
+            (_, lists) => node_set(place, lists, reader),
+        };
         listed += nodes.listed().count();
         if listed > bounds::LISTED_NODES {
             let message = format!(
@@ -170,6 +178,7 @@ pub(super) fn read(
             mode,
             name: name.clone(),
             nodes,
+            selector,
             dedicated_to: pool.dedicated_to.clone(),
             max_class: pool.max_class.unwrap_or(Class::Sensitive),
             fabric: pool.fabric,

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use poolproof_evidence::envelope::{CertificateAuthority, Chain, PublicKey};
 use poolproof_evidence::syntax::wording;
 use poolproof_evidence::{
-    Advisories, Baseline, Basis, Body, Challenge, GpuAttestation, History, Identity, Kind,
-    KindSpec, Kinds, NodeName, PoolName, Scope, TpmAttestation,
+    Advisories, Baseline, Basis, Body, Challenge, EnrolledHardware, GpuAttestation, History,
+    Identity, ImageSignatures, Kind, KindSpec, Kinds, Membership, NodeName, Occupancy, PoolName,
+    Scope, TpmAttestation,
 };
 use serde::Deserialize;
 use toml::Spanned;
@@ -155,6 +156,34 @@ impl Signer {
     }
 }
 
+/// A node's name does not say which pool with a selector it is in. A signer for only one of them
+/// could therefore write the history of the others' nodes.
+fn report_partial_cover(
+    raw: &RawSigner,
+    signer: &Signer,
+    (pools, kinds): (&BTreeMap<PoolName, Pool>, &Kinds),
+    reader: &mut ConfigReader<'_>,
+) {
+    let is_about_nodes = signer.kinds.iter().any(|kind| {
+        *kind == Membership::KIND
+            || kinds.get(kind.as_str()).is_some_and(|spec| spec.scope == Scope::Node)
+    });
+    let selected = pools.values().filter(|pool| pool.selector.is_some()).map(|pool| &pool.name);
+    let (covered, others): (Vec<_>, Vec<_>) =
+        selected.partition(|pool| signer.pools.contains(*pool));
+    if let (true, Some(one), Some(other)) = (is_about_nodes, covered.first(), others.first()) {
+        let message = format!(
+            "the signer `{}` signs for the nodes of `{one}` and not of `{other}`",
+            signer.name
+        );
+        reader.report(
+            &raw.name,
+            message,
+            "pools with a `selector` share their nodes' signers: list both in `pools`",
+        );
+    }
+}
+
 pub(super) fn usable_key(pem: &str) -> Result<PublicKey, String> {
     let key = PublicKey::from_pem(pem)?;
     match key.unsupported() {
@@ -249,6 +278,7 @@ impl Signers {
                     "one entry owns a kind: put both keys in it, or give each its own `nodes`",
                 );
             }
+            report_partial_cover(entry, &signer, (pools, kinds), reader);
             let index = signers.all.len();
             match listed {
                 Some(nodes) => nodes
@@ -259,7 +289,7 @@ impl Signers {
             signers.all.push(signer);
         }
         signers.assign_advisories();
-        signers.assign_history();
+        signers.assign_gate_kinds(pools);
         signers
     }
 
@@ -276,18 +306,30 @@ impl Signers {
         }
     }
 
-    /// Whoever enrols nodes or issues their challenges may vouch for their past. A node never may,
-    /// even if its `kinds` is `*`.
-    fn assign_history(&mut self) {
+    /// Gives the gate the kinds that only it makes. A node never gets them, even if its `kinds` is
+    /// `*`.
+    fn assign_gate_kinds(&mut self, pools: &BTreeMap<PoolName, Pool>) {
         for signer in &mut self.all {
             if signer.nodes.is_some() || signer.binds_certificates_to_nodes() {
-                signer.kinds.remove(&History::KIND);
-            } else if [Identity::KIND, Challenge::KIND]
-                .iter()
-                .any(|kind| signer.kinds.contains(kind))
-            {
-                signer.kinds.insert(History::KIND);
+                signer.kinds.retain(|kind| ![History::KIND, EnrolledHardware::KIND].contains(kind));
+                continue;
             }
+            let [enrols, challenges, watches] = [Identity::KIND, Challenge::KIND, Occupancy::KIND]
+                .map(|kind| signer.kinds.contains(&kind));
+            let selects = signer
+                .pools
+                .iter()
+                .filter_map(|pool| pools.get(pool))
+                .any(|pool| pool.selector.is_some());
+            let implied = [
+                (History::KIND, enrols || challenges),
+                (Membership::KIND, enrols && selects),
+                (EnrolledHardware::KIND, enrols && selects),
+                (ImageSignatures::KIND, enrols || watches),
+            ];
+            signer
+                .kinds
+                .extend(implied.into_iter().filter_map(|(kind, is_so)| is_so.then_some(kind)));
         }
     }
 

@@ -30,7 +30,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         .under_limits(&[AGE, GRACE]),
         FactSpec::node(
             "driver.toolkit_fixed",
-            "The container toolkit is at or above its floor, or a Slurm node has none",
+            "The container toolkit is at or above its floor, or the node uses none",
             &[Toolkit::KIND, Occupancy::KIND, Advisories::KIND],
             toolkit_fixed,
         )
@@ -261,10 +261,10 @@ fn fixed(ctx: &FactContext<'_>) -> Option<bool> {
 fn toolkit_fixed(ctx: &FactContext<'_>) -> Option<bool> {
     let toolkit = ctx.need::<Toolkit>()?;
     if !toolkit.installed {
-        // Kubernetes needs a toolkit, and the GPU Operator keeps its own off the path.
-        if ctx.need::<Occupancy>()?.scheduler.runs_containers() {
+        // The GPU Operator keeps its toolkit off the path, so not finding one proves little.
+        if !toolkit.is_unused() && ctx.need::<Occupancy>()?.scheduler.runs_containers() {
             let advice = "it found no toolkit on a Kubernetes node: try \
-                          /usr/local/nvidia/toolkit/nvidia-ctk";
+                          /usr/local/nvidia/toolkit/nvidia-ctk, or give the agent --toolkit-folder";
             ctx.incomplete::<Toolkit>(advice.to_owned());
         }
         return Some(true);

@@ -2,7 +2,7 @@
 
 use poolproof_evidence::{
     Body, GpuUse, Grants, Owners, Process, ProcessOwner, Processes, Runtime, Scheduler, Slot,
-    SlurmConfig, WorkloadId,
+    SlurmConfig, Toolkit, WorkloadId,
 };
 
 use super::context::FactContext;
@@ -20,7 +20,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         FactSpec::node(
             "assignment.loopholes",
             "Settings that let a workload take a GPU that it was not granted",
-            &[Grants::KIND, Runtime::KIND, SlurmConfig::KIND],
+            &[Grants::KIND, Runtime::KIND, Toolkit::KIND, SlurmConfig::KIND],
             settings_that_bypass_grants,
         ),
     ]
@@ -101,8 +101,16 @@ fn is_shutting_down(ctx: &FactContext<'_>, id: &WorkloadId, slot: Slot<'_>) -> b
     seen_at.is_some_and(|time| ctx.records().held_recently(id, slot, time))
 }
 
+fn has_no_toolkit(ctx: &FactContext<'_>) -> bool {
+    !ctx.has_current(&Runtime::KIND)
+        && ctx.has_current(&Toolkit::KIND)
+        && ctx.need::<Toolkit>().is_some_and(Toolkit::is_unused)
+}
+
 fn settings_that_bypass_grants(ctx: &FactContext<'_>) -> Option<usize> {
     let settings = match ctx.need::<Grants>()?.scheduler {
+        // Both ways around the scheduler are the toolkit's.
+        Scheduler::Kubernetes if has_no_toolkit(ctx) => return Some(0),
         Scheduler::Kubernetes => {
             let runtime = ctx.need::<Runtime>()?;
             [

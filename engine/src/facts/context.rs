@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::{
-    Basis, Body, EnrolledNode, Inventory, Kind, NodeName, Occupant, Registered, Scope, Tenant,
+    Basis, Body, EnrolledHardware, Identity, Kind, Membership, NodeName, Occupant, Registered,
+    Scope, Tenant,
 };
 
 use super::advisories::KnownAdvisories;
@@ -126,7 +127,13 @@ impl<'a> FactContext<'a> {
     }
 
     fn documents(&self, kind: &Kind) -> Option<&'a Documents<'a>> {
-        debug_assert!(self.declared.contains(kind), "a fact reads `{kind}` and does not list it");
+        // In a pool with a selector, these are part of what the inventory means.
+        let is_implied = self.pool.selector.is_some()
+            && [Membership::KIND, EnrolledHardware::KIND, Identity::KIND].contains(kind);
+        debug_assert!(
+            is_implied || self.declared.contains(kind),
+            "a fact reads `{kind}` and does not list it"
+        );
         match self.config.kinds().get(kind.as_str())?.scope {
             Scope::Pool => Some(&self.target.view.documents),
             Scope::Node => self.target.node.as_ref().map(|(_, documents)| documents),
@@ -196,11 +203,13 @@ impl<'a> FactContext<'a> {
         all.iter().filter_map(|document| Some((&**document, document.body()?))).collect()
     }
 
-    /// This node's entry in the inventory.
-    pub(super) fn enrolment(&self) -> Option<&'a EnrolledNode> {
-        self.need::<Inventory>()?;
-        let entry = self.node().and_then(|node| self.target.view.enrolment_of(node));
-        self.require_field::<Inventory, _>(entry, || "it does not list the node".to_owned())
+    pub(super) fn view(&self) -> &'a PoolView<'a> {
+        self.target.view
+    }
+
+    /// Whether a node is in the pool.
+    pub(super) fn has_node(&self, node: &NodeName) -> bool {
+        self.view().has_node(node)
     }
 
     pub(super) fn depend_on(&self, document: &Verified) {

@@ -12,6 +12,7 @@ mod catalogue;
 mod clearing;
 mod context;
 mod driver;
+mod enrolment;
 mod hardware;
 mod holdings;
 mod host_files;
@@ -35,7 +36,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use catalogue::{Catalogue, FactLocation, FactSpec};
 pub(crate) use clearing::hand_overs;
@@ -80,7 +81,7 @@ pub(crate) struct Fact {
 }
 
 /// Evidence that a fact needs and does not have.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gap {
     /// The kind of evidence.

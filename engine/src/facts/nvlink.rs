@@ -54,8 +54,7 @@ fn faults_of(ctx: &FactContext<'_>, id: &NvlinkPartition) -> Option<Vec<String>>
     let stated = stated.into_iter().flat_map(|partition| &partition.nodes);
     let members = stated.chain(ctx.evidence().nodes_in_partition(id, ctx.at));
     let peers: BTreeSet<&NodeName> = members.filter(|member| *member != node).collect();
-    let (own, foreign): (Vec<_>, Vec<_>) =
-        peers.into_iter().partition(|peer| ctx.pool.nodes.contains(peer));
+    let (own, foreign): (Vec<_>, Vec<_>) = peers.into_iter().partition(|peer| ctx.has_node(peer));
     let fault = |nodes: &[&NodeName], what: &str| {
         let names = hostlist::compress(nodes.iter().map(|node| node.as_str()));
         (!nodes.is_empty()).then(|| format!("the NVLink partition {id} also has {names}, {what}"))

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use poolproof_evidence::{Class, Escape};
+use poolproof_evidence::syntax::wording::quoted;
+use poolproof_evidence::{ArtifactForm, Class, Escape};
 
 use super::FactLocation::{Principal, Setting, Workload};
 use super::context::FactContext;
@@ -83,6 +84,12 @@ pub(super) fn facts() -> Vec<FactSpec> {
             escapes,
         )
         .with_choices(Escape::ALL.map(|escape| escape.words().0)),
+        FactSpec::given(
+            Workload,
+            "workload.unverified_models",
+            "The workload's models whose files nothing checks before it starts",
+            unverified_models,
+        ),
         given(
             Workload,
             "workload.states_memory",
@@ -90,6 +97,16 @@ pub(super) fn facts() -> Vec<FactSpec> {
             |ctx| Some(ctx.principal.workload?.gpu_memory_mib.is_some()),
         ),
     ]
+}
+
+fn unverified_models(ctx: &FactContext<'_>) -> Option<usize> {
+    let models =
+        ctx.principal.workload?.artifacts.iter().filter(|one| one.form == ArtifactForm::Model);
+    ctx.count_faults(
+        models.map(|model| {
+            format!("the digest of {} is the workload's own word", quoted(&model.name))
+        }),
+    )
 }
 
 fn level(ctx: &FactContext<'_>) -> Option<i64> {

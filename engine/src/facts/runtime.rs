@@ -3,7 +3,7 @@
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::syntax::wording::quoted;
 use poolproof_evidence::{
-    Artifact, ArtifactForm, Artifacts, Body, Occupancy, Occupant, Release, Workload,
+    Artifact, ArtifactForm, Artifacts, Body, Occupancy, Occupant, Release, Workload, repository_of,
 };
 
 use super::context::FactContext;
@@ -54,6 +54,14 @@ fn unpinned(artifact: &Artifact) -> String {
     format!("{} is not pinned by digest", quoted(&artifact.name))
 }
 
+/// The site's verifier is trusted by its repository, as system workloads are, so that an upgrade
+/// leaves running pods approved.
+fn foreign_verifier(ctx: &FactContext<'_>, artifact: &Artifact) -> Option<String> {
+    let own = ctx.config.model_verifier().map(repository_of);
+    (own != Some(artifact.repository()))
+        .then(|| format!("{} is not the `verifier` of the site's [models]", quoted(&artifact.name)))
+}
+
 /// The reasons why a workload's artifacts are not all pinned and approved.
 pub(super) fn admission_faults(ctx: &FactContext<'_>, workload: &Workload) -> Vec<String> {
     let mut faults = Vec::new();
@@ -65,6 +73,7 @@ pub(super) fn admission_faults(ctx: &FactContext<'_>, workload: &Workload) -> Ve
             _ if artifact.form == ArtifactForm::WritableTree => {
                 Some(format!("{} is writable", quoted(&artifact.name)))
             }
+            _ if artifact.form == ArtifactForm::ModelVerifier => foreign_verifier(ctx, artifact),
             Some(digest) => unlisted(ctx, &artifact.name, digest),
             None => Some(unpinned(artifact)),
         });
@@ -81,6 +90,7 @@ fn running_fault(
 ) -> Option<String> {
     let fault = |digest| unlisted(ctx, &artifact.name, digest);
     match (artifact.digest, artifact.running_digest) {
+        _ if artifact.form == ArtifactForm::ModelVerifier => foreign_verifier(ctx, artifact),
         (None, None) => Some(unpinned(artifact)),
         (Some(only), None) | (None, Some(only)) => fault(only),
         (Some(pinned), Some(running)) => fault(pinned).or_else(|| {

@@ -57,6 +57,10 @@ impl<'a> PoolView<'a> {
             .get_or_init(|| KnownAdvisories::read(self.evidence, &self.documents, self.at))
     }
 
+    pub(crate) fn has_node(&self, node: &NodeName) -> bool {
+        self.evidence.is_in(self.config, (self.pool, node), self.at)
+    }
+
     pub(crate) fn enrolled(&self) -> impl Iterator<Item = &'a NodeName> {
         self.inventory.into_iter().flat_map(Verified::node_index)
     }

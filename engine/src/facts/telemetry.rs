@@ -10,7 +10,7 @@ use poolproof_evidence::{
 };
 
 use super::context::FactContext;
-use super::{FactSpec, hardware, holdings};
+use super::{FactSpec, enrolment, hardware, holdings};
 use crate::history::{FATAL_LINK_XIDS, is_cleared};
 
 const MMU_FAULT: u32 = 31;
@@ -91,7 +91,9 @@ fn samples_of<'a>(ctx: &FactContext<'_>, all: &'a Samples, gpu: &Gpu) -> Option<
 fn longest_gap(ctx: &FactContext<'_>) -> Option<i64> {
     let gpus = hardware::gpus(ctx);
     let (all, end) = ctx.need_dated::<Samples>()?;
-    let start = end.checked_sub(ctx.telemetry_window()?).ok()?;
+    let window_start = end.checked_sub(ctx.telemetry_window()?).ok()?;
+    let started = enrolment::enrolled_since(ctx).max(all.driver_loaded_at);
+    let start = started.map_or(window_start, |time| time.clamp(window_start, end));
     let mut gaps = Vec::new();
     for samples in gpus.iter().filter_map(|gpu| samples_of(ctx, all, gpu)) {
         let times: Vec<_> = samples.iter().map(|sample| sample.at.clamp(start, end)).collect();

@@ -15,8 +15,8 @@ use super::chain::{self, MissingRecords};
 use super::fold::{Fold, Horizon, proofs_in};
 use super::records::{SETTLING, SHUTDOWN_GRACE};
 use super::superseded::{around, superseded};
-use crate::config::Config;
-use crate::verify::{EvidenceSet, WINDOW_KINDS};
+use crate::config::{Config, Pool};
+use crate::verify::{EvidenceSet, NodeHistory, Verified, WINDOW_KINDS};
 
 /// How long a sample waits for the next owners, grants and occupancy, which may explain it.
 const MAX_WAIT: SignedDuration = SignedDuration::from_mins(30);
@@ -24,6 +24,9 @@ const MAX_WAIT: SignedDuration = SignedDuration::from_mins(30);
 const MAX_WAITING_VIEWS: usize = 64;
 /// How long the documents that prove a breach stay, for whoever records incidents to copy them.
 const PROOFS_STAY: SignedDuration = SignedDuration::from_hours(72);
+
+/// A store is read an hour at a time, so a membership can be that far ahead of a node's documents.
+const DEPARTURE: SignedDuration = SignedDuration::from_hours(3);
 
 /// Drops the documents about a pool, or about a node, that no verdict from `now` on reads. What a
 /// node's documents showed stays in its history.
@@ -47,14 +50,20 @@ pub fn compact_all(config: &Config, evidence: &mut EvidenceSet, now: Timestamp) 
         for pool in all.pools() {
             drop_unless_kept(config, evidence, (pool, Some(node)), now, Some(&kept));
         }
+        for pool in config.selected_pools().filter(|pool| has_left(&all, (pool, node), now)) {
+            evidence.discard_node(&pool.name, node);
+        }
         dates.extend(evidence.folded(node).map(|(_, state)| (state.latest(), node)));
     }
     all.pools().for_each(|pool| drop_unless_kept(config, evidence, (pool, None), now, None));
 
     // Most of the site's nodes must agree with the clock about how long ago that is.
     let (present, gone): (Vec<_>, Vec<_>) =
-        dates.into_iter().partition(|(_, node)| config.pool_of(node).is_some());
+        dates.into_iter().partition(|(_, node)| all.pool_of(config, node, now).is_some());
     let mut present = Vec::from_iter(present.into_iter().map(|(date, _)| date));
+    // A pool that has scaled to zero still has a date.
+    let memberships = config.selected_pools().filter_map(|pool| all.last_membership(pool, now));
+    present.extend(memberships.map(Verified::observed_at));
     present.sort();
     let median =
         present.get(present.len().saturating_sub(1) / 2).copied().unwrap_or(Timestamp::MIN);
@@ -83,8 +92,8 @@ pub fn missing_records(
     node: &NodeName,
     now: Timestamp,
 ) -> Option<MissingRecords> {
-    let history = evidence.history_of(node)?;
-    let hole = chain::open_hole(&Fold::new(config, node, history, now), &history.folded)?;
+    let fold = Fold::new(config, evidence, node, now)?;
+    let hole = chain::open_hole(&fold, fold.folded)?;
     Some(hole.missing).filter(|missing| !missing.sequences.is_empty())
 }
 
@@ -112,21 +121,33 @@ fn fold_node(
     node: &NodeName,
     now: Timestamp,
 ) -> BTreeSet<Digest> {
-    let Some(history) = evidence.history_of(node) else { return BTreeSet::new() };
-    let fold = Fold::new(config, node, history, now);
+    let Some(fold) = Fold::new(config, evidence, node, now) else { return BTreeSet::new() };
     let mut state = fold.start();
     // A node that has left the site sends nothing more.
-    let horizon =
-        if config.pool_of(node).is_some() { horizon(&fold, &state) } else { Horizon::ALL };
+    let mut pools = config.pools().filter(|pool| config.may_hold(pool, node));
+    let is_gone = pools.all(|pool| has_left(evidence, (pool, node), now));
+    let horizon = if is_gone { Horizon::ALL } else { horizon(&fold, &state) };
     fold.advance(&mut state, horizon);
     let kept = still_needed(&fold, &state, horizon);
     let all = fold.documents.kinds().flat_map(|kind| fold.documents.history(kind));
     let obsolete =
         BTreeSet::from_iter(all.map(|document| document.id()).filter(|id| !kept.contains(id)));
-    if !obsolete.is_empty() || state != *history.folded {
+    if !obsolete.is_empty() || state != *fold.folded {
         evidence.histories_mut().compact(node, &state, &obsolete);
     }
     kept
+}
+
+/// Whether a pool's membership lacks a node that has been silent since well before it.
+fn has_left(evidence: &EvidenceSet, (pool, node): (&Pool, &NodeName), now: Timestamp) -> bool {
+    evidence.last_membership(pool, now).is_some_and(|membership| {
+        let is_silent = |history: &NodeHistory| {
+            let documents = history.documents(now);
+            let mut last = documents.kinds().filter_map(|kind| documents.history(kind).last());
+            last.all(|last| last.observed_at() < earlier(membership.observed_at(), DEPARTURE))
+        };
+        membership.member(node).is_none() && evidence.history_of(node).is_none_or(is_silent)
+    })
 }
 
 /// The date of the last document that the node itself has sent.

@@ -13,7 +13,7 @@ use poolproof_evidence::{
 use super::records::NodeRecords;
 use super::{LONGEST_HOLD, breaches, chain, errors, uses};
 use crate::config::{Config, Pool};
-use crate::verify::{Documents, NodeHistory, Verified};
+use crate::verify::{Documents, EvidenceSet, Verified};
 
 const RECENT_ENROLMENTS: usize = 3;
 
@@ -24,7 +24,7 @@ pub(super) struct Fold<'a> {
     pub(super) pool: Option<&'a Pool>,
     pub(super) documents: Documents<'a>,
     pub(super) records: NodeRecords<'a>,
-    folded: &'a History,
+    pub(super) folded: &'a History,
 }
 
 /// The dates up to which to fold.
@@ -40,18 +40,19 @@ impl Horizon {
 }
 
 impl<'a> Fold<'a> {
-    /// Documents that are dated after `at` are left out.
+    /// Documents that are dated after `at` are left out. `None` if the node has no history.
     pub(super) fn new(
         config: &'a Config,
+        evidence: &'a EvidenceSet,
         node: &NodeName,
-        history: &'a NodeHistory,
         at: Timestamp,
-    ) -> Self {
-        let pool =
-            config.pool_of(node).or_else(|| config.pools().find(|pool| pool.name == history.pool));
+    ) -> Option<Self> {
+        let history = evidence.history_of(node)?;
+        let last_pool = || config.pools().find(|pool| pool.name == history.pool);
+        let pool = evidence.pool_of(config, node, at).or_else(last_pool);
         let documents = history.documents(at);
         let records = NodeRecords::read(config, pool.and_then(|pool| pool.gpu_order), &documents);
-        Self { config, pool, documents, records, folded: &history.folded }
+        Some(Self { config, pool, documents, records, folded: &history.folded })
     }
 
     /// The state to start from: what is folded already, with any checkpoints and enrolments.

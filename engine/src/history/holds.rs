@@ -64,7 +64,7 @@ impl Past {
         at: Timestamp,
     ) -> Self {
         let folded = |node| {
-            let fold = Fold::new(config, node, evidence.history_of(node)?, at);
+            let fold = Fold::new(config, evidence, node, at)?;
             let mut state = fold.start();
             fold.advance(&mut state, Horizon::ALL);
             Some(state)

@@ -128,7 +128,10 @@ pub fn needed_by_buyer<'a>(
 ) -> Vec<&'a Verified> {
     let start = buyers_start(config, &pool.name, at);
     let mut needed = Vec::new();
-    for node in evidence.reporting_nodes(&pool.name).map(Some).chain([None]) {
+    let present = evidence
+        .reporting_nodes(&pool.name)
+        .filter(|node| pool.selector.is_none() || evidence.is_in(config, (pool, node), at));
+    for node in present.map(Some).chain([None]) {
         let documents = evidence.about(&pool.name, node, at);
         let obsolete = HashSet::<_>::from_iter(
             superseded(config, &pool.name, &documents, at).map(Verified::id),
@@ -137,7 +140,7 @@ pub fn needed_by_buyer<'a>(
         needed.extend(all.filter(|document| !obsolete.contains(&document.id())));
     }
     for node in evidence.nodes() {
-        let history = evidence.history_of(node).map(|history| Fold::new(config, node, history, at));
+        let history = Fold::new(config, evidence, node, at);
         let past = history.iter().flat_map(|fold| witnesses(fold, start));
         needed.extend(past.filter(|document| document.header().pool == pool.name));
     }

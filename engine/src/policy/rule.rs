@@ -71,7 +71,7 @@ impl Rule {
 }
 
 /// An acceptance stage before production. The later stage includes all rules of the earlier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     /// The design review and the short tests.

@@ -5,13 +5,13 @@ use std::fmt;
 
 use cedar_policy::pst::{BinaryOp, Expr, Literal, UnaryOp, Var};
 use poolproof_evidence::Basis;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::Vocabulary;
 use crate::facts::{FactName, Value};
 
 /// One comparison of a rule: the observed value and the required one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Term {
     /// The fact's name, or the Cedar text of a complex test.
@@ -38,19 +38,26 @@ pub struct Term {
 }
 
 /// How an observed value must relate to the required one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Operator {
     /// `==`
+    #[serde(rename = "==")]
     Equal,
     /// `!=`
+    #[serde(rename = "!=")]
     NotEqual,
     /// `<`
+    #[serde(rename = "<")]
     Less,
     /// `<=`
+    #[serde(rename = "<=")]
     AtMost,
     /// `>`
+    #[serde(rename = ">")]
     Greater,
     /// `>=`
+    #[serde(rename = ">=")]
     AtLeast,
     /// The set contains the required value.
     Contains,
@@ -68,26 +75,7 @@ pub enum Operator {
 
 impl fmt::Display for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Equal => "==",
-            Self::NotEqual => "!=",
-            Self::Less => "<",
-            Self::AtMost => "<=",
-            Self::Greater => ">",
-            Self::AtLeast => ">=",
-            Self::Contains => "contains",
-            Self::Lacks => "lacks",
-            Self::ContainsAll => "contains-all",
-            Self::ContainsAny => "contains-any",
-            Self::ContainsNone => "contains-none",
-            Self::Within => "within",
-        })
-    }
-}
-
-impl Serialize for Operator {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        self.serialize(f)
     }
 }
 

@@ -37,6 +37,10 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
             Some("poolproof references fetch  # on a machine that reaches NVIDIA".to_owned())
         }
         Some(Origin::Enrolled | Origin::Agent) => (!by_agent).then(|| agent(kind)),
+        Some(Origin::Gate) => Some(
+            "poolproof serve --kubernetes   # the gate signs it; docs/autoscaling.md says when"
+                .to_owned(),
+        ),
         Some(Origin::Imported(_) | Origin::Checkpoint) | None => None,
     });
     if *kind == Record::KIND && gap.cause == Cause::Absent {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 use poolproof_evidence::{
-    Body, Challenge, Inventory, Kind, NodeName, PoolName, Scope, Tenant, Waiver,
+    Body, Challenge, Inventory, Kind, Membership, NodeName, PoolName, Scope, Tenant, Waiver,
 };
 
 use super::results::HostResults;
@@ -54,7 +54,11 @@ impl FactCache {
         };
         // A new challenge invalidates only the nodes that it concerns.
         let read = read.filter(|kind| **kind != Challenge::KIND);
-        let common = read.filter(is_common).cloned().chain([Inventory::KIND, Waiver::KIND]);
+        let common = read.filter(is_common).cloned().chain([
+            Inventory::KIND,
+            Membership::KIND,
+            Waiver::KIND,
+        ]);
         Self {
             common: common.collect(),
             pools: RwLock::default(),
@@ -66,8 +70,10 @@ impl FactCache {
     pub(super) fn facts_for(&self, rules: &Rules, target: &Target<'_>) -> Arc<CachedFacts> {
         let (view, principal) = (target.view, target.principal);
         let (place, location, ttl) = match target.node() {
-            Some(node) => (entry_for(&self.nodes, node), FactLocation::Node, NODE_TTL),
-            None => (entry_for(&self.pools, &view.pool.name), FactLocation::Pool, POOL_TTL),
+            Some(node) => (entry_for(&self.nodes, node, view.at), FactLocation::Node, NODE_TTL),
+            None => {
+                (entry_for(&self.pools, &view.pool.name, view.at), FactLocation::Pool, POOL_TTL)
+            }
         };
         let common = self.common.iter().map(|kind| view.documents.revision_of(kind));
         let revision = common.fold(target.revision(), Ord::max);
@@ -125,11 +131,19 @@ impl FactCache {
 fn entry_for<K: Clone + Eq + std::hash::Hash>(
     places: &RwLock<HashMap<K, ByTenant>>,
     name: &K,
+    at: Timestamp,
 ) -> ByTenant {
     if let Some(place) = places.read().get(name) {
         return Arc::clone(place);
     }
     let mut places = places.write();
+    // Nodes that have left are never asked about again.
+    if places.len().is_power_of_two() {
+        places.retain(|_, place| {
+            Arc::strong_count(place) > 1
+                || place.read().values().any(|cached| *cached.valid.end() >= at)
+        });
+    }
     if places.len() >= MAX_NODES {
         places.clear();
     }

@@ -89,7 +89,10 @@ impl<'a> PoolEvaluation<'a> {
         }
         let pool_passes = passes.iter().all(|(member, passed)| *passed || member.node.is_some());
         // The inventory selects the nodes, so the verdict expires with it even if no rule reads it.
-        let inventory_end = evaluator.view.inventory.map(Verified::expires_at);
+        let membership =
+            evaluator.view.evidence.last_membership(evaluator.view.pool, evaluator.view.at);
+        let inventory_end =
+            evaluator.view.inventory.into_iter().chain(membership).map(Verified::expires_at).min();
         PoolResult {
             allowed: pool_passes
                 && errors.is_empty()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{Basis, NodeName, Scope};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{AppliedWaiver, advice};
 use crate::config::Level;
@@ -13,7 +13,7 @@ use crate::policy::{Outcome, Term};
 use crate::verify::Cause;
 
 /// The result of one rule on all the nodes for which it is the same.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// The rule's id.
@@ -41,15 +41,15 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// The missing evidence. A failed rule can have some too.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
     /// Which devices, files or workloads are at fault.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<Detail>,
 }
 
 /// Missing evidence, and how to supply it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Need {
     /// What is missing, and why.
@@ -60,7 +60,7 @@ pub struct Need {
     /// Any one of these produces it. `NODE` and `KEY` stand for a node and the signer's private key.
     pub commands: Vec<String>,
     /// Whether the first command starts the node's agent.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_agent: bool,
     /// The signer's entry that may sign it. `None` if the site has none.
     pub signer: Option<String>,
@@ -80,7 +80,7 @@ impl Need {
 }
 
 /// One line about a specific device, file or workload in a finding.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Detail {
     /// The nodes that it applies to.

@@ -1,5 +1,5 @@
-//! Selects the nodes that a verdict covers. The configuration defines them; the inventory can only
-//! exempt a node.
+//! Selects the nodes that a verdict covers. The configuration or the signed `membership` defines
+//! them; the inventory can only exempt a node.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,19 @@ pub(super) struct Membership {
     whole_pool: bool,
 }
 
+/// Why a pool with a selector has no known node in service.
+fn selection_gap(view: &PoolView<'_>, nodes: &BTreeMap<NodeName, bool>) -> Option<Gap> {
+    let kind = poolproof_evidence::Membership::KIND;
+    match view.documents.newest(&kind) {
+        Err(reason) => Some(Gap::new(kind, reason)),
+        Ok(_) if nodes.values().any(|judged| *judged) => None,
+        Ok(_) => {
+            let detail = Some("the selector has no node in service".to_owned());
+            Some(Gap { kind, cause: Cause::Incomplete, expired_at: None, detail })
+        }
+    }
+}
+
 impl Membership {
     pub(super) fn of(view: &PoolView<'_>, only: Option<&NodeName>) -> Self {
         if let Some(node) = only {
@@ -28,12 +41,14 @@ impl Membership {
         let in_service = |node| {
             view.enrolment_of(node).is_none_or(|entry| entry.status == NodeStatus::InService)
         };
-        let nodes: BTreeMap<_, _> = configured
-            .listed()
-            .chain(enrolled)
-            .map(|node| (node.clone(), in_service(node)))
-            .collect();
+        let names = match view.pool.selector {
+            Some(_) => view.evidence.nodes_of(view.config, view.pool, view.at),
+            None => configured.listed().chain(enrolled).collect(),
+        };
+        let nodes: BTreeMap<_, _> =
+            names.into_iter().map(|node| (node.clone(), in_service(node))).collect();
         let unknown = match view.documents.newest(&Inventory::KIND) {
+            _ if view.pool.selector.is_some() => selection_gap(view, &nodes),
             Err(reason) if configured.has_globs() => Some(Gap::new(Inventory::KIND, reason)),
             _ if nodes.values().any(|judged| *judged) => None,
             _ => Some(Gap {
@@ -54,11 +69,11 @@ impl Membership {
         if !self.whole_pool {
             return Vec::new();
         }
-        let unconfigured = view.enrolled().filter(|node| !view.pool.nodes.contains(node));
+        let unconfigured = view.enrolled().filter(|node| !view.has_node(node));
         let unenrolled = view
             .evidence
             .reporting_nodes(&view.pool.name)
-            .filter(|node| !self.nodes.contains_key(node));
+            .filter(|node| view.pool.selector.is_none() && !self.nodes.contains_key(node));
         let excused = self.nodes.iter().filter(|(_, judged)| !**judged).map(|(node, _)| node);
         let lists: [(&str, Vec<&NodeName>); 3] = [
             ("Not in service, and so not judged", excused.collect()),

@@ -8,6 +8,7 @@ mod cached_engine;
 mod error;
 mod evaluation;
 mod evaluator;
+mod expiry;
 mod finding;
 mod membership;
 mod results;
@@ -17,11 +18,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use admission::AdmissionDecision;
 pub use cached_engine::CachedEngine;
 pub use error::DecideError;
+pub use expiry::Expiry;
 pub use finding::{Detail, Finding, Need};
 pub use waivers::AppliedWaiver;
 
@@ -68,19 +70,20 @@ pub struct Question {
 }
 
 /// The answer to a [`Question`].
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The time that was evaluated.
     pub at: Timestamp,
     /// One verdict for each pool.
     pub verdicts: Vec<Verdict>,
-    /// The documents that failed verification.
+    /// The documents that failed verification. A gate logs them, and leaves them out of its answer.
+    #[serde(skip_deserializing)]
     pub rejected: Vec<Rejection>,
 }
 
 /// Whether one pool, or one node of it, may host the work.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Verdict {
     /// The pool.
@@ -121,7 +124,7 @@ pub struct Verdict {
 }
 
 /// The result of a [`Verdict`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     /// The work may run.
@@ -131,7 +134,7 @@ pub enum Decision {
 }
 
 /// The level of isolation that the evidence proves, whichever class was requested.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Posture {
     /// Not enough for sensitive work.
@@ -214,6 +217,11 @@ impl Engine {
         )
     }
 
+    /// What people must renew for a pool: the first expiry of each sort, the earliest first.
+    pub fn expiries(&self, evidence: &EvidenceSet, pool: &Pool, at: Timestamp) -> Vec<Expiry> {
+        expiry::of_pool(&PoolView::new(&self.config, pool, evidence, at))
+    }
+
     /// The slots of a node that need clearing before another tenant uses them, each with the end of
     /// its last use.
     pub fn hand_overs(
@@ -249,7 +257,7 @@ impl Engine {
         at: Timestamp,
     ) -> Result<Report, DecideError> {
         let (class, tenant) = (self.class_of(question)?, self.tenant_of(question)?);
-        let verdicts = self.pools_of(question)?.into_iter().map(|pool| {
+        let verdicts = self.pools_of(evidence, question, at)?.into_iter().map(|pool| {
             let tenant = tenant.as_ref().or(pool.dedicated_to.as_ref());
             let class =
                 class.or(question.stage.map(|_| Class::Restricted)).unwrap_or(pool.max_class);
@@ -272,16 +280,20 @@ impl Engine {
         Ok(Report { at, verdicts: verdicts.collect(), rejected: evidence.rejected().to_vec() })
     }
 
-    fn pools_of(&self, question: &Question) -> Result<Vec<&Pool>, DecideError> {
+    fn pools_of(
+        &self,
+        evidence: &EvidenceSet,
+        question: &Question,
+        at: Timestamp,
+    ) -> Result<Vec<&Pool>, DecideError> {
         let named = question.pool.as_ref().map(|name| self.config.pool(name)).transpose()?;
         match (named, &question.node) {
             (None, None) => Ok(self.config.pools().collect()),
-            (None, Some(node)) => self
-                .config
-                .pool_of(node)
+            (None, Some(node)) => evidence
+                .pool_of(&self.config, node, at)
                 .map(|pool| vec![pool])
                 .ok_or_else(|| DecideError::UnknownNode(node.clone())),
-            (Some(pool), Some(node)) if !pool.nodes.contains(node) => {
+            (Some(pool), Some(node)) if !evidence.is_in(&self.config, (pool, node), at) => {
                 Err(DecideError::NodeNotInPool { pool: pool.name.clone(), node: node.clone() })
             }
             (Some(pool), _) => Ok(vec![pool]),
@@ -363,6 +375,11 @@ impl Engine {
         };
         verdict.notes.extend(result.caveats);
         verdict.notes.extend(evaluator.waivers.notes(&self.rules));
+        if question.node.is_none() {
+            let soon =
+                expiry::of_pool(view).into_iter().filter(|expiry| expiry.warn_from <= view.at);
+            verdict.notes.extend(soon.map(|expiry| expiry.advice()));
+        }
         verdict.notes.extend(advice::alternatives(&verdict, pool, question));
         verdict
     }

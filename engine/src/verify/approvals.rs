@@ -1,12 +1,15 @@
 //! Turns a publisher's signature on an artifact into a release of it, in the publisher's pools.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::artifact::{ArtifactSignature, Claim, Layout, Manifest, Signature};
 use poolproof_evidence::syntax::time::later;
 use poolproof_evidence::syntax::wording::duration;
-use poolproof_evidence::{Basis, Body, Evidence, Header, NamedDigest, Release};
+use poolproof_evidence::{Basis, Body, Evidence, Header, ImageSignatures, NamedDigest, Release};
 use rayon::prelude::*;
 
+use super::document::Extras;
 use super::{MergeMode, Verified, Verifier, VerifyOutput};
 use crate::config::Publisher;
 use crate::verify::VerifyError;
@@ -32,6 +35,44 @@ impl Verifier<'_> {
             self.approvals(&blob, (&blob, 1), signature)
         });
         outputs.reduce(VerifyOutput::default, VerifyOutput::merge)
+    }
+
+    /// Turns a `signatures` document into a release of its image. Other documents pass unchanged.
+    pub(super) fn approve_fetched(&self, document: Verified) -> Result<Verified, VerifyError> {
+        let Some(fetched) = document.body::<ImageSignatures>() else { return Ok(document) };
+        let layout = fetched.layout().map_err(VerifyError::BadFormat)?;
+        let pool = &document.header.pool;
+        let (mut until, mut errors) = (None, BTreeSet::new());
+        for publisher in self.config.publishers.iter().filter(|one| one.pools.contains(pool)) {
+            for (_, signature) in &layout.signatures {
+                let signature = signature.as_ref().map_err(String::clone);
+                match signature.and_then(|signature| self.artifact_signature(publisher, signature))
+                {
+                    Ok((signed, end)) if signed.subjects().any(|one| one == fetched.digest) => {
+                        until = until.max(Some(end));
+                    }
+                    Ok(_) => _ = errors.insert("a signature is of another image".to_owned()),
+                    Err(why) => {
+                        _ = errors.insert(format!("for the publisher `{}`, {why}", publisher.name))
+                    }
+                }
+            }
+        }
+        let Some(until) = until.map(|until| until.min(document.expires_at)) else {
+            let reason = Some(Vec::from_iter(errors).join("; ")).filter(|text| !text.is_empty());
+            let reason =
+                reason.unwrap_or_else(|| format!("no publisher of `{pool}` has signed it"));
+            return Err(VerifyError::NoPublisher(reason));
+        };
+        let artifacts = vec![NamedDigest { name: fetched.image.clone(), digest: fetched.digest }];
+        Ok(Verified {
+            kind: Release::KIND,
+            basis: Basis::Declared,
+            expires_at: until,
+            content: Ok(Evidence::Release(Release { until, artifacts }).into()),
+            extras: Some(Extras { is_fetched_signature: true, ..Extras::default() }.into()),
+            ..document
+        })
     }
 
     fn approvals(

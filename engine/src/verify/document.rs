@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Basis, Body, Custom, EnrolledNode, Evidence, Header, History, Inventory, Kind, NodeName,
-    Registered,
+    Basis, Body, Custom, EnrolledNode, Evidence, Header, History, Inventory, Kind, Member,
+    Membership, NodeName, Registered,
 };
 
 use super::{HardwareClaims, VerifyError};
@@ -43,13 +43,17 @@ pub(super) struct Extras {
     pub(super) dated_ahead: Option<Timestamp>,
     /// Parsed attestation. Skipped if the document had already expired when it was verified.
     pub(super) claims: Option<HardwareClaims>,
-    /// For an inventory, each node's index in it.
+    /// For an inventory or a membership, each node's index in it.
     pub(super) node_index: BTreeMap<NodeName, usize>,
+    /// When its signer's certificate ends, if that was soon when it was verified.
+    pub(super) certificate_end: Option<Timestamp>,
+    /// Set for a release that was made from a `signatures` document.
+    pub(super) is_fetched_signature: bool,
 }
 
 impl Extras {
     pub(super) fn boxed_unless_empty(self) -> Option<Box<Self>> {
-        let has_date = self.tested_at.or(self.dated_ahead).is_some();
+        let has_date = self.tested_at.or(self.dated_ahead).or(self.certificate_end).is_some();
         (has_date || self.claims.is_some() || !self.node_index.is_empty()).then(|| self.into())
     }
 }
@@ -211,6 +215,26 @@ impl Verified {
 
     pub(crate) fn enrolment_of(&self, node: &NodeName) -> Option<&EnrolledNode> {
         self.body::<Inventory>()?.nodes.get(*self.extras.as_ref()?.node_index.get(node)?)
+    }
+
+    /// A node's place in a membership, and its entry.
+    pub(crate) fn member(&self, node: &NodeName) -> Option<(usize, &Member)> {
+        let place = *self.extras.as_ref()?.node_index.get(node)?;
+        Some((place, self.body::<Membership>()?.nodes.get(place)?))
+    }
+
+    /// The fingerprint of the key that signed it.
+    pub fn signing_key(&self) -> Option<Digest> {
+        self.key
+    }
+
+    pub(crate) fn certificate_end(&self) -> Option<Timestamp> {
+        self.extras.as_ref()?.certificate_end
+    }
+
+    /// Whether it is a release that stands for signatures which a gate has fetched.
+    pub fn is_fetched_signature(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.is_fetched_signature)
     }
 
     /// A tombstone for this document, so that an older one cannot become current after its removal.

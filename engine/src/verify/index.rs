@@ -8,12 +8,12 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 use poolproof_evidence::Kind;
 use poolproof_evidence::bounds::CLOCK_SKEW;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{MergeMode, Unusable, Verified};
 
 /// Why evidence is missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     /// There is no such document.

@@ -7,6 +7,7 @@ mod document;
 mod error;
 mod histories;
 mod index;
+mod members;
 mod names;
 mod past;
 mod set;
@@ -29,12 +30,13 @@ use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::{self, Envelope, Signed, Statement};
 use poolproof_evidence::syntax::{Digest, text};
 use poolproof_evidence::{
-    Basis, Body, Challenge, Devices, Document, Evidence, Header, Identity, Inventory, KindSpec,
-    NodeName, Registered,
+    Basis, Body, Challenge, Devices, Document, Evidence, Header, Identity, KindSpec, NodeName,
 };
 
 use crate::config::{Config, Signer};
 
+/// How long before an expiry people are warned of it.
+pub(crate) const EXPIRY_NOTICE: jiff::SignedDuration = jiff::SignedDuration::from_hours(14 * 24);
 const BATCH: usize = 8192;
 /// How many rejections of one file are listed. The rest are counted.
 const MAX_REJECTIONS: usize = 1000;
@@ -230,22 +232,29 @@ impl<'a> Verifier<'a> {
             Ok(Evidence::Topology(wiring)) if wiring.declared_by.is_some() => Basis::Declared,
             _ => signed_by.signer.basis_for(spec),
         };
-        let enrolled = content.as_ref().ok().and_then(Inventory::within).into_iter();
+        let names = match &content {
+            Ok(Evidence::Inventory(all)) => {
+                all.nodes.iter().map(|node| node.name.clone()).collect()
+            }
+            Ok(Evidence::Membership(all)) => {
+                all.nodes.iter().map(|node| node.name.clone()).collect()
+            }
+            _ => Vec::new(),
+        };
         let extras = document::Extras {
             tested_at: content.as_ref().ok().and_then(Evidence::tested_at),
             dated_ahead,
-            node_index: enrolled
-                .flat_map(|all| &all.nodes)
-                .map(|enrolled| enrolled.name.clone())
-                .zip(0..)
-                .collect(),
+            node_index: names.into_iter().zip(0..).collect(),
+            certificate_end: Some(signed_by.until)
+                .filter(|end| end.duration_since(self.at) < EXPIRY_NOTICE),
+            is_fetched_signature: false,
             claims: content
                 .as_ref()
                 .ok()
                 .filter(|_| expires_at >= self.at)
                 .and_then(HardwareClaims::read),
         };
-        Ok(Verified {
+        self.approve_fetched(Verified {
             id,
             key: Some(signed_by.key),
             extras: extras.boxed_unless_empty(),
@@ -269,8 +278,10 @@ impl<'a> Verifier<'a> {
         envelope: &Envelope,
         node: &NodeName,
     ) -> Result<NodeSigner<'a>, VerifyError> {
-        let pool =
-            self.config.pool_of(node).ok_or_else(|| VerifyError::UnknownNode(node.clone()))?;
+        let pool = self
+            .config
+            .possible_pool(node)
+            .ok_or_else(|| VerifyError::UnknownNode(node.clone()))?;
         let (pool, node) = (pool.name.clone(), Some(node.clone()));
         let header = Header { pool, node, observed_at: self.at, boot_id: None };
         let signed_by = self.resolver.authorised_signer(envelope, &Devices::KIND, &header)?;
@@ -298,7 +309,7 @@ impl<'a> Verifier<'a> {
     fn check_place(&self, header: &Header) -> Result<(), VerifyError> {
         let pool = self.config.pool(&header.pool)?;
         match &header.node {
-            Some(node) if !pool.nodes.contains(node) => {
+            Some(node) if !self.config.may_hold(pool, node) => {
                 Err(VerifyError::NodeNotInPool { pool: pool.name.clone(), node: node.clone() })
             }
             _ => Ok(()),

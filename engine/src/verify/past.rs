@@ -51,7 +51,7 @@ impl Verifier<'_> {
     ) -> Option<NodeName> {
         let node = node.as_ref()?;
         let speaks_for_pool = signer.pools.contains(pool) || self.config.pool(pool).is_err();
-        match self.config.pool_of(node) {
+        match self.config.possible_pool(node) {
             Some(now) if signer.pools.contains(&now.name) => Some(node.clone()),
             Some(_) if has_left && speaks_for_pool => format!("{node}--in--{pool}").parse().ok(),
             None if speaks_for_pool => Some(node.clone()),
@@ -88,8 +88,12 @@ impl Verifier<'_> {
         let envelope = Signed::parse(text).and_then(Signed::into_envelope).ok()?;
         let document = names::named_document(&envelope, self.config).ok()?.ok()?;
         let header = document.header().clone();
-        let pool = self.config.pool_of(header.node.as_ref()?).filter(|pool| pool.requires_chain);
-        let hold_start = pool.map(|pool| earlier(self.at, pool.hold()));
+        let node = header.node.as_ref()?;
+        let pools = self
+            .config
+            .pools()
+            .filter(|pool| pool.requires_chain && self.config.may_hold(pool, node));
+        let hold_start = pools.map(|pool| earlier(self.at, pool.hold())).min();
         match document.into_evidence() {
             Evidence::History(history)
                 if hold_start.is_none_or(|start| history.latest() < start) =>

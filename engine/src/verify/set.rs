@@ -20,7 +20,7 @@ use super::{
     Documents, HardwareClaims, HardwareId, MergeMode, Rejection, Revision, Verified, VerifyOutput,
     latest_test,
 };
-use crate::config::{Config, Pool};
+use crate::config::Config;
 
 /// A site's verified documents. The order of insertion does not matter.
 ///
@@ -400,6 +400,23 @@ impl EvidenceSet {
         }
     }
 
+    /// Removes the current documents of a node that has left a pool. Its history stays.
+    pub(crate) fn discard_node(&mut self, pool: &PoolName, node: &NodeName) {
+        self.pools.get_mut(pool).map(|pool| pool.nodes.remove_mut(node));
+        let own = (pool.clone(), node.clone());
+        let named = self.nodes_by_hardware.iter().filter(|(_, nodes)| nodes.contains(&own));
+        for (hardware, mut nodes) in
+            Vec::from_iter(named.map(|(hardware, nodes)| (*hardware, nodes.clone())))
+        {
+            nodes.remove(&own);
+            if nodes.is_empty() {
+                self.nodes_by_hardware.remove_mut(&hardware);
+            } else {
+                self.nodes_by_hardware.insert_mut(hardware, nodes);
+            }
+        }
+    }
+
     pub(crate) fn revision(&self) -> Revision {
         self.revision
     }
@@ -466,13 +483,6 @@ impl EvidenceSet {
     /// allow on it.
     pub fn last_seen<T: Registered>(&self, pool: &PoolName, node: Option<&NodeName>) -> Option<&T> {
         self.history(pool, node, &T::KIND).find_map(Verified::body)
-    }
-
-    /// The nodes that a pool lists or its inventory enrols, or that send evidence.
-    pub fn nodes_of<'a>(&'a self, pool: &'a Pool, at: Timestamp) -> BTreeSet<&'a NodeName> {
-        let enrolled = self.enrolled(&pool.name, at).iter().map(|node| &node.name);
-        let known = pool.nodes.listed().chain(enrolled).chain(self.reporting_nodes(&pool.name));
-        known.filter(|node| pool.nodes.contains(node)).collect()
     }
 
     /// Every document about a pool or its nodes. Within each kind and node, the oldest comes first.

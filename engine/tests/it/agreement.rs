@@ -43,7 +43,7 @@ fn a_verdict_on_a_node_and_an_admission_decision_agree() {
         let cached = fleet.cached_engine();
         for name in [OWN, SHARED] {
             let node: NodeName = name.parse().unwrap();
-            let pool = cached.engine().config().pool_of(&node).unwrap();
+            let pool = cached.engine().config().pool_that_lists(&node).unwrap();
             for (field, value) in &changes {
                 let mut workload = pod(fleet, name, 0)["workload"].take();
                 workload[field] = value.clone();

@@ -23,7 +23,7 @@ fn denials(
     at: Timestamp,
 ) -> Vec<String> {
     let node: NodeName = node.parse().unwrap();
-    let pool = cached_engine.engine().config().pool_of(&node).unwrap();
+    let pool = cached_engine.engine().config().pool_that_lists(&node).unwrap();
     let admission =
         cached_engine.decide_placement((pool, &node), &pod.workload, placed, at).unwrap();
     assert_eq!(
@@ -99,7 +99,7 @@ fn an_allow_for_one_asker_is_none_for_the_next() {
     assert_eq!(ask(own(), &[own()]), NONE);
 
     let (node, tenant) = (OWN.parse().unwrap(), "clinical-ai".parse().unwrap());
-    let place = (cached_engine.engine().config().pool_of(&node).unwrap(), &node);
+    let place = (cached_engine.engine().config().pool_that_lists(&node).unwrap(), &node);
     let admissions = [Class::Sensitive, Class::Restricted].map(|class| {
         let admission = cached_engine.decide_class(place, class, &tenant, None, at(0));
         (admission.allows(), admission.is_pool_closed())

@@ -14,5 +14,6 @@ mod facts;
 mod history;
 mod promises;
 mod retention;
+mod selected_pools;
 mod verdicts;
 mod verification;

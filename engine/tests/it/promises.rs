@@ -66,7 +66,7 @@ fn complete_fleet() -> Fleet {
             .take_while(|spec| spec.kind != Topology::KIND)
             .filter(|spec| !matches!(
                 spec.origin,
-                Origin::Enrolled | Origin::Agent | Origin::Checkpoint
+                Origin::Enrolled | Origin::Agent | Origin::Checkpoint | Origin::Gate
             ))
             .count()
     );

@@ -169,6 +169,11 @@ impl Manifest {
         Ok(Self { digest, hasher, is_sharded, allows_links, ignored, files })
     }
 
+    /// Whether model-signing leaves out a path unless it is told otherwise.
+    pub fn ignores_by_default(path: &str) -> bool {
+        ALWAYS_IGNORED.into_iter().chain(["model.sig"]).any(|ignored| is_within(path, ignored))
+    }
+
     /// The digest by which a workload names the model.
     pub fn digest(&self) -> Digest {
         self.digest

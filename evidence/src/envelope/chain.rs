@@ -36,6 +36,11 @@ impl Chain {
         PublicKey::from_der(parse(leaf)?.public_key().raw)
     }
 
+    /// When the first certificate ends.
+    pub fn leaf_end(&self) -> Option<Timestamp> {
+        Some(not_after(&parse(self.0.first()?).ok()?))
+    }
+
     /// Whether it has no certificate.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

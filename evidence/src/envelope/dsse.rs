@@ -114,6 +114,11 @@ impl Envelope {
         })
     }
 
+    /// The unverified certificate chain of each signature.
+    pub fn chains(&self) -> impl Iterator<Item = &Chain> {
+        self.signatures.iter().map(|signature| &signature.chain)
+    }
+
     /// Attaches a chain that was supplied separately to every signature.
     pub(crate) fn certified_by(mut self, chain: &Chain) -> Self {
         self.signatures.iter_mut().for_each(|signature| signature.chain = chain.clone());

@@ -19,6 +19,9 @@ pub struct Clearing {
     pub records: Vec<ClearingRecord>,
     /// The head of the node's own hash-chained log.
     pub log: Option<LogHead>,
+    /// Set while the agent overwrites a GPU. The gate places no GPU pod on the node until then.
+    #[schemars(with = "Option<Time>")]
+    pub scrubbing_until: Option<Timestamp>,
 }
 
 /// The position of a hash-chained log.

@@ -180,6 +180,15 @@ pub struct Toolkit {
     pub installed: bool,
     /// Its version.
     pub version: Option<Version>,
+    /// If it was not found, whether the container runtime's configuration names it.
+    pub configured: Option<bool>,
+}
+
+impl Toolkit {
+    /// Whether containers get their GPUs with no toolkit at all, as with GKE's device plugin.
+    pub fn is_unused(&self) -> bool {
+        !self.installed && self.configured == Some(false)
+    }
 }
 
 impl Body for Toolkit {

@@ -1,7 +1,7 @@
 //! A pool's reference values: its hardware and its approved state.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::each_once;
 use super::{
-    Body, GpuId, Kind, KindSpec, ModuleFlavor, NodeName, NvlinkPartition, ParameterValue, Version,
+    Body, Devices, GpuId, Kind, KindSpec, ModuleFlavor, NodeName, NvlinkPartition, ParameterValue,
+    Version,
 };
 use crate::hardware::ChipId;
 use crate::hardware::tpm::PcrValues;
@@ -19,8 +20,16 @@ use crate::syntax::{Digest, hostlist};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Inventory {
-    /// The nodes.
+    /// The nodes that are approved by name.
+    #[serde(default)]
     pub nodes: Vec<EnrolledNode>,
+    /// The approved types of node, in a pool that has a `selector`. The gate enrols each member of
+    /// one of these types.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_types: Vec<NodeType>,
+    /// How many members the pool may have. A member that joins beyond that is not approved by its
+    /// type.
+    pub max_nodes: Option<NonZeroU32>,
     /// The NICs that each node uses for collectives.
     pub nics: Option<Nics>,
     /// The tenant's storage, login and manager hosts, as host lists or adapters' GUIDs.
@@ -32,6 +41,34 @@ pub struct Inventory {
     /// All the nodes of each NVLink partition that a node of the pool is in, whoever uses them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nvlink_partitions: Vec<PartitionMembers>,
+}
+
+/// The GPUs that every node of one type has.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NodeType {
+    /// The GPUs' product name.
+    pub model: String,
+    /// How many there are.
+    pub gpus: NonZeroU16,
+}
+
+impl NodeType {
+    /// A node's type. `None` unless it reports all its GPUs, and they are of one model.
+    pub fn of(devices: &Devices) -> Option<Self> {
+        let model = devices.gpus.first()?.model.as_ref()?;
+        let gpus = NonZeroU16::new(devices.gpus.len().try_into().ok()?)?;
+        let is_whole = devices.attached.is_none_or(|count| count <= gpus.get().into());
+        let is_alike = devices.gpus.iter().all(|gpu| gpu.model.as_ref() == Some(model));
+        (is_whole && is_alike).then(|| Self { model: model.clone(), gpus })
+    }
+}
+
+impl Inventory {
+    /// Whether a node with these GPUs has one of the approved types.
+    pub fn has_type_of(&self, devices: &Devices) -> bool {
+        NodeType::of(devices).is_some_and(|own| self.node_types.contains(&own))
+    }
 }
 
 /// The nodes of one NVLink partition.
@@ -124,6 +161,11 @@ impl Body for Inventory {
     }
 
     fn validate(&self, _: Timestamp) -> Result<(), String> {
+        if self.node_types.is_empty() != self.max_nodes.is_none() {
+            return Err(
+                "`node_types` and `max_nodes` go together: give both, or neither".to_owned()
+            );
+        }
         each_once("node", self.nodes.iter().map(|node| &node.name))?;
         hostlist::expand(&self.other_hosts.join(","))?;
         each_once(

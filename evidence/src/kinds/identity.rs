@@ -19,6 +19,8 @@ pub struct Identity {
     pub token: Option<Digest>,
     /// Its TPM's keys, if it has one.
     pub tpm: Option<TpmIdentity>,
+    /// In Kubernetes, the uid of its Node object.
+    pub node_uid: Option<String>,
 }
 
 /// The keys of a node's TPM.

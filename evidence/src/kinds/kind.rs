@@ -13,7 +13,7 @@ use super::Field;
 use crate::bounds::CLOCK_SKEW;
 
 /// The name of a kind of evidence, such as `driver.devices`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Kind(Cow<'static, str>);
 
 impl Kind {
@@ -100,6 +100,8 @@ pub enum Origin {
     Agent,
     /// The gate signs it for each checkpoint.
     Checkpoint,
+    /// A gate in Kubernetes signs it from what it sees.
+    Gate,
 }
 
 impl Origin {
@@ -107,9 +109,12 @@ impl Origin {
     pub fn commands(&self) -> &'static [&'static str] {
         match self {
             Self::Imported(commands) | Self::Either(commands, _) => commands,
-            Self::Template(_) | Self::Issued | Self::Enrolled | Self::Agent | Self::Checkpoint => {
-                &[]
-            }
+            Self::Template(_)
+            | Self::Gate
+            | Self::Issued
+            | Self::Enrolled
+            | Self::Agent
+            | Self::Checkpoint => &[],
         }
     }
 
@@ -118,9 +123,12 @@ impl Origin {
         match self {
             Self::Template(template) => Some(template),
             Self::Either(_, template) => Some(template),
-            Self::Imported(_) | Self::Issued | Self::Enrolled | Self::Agent | Self::Checkpoint => {
-                None
-            }
+            Self::Imported(_)
+            | Self::Gate
+            | Self::Issued
+            | Self::Enrolled
+            | Self::Agent
+            | Self::Checkpoint => None,
         }
     }
 }

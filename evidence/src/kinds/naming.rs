@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Artifacts, Body, Clearing, Evidence, History, Kind, Occupancy, Owners, Partitions, Processes,
-    Release, Workload,
+    ArtifactForm, Artifacts, Body, Clearing, Evidence, History, Kind, Occupancy, Owners,
+    Partitions, Processes, Release, Workload,
 };
 
 /// What a [`Name`] refers to.
@@ -121,7 +121,9 @@ impl Evidence {
             | Self::Waiver(_)
             | Self::Advisories(_)
             | Self::Challenge(_)
-            | Self::Identity(_)
+            | Self::Identity(_) | Self::Membership(_) | Self::EnrolledHardware(_)
+// A signature names its image, so a pack holds it whole or not at all.
+| Self::ImageSignatures(_)
             | Self::Record(_)
             | Self::Devices(_)
             | Self::Listing(_)
@@ -194,8 +196,12 @@ fn rename_in(workload: &mut Workload, rename: Rename<'_>) {
     let names = names.chain(
         workload.service_account.iter_mut().map(|account| (account, NameOf::ServiceAccount)),
     );
-    for (text, of) in names
-        .chain(workload.artifacts.iter_mut().map(|artifact| (&mut artifact.name, NameOf::Artifact)))
+    // The verifier is the site's own image, which the rules know by its name.
+    let artifacts = workload
+        .artifacts
+        .iter_mut()
+        .filter(|artifact| artifact.form != ArtifactForm::ModelVerifier);
+    for (text, of) in names.chain(artifacts.map(|artifact| (&mut artifact.name, NameOf::Artifact)))
     {
         replace(text, of, Some(&owner), rename);
     }

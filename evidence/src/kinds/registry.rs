@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::{
     Advisories, Architecture, Artifacts, Baseline, Body, Challenge, Clearing, Confidential,
-    Congestion, Counters, Custom, DevTools, DevicePlugin, Devices, Drill, FabricConfig, FabricSoak,
-    Faults, ForeignPath, GpuAttestation, Grants, History, Identity, Inventory, Kind, KindSpec,
-    Listing, Maintenance, ManagementTraffic, MemoryPressure, Module, Occupancy, Owners, Parameters,
-    Partitions, Pentest, Probe, Processes, Qos, ReadLatency, Record, Release, Retransmits, Runtime,
-    Samples, Sharing, SlurmConfig, StorageLayout, StorageSoak, Sweep, Toolkit, Topology,
-    TpmAttestation, Traffic, Unseen, Waiver,
+    Congestion, Counters, Custom, DevTools, DevicePlugin, Devices, Drill, EnrolledHardware,
+    FabricConfig, FabricSoak, Faults, ForeignPath, GpuAttestation, Grants, History, Identity,
+    ImageSignatures, Inventory, Kind, KindSpec, Listing, Maintenance, ManagementTraffic,
+    Membership, MemoryPressure, Module, Occupancy, Owners, Parameters, Partitions, Pentest, Probe,
+    Processes, Qos, ReadLatency, Record, Release, Retransmits, Runtime, Samples, Sharing,
+    SlurmConfig, StorageLayout, StorageSoak, Sweep, Toolkit, Topology, TpmAttestation, Traffic,
+    Unseen, Waiver,
 };
 use crate::DocumentError;
 use crate::syntax::{json, wording};
@@ -124,6 +125,9 @@ registry![
     Advisories,
     Challenge,
     Identity,
+    Membership,
+    EnrolledHardware,
+    ImageSignatures,
     History in Box,
     Devices,
     Listing,

@@ -14,6 +14,10 @@ use super::{Body, GpuId, Kind, KindSpec, Origin, PciAddress};
 pub struct Samples {
     /// One entry for each GPU.
     pub gpus: Vec<GpuSamples>,
+    /// When the agent first saw the driver again, after it was unloaded or replaced. No work runs
+    /// without a driver, so the time before needs no samples.
+    #[schemars(with = "Option<Time>")]
+    pub driver_loaded_at: Option<Timestamp>,
 }
 
 /// The samples of one GPU.

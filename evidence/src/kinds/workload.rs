@@ -58,19 +58,21 @@ pub struct Artifact {
     pub name: String,
     /// The digest that the workload pins it to.
     pub digest: Option<Digest>,
-    /// The digest that the runtime reports, once it runs.
+    /// The digest that the runtime reports, once it runs. For a model, the digest that its files had.
     pub running_digest: Option<Digest>,
 }
 
 impl Artifact {
     /// An image's name without its tag and digest.
     pub fn repository(&self) -> &str {
-        let tagged = self.name.split_once('@').map_or(self.name.as_str(), |(name, _)| name);
-        tagged
-            .rsplit_once(':')
-            .filter(|(_, tag)| !tag.contains('/'))
-            .map_or(tagged, |(name, _)| name)
+        repository_of(&self.name)
     }
+}
+
+/// An image reference without its tag and digest.
+pub fn repository_of(image: &str) -> &str {
+    let tagged = image.split_once('@').map_or(image, |(name, _)| name);
+    tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(tagged, |(name, _)| name)
 }
 
 /// The type of an artifact.
@@ -81,8 +83,12 @@ impl Artifact {
 pub enum ArtifactForm {
     /// A container image.
     Image,
-    /// A model's files.
+    /// A model's files. Its digest is the workload's own word.
     Model,
+    /// A model whose files an init container checks against the digest before the workload starts.
+    VerifiedModel,
+    /// The image of that init container.
+    ModelVerifier,
     /// A software tree that is mounted read-only.
     ReadOnlyTree,
     /// A software tree that can change after it was hashed.

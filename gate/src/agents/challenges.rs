@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use poolproof_engine::config::Pool;
 use poolproof_evidence::hardware::Nonce;
 use poolproof_evidence::{Body, Challenge, DocumentError, PoolName};
+use std::hash::{BuildHasher, RandomState};
 
 use crate::ingestor::Sender;
 use crate::signer::GateSigner;
@@ -18,8 +19,9 @@ const OVERLAP: i64 = 3;
 /// and one answer satisfies all of them.
 #[derive(Default)]
 pub(crate) struct ChallengeIssuer {
-    /// For each pool, the period of the last challenge and the number of nodes in it.
-    issued: HashMap<PoolName, (i64, usize)>,
+    /// For each pool, the period of the last challenge and a hash of the nodes in it.
+    issued: HashMap<PoolName, (i64, u64)>,
+    hasher: RandomState,
     config: Option<poolproof_evidence::syntax::Digest>,
 }
 
@@ -35,7 +37,11 @@ impl ChallengeIssuer {
         for pool in
             config.pools().filter(|pool| signer.may_sign(config, &Challenge::KIND, &pool.name))
         {
-            let state = (period, snapshot.evidence().nodes_of(pool, now).len());
+            let nodes = snapshot.nodes_of(pool);
+            if nodes.is_empty() {
+                continue;
+            }
+            let state = (period, self.hasher.hash_one(nodes));
             let first = match self.issued.get(&pool.name) {
                 Some(last) if *last == state => continue,
                 Some((_, nodes)) if *nodes == state.1 => period,
@@ -45,7 +51,7 @@ impl ChallengeIssuer {
             };
             let starts =
                 (first..=period).filter_map(|period| Timestamp::from_second(period * step).ok());
-            let lines = starts.map(|start| challenge(signer, snapshot, pool, start, now));
+            let lines = starts.map(|start| challenge(signer, snapshot, pool, start));
             signer
                 .submit(
                     Sender::Gate,
@@ -63,11 +69,10 @@ fn challenge(
     snapshot: &Snapshot,
     pool: &Pool,
     start: Timestamp,
-    now: Timestamp,
 ) -> Result<String, DocumentError> {
-    let nonce =
-        |node| Nonce(signer.identity.key.derive(&format!("nonce {} {node} {start}", pool.name)));
-    let nodes = snapshot.evidence().nodes_of(pool, now).into_iter();
+    let identity = signer.identity();
+    let nonce = |node| Nonce(identity.key.derive(&format!("nonce {} {node} {start}", pool.name)));
+    let nodes = snapshot.nodes_of(pool).into_iter();
     let nonces: BTreeMap<_, _> = nodes.map(|node| (node.clone(), nonce(node))).collect();
     signer.sign(snapshot.config(), (&pool.name, None), start, Challenge { nonces })
 }

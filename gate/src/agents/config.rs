@@ -24,9 +24,10 @@ pub(crate) fn agent_config(
     let node_signer = Verifier::new(config, at)
         .node_signer(&verified.envelope, node)
         .map_err(|error| AgentApiError::Refused(error.to_string()))?;
-    let pool = config.pool_of(node).filter(|_| node_signer.key == verified.key);
-    let pool =
-        pool.ok_or_else(|| AgentApiError::Refused("it names a key that is not the node's".into()))?;
+    if node_signer.key != verified.key {
+        return Err(AgentApiError::Refused("it names a key that is not the node's".into()));
+    }
+    let pool = super::pool_of(snapshot, node)?;
 
     let identity =
         evidence.identity_of(&pool.name, node).filter(|document| !document.is_revoked_by(config));
@@ -34,7 +35,14 @@ pub(crate) fn agent_config(
     // Only the key of the latest enrolment gets its certificate renewed.
     let is_enrolled = identity.is_some_and(|identity| identity.key == verified.key);
     let registrar =
-        registrar.filter(|registrar| is_enrolled && registrar.is_due(node_signer.until, at));
+        registrar.filter(|registrar| is_enrolled && registrar.is_due(verified, node_signer.until));
+    // A node that was made again, or has moved, may still have its key and certificate.
+    let must_enrol = evidence.member((pool, node), at).is_some_and(|member| {
+        let own = evidence.last_seen::<Identity>(&pool.name, Some(node));
+        !own.is_some_and(|own| {
+            own.key == verified.key && own.node_uid.as_ref() == Some(&member.uid)
+        })
+    });
     let renewal = registrar
         .map(|registrar| registrar.issue_certificate(config, pool, verified))
         .transpose()?;
@@ -70,6 +78,7 @@ pub(crate) fn agent_config(
             .map(|occupant| occupant.id.clone())
             .collect(),
         lacks_identity: !is_enrolled,
+        must_enrol,
         lacks_tpm: is_enrolled && identity.is_some_and(|identity| identity.tpm.is_none()),
         requires_chain: pool.requires_chain,
         renewal,

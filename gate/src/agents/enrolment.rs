@@ -1,7 +1,10 @@
 //! Enrolment: issuing a certificate to a node that has proved its name.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use poolproof_engine::config::{Config, Pool};
 use poolproof_engine::verify::Verified;
 use poolproof_evidence::bounds::CLOCK_SKEW;
@@ -19,7 +22,9 @@ use crate::kubernetes::{Cluster, PodTokenError};
 use crate::signer::{GateSigner, SubmitError};
 
 pub struct Registrar {
-    pub authority: NodeCa,
+    /// The file of the CA's key. It is read again when it changes.
+    pub key_file: PathBuf,
+    pub authority: RwLock<Arc<NodeCa>>,
     /// How long each certificate is valid.
     pub lifetime: SignedDuration,
     /// The service account whose pods may enrol their own nodes, as `NAMESPACE/NAME`.
@@ -31,7 +36,7 @@ pub struct Registrar {
 /// How the sender has proved that it is the node.
 enum BootstrapCredential {
     Token { digest: Digest, made_at: Timestamp },
-    ServiceAccount,
+    ServiceAccount { node_uid: String },
 }
 
 /// Serialises enrolments, so that one token cannot be used twice at once on this replica.
@@ -59,7 +64,11 @@ impl Registrar {
         } else {
             None
         };
-        let mut identity = Identity { key: verified.key, token, tpm };
+        let node_uid = match &credential_kind {
+            BootstrapCredential::ServiceAccount { node_uid } => Some(node_uid.clone()),
+            BootstrapCredential::Token { .. } => cluster.and_then(|cluster| cluster.node_uid(node)),
+        };
+        let mut identity = Identity { key: verified.key, token, tpm, node_uid };
 
         let _lock = ENROLMENT_LOCK.lock();
         ingestor
@@ -68,16 +77,15 @@ impl Registrar {
         let not_loaded = || AgentApiError::Unavailable(IngestError::NotLoaded.to_string());
         let snapshot = ingestor.snapshot().ok_or_else(not_loaded)?;
         let config = snapshot.config();
-        let pool = config.pool_of(node);
-        let pool =
-            pool.ok_or_else(|| AgentApiError::Refused(format!("no pool has the node `{node}`")))?;
+        let pool = super::pool_of(&snapshot, node)?;
         let earlier = snapshot.evidence().identity_of(&pool.name, node);
         if let Some(why) = deny_reason(config, &identity, &credential_kind, earlier) {
             tracing::warn!("refused to enrol {node}: {why}");
             return Err(AgentApiError::Refused(why.to_owned()));
         }
-        if let (Some(old), BootstrapCredential::ServiceAccount) =
+        if let (Some(old), BootstrapCredential::ServiceAccount { .. }) =
             (earlier.and_then(Verified::past_body), &credential_kind)
+            && !is_made_again(&identity, old)
         {
             limit_trust_in_tpm(&mut identity, old);
         }
@@ -104,6 +112,11 @@ impl Registrar {
         tracing::info!("enrolled {node} with the key {}", verified.key);
         Ok(Enrolment::Enrolled { certificate, identity })
     }
+}
+
+/// Whether the Node object has been deleted since `old`, which a kubelet cannot do itself.
+fn is_made_again(new: &Identity, old: &Identity) -> bool {
+    old.node_uid.as_ref().zip(new.node_uid.as_ref()).is_some_and(|(old, new)| old != new)
 }
 
 /// With the pod's token an intruder could add another machine's TPM. So a TPM that comes after the
@@ -140,15 +153,15 @@ fn deny_reason(
             is_token_used
                 .then_some("the node has enrolled since the token was made, so it is spent")
         }
-        (BootstrapCredential::ServiceAccount, Some(old)) if config.is_revoked(old.key) => {
+        (BootstrapCredential::ServiceAccount { .. }, Some(old)) if config.is_revoked(old.key) => {
             Some("its last key is revoked, so it needs a one-time token")
         }
-        (BootstrapCredential::ServiceAccount, Some(old))
-            if old.tpm.is_some() && chip(old) != chip(new) =>
+        (BootstrapCredential::ServiceAccount { .. }, Some(old))
+            if old.tpm.is_some() && chip(old) != chip(new) && !is_made_again(new, old) =>
         {
             Some("it enrolled with a TPM that it does not show now, so it needs a one-time token")
         }
-        (BootstrapCredential::ServiceAccount, _) => None,
+        (BootstrapCredential::ServiceAccount { .. }, _) => None,
     }
 }
 
@@ -160,7 +173,7 @@ impl Registrar {
     ) -> Result<BootstrapCredential, AgentApiError> {
         match (&request.proof, cluster.zip(self.account.as_ref())) {
             (Some(Proof::Token(token)), _) => {
-                let made_at = self.authority.check_token(token, &request.node, *at);
+                let made_at = self.authority.read().check_token(token, &request.node, *at);
                 let digest = Digest::of(token.as_bytes());
                 Ok(BootstrapCredential::Token {
                     digest,
@@ -173,11 +186,11 @@ impl Registrar {
                     account,
                     &request.node,
                 ));
-                review.map_err(|error| match error {
+                let node_uid = review.map_err(|error| match error {
                     PodTokenError::Api(error) => AgentApiError::Unavailable(error.to_string()),
                     refusal => AgentApiError::Refused(refusal.to_string()),
                 })?;
-                Ok(BootstrapCredential::ServiceAccount)
+                Ok(BootstrapCredential::ServiceAccount { node_uid })
             }
             _ => {
                 Err(AgentApiError::Refused("this gate enrols only by a one-time token".to_owned()))
@@ -207,8 +220,10 @@ impl Registrar {
                 })?;
         }
         let (node, key, name) = (&verified.request.node, verified.key, hex::encode(&keys.name));
-        let secret =
-            self.authority.secret(&format!("activation {node} {key} {name} {}", keys.endorsement));
+        let secret = self
+            .authority
+            .read()
+            .secret(&format!("activation {node} {key} {name} {}", keys.endorsement));
         match &claim.secret {
             None => Ok(Err(TpmFile(
                 credential::seal(&keys, &secret).map_err(AgentApiError::Malformed)?,
@@ -225,9 +240,13 @@ impl Registrar {
     }
 
     /// Whether a certificate should be renewed. Renewing after a third of its validity leaves time
-    /// for an outage.
-    pub(super) fn is_due(&self, end: Timestamp, at: Timestamp) -> bool {
-        end.duration_since(at) < self.lifetime / 3 * 2
+    /// for an outage. One from an earlier CA is renewed at once, so that the site can drop that.
+    pub(super) fn is_due(&self, verified: &VerifiedRequest, end: Timestamp) -> bool {
+        end.duration_since(verified.at) < self.lifetime / 3 * 2
+            || !verified
+                .envelope
+                .chains()
+                .any(|chain| self.authority.read().has_issued(chain, verified.at))
     }
 
     pub(super) fn issue_certificate(
@@ -243,6 +262,7 @@ impl Registrar {
             let lifetime = moment(-CLOCK_SKEW)?..moment(self.lifetime)?;
             let certificate = self
                 .authority
+                .read()
                 .issue(&verified.request.node, &verified.request.key, Some(lifetime))
                 .map_err(|error| error.to_string())?;
             let chain = Chain::from_pem(&certificate)?;
@@ -268,7 +288,7 @@ mod tests {
         let with = |certified: Option<bool>| {
             let tpm =
                 certified.map(|certified| TpmIdentity { key, endorsement_key: key, certified });
-            Identity { key, token: None, tpm }
+            Identity { node_uid: None, key, token: None, tpm }
         };
         let results = [None, Some(false), Some(true)].map(|before| {
             let mut new = with(Some(true));

@@ -6,15 +6,27 @@ mod credential;
 mod enrolment;
 
 use jiff::Timestamp;
+use poolproof_engine::config::Pool;
+use poolproof_evidence::NodeName;
 use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::{Envelope, PublicKey, Signed};
 use poolproof_evidence::syntax::Digest;
+use poolproof_protocol::AgentRequest;
 
 pub(crate) use self::challenges::ChallengeIssuer;
 pub(crate) use self::config::agent_config;
 pub use self::enrolment::Registrar;
 
-use poolproof_protocol::AgentRequest;
+use crate::snapshot::Snapshot;
+
+/// The pool of a node that asks to be served.
+fn pool_of<'a>(snapshot: &'a Snapshot, node: &NodeName) -> Result<&'a Pool, AgentApiError> {
+    snapshot.pool_of(node).ok_or_else(|| {
+        let hint =
+            snapshot.config().possible_pool(node).map(|_| " yet; `kubectl describe node` says why");
+        AgentApiError::Refused(format!("no pool has the node `{node}`{}", hint.unwrap_or_default()))
+    })
+}
 
 /// Why an agent's request fails.
 pub(crate) enum AgentApiError {

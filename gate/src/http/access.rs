@@ -10,6 +10,7 @@ use poolproof_engine::config::{Caller, Pool, Right};
 use poolproof_engine::verdict::Verdict;
 use poolproof_evidence::Tenant;
 use poolproof_evidence::syntax::Digest;
+use poolproof_protocol::TOKEN_HEADER;
 
 use super::peer::Peer;
 use super::{AppState, HttpError};
@@ -20,15 +21,35 @@ use crate::snapshot::Snapshot;
 pub(super) struct Credentials {
     pub(super) headers: HeaderMap,
     peer: Arc<Peer>,
+    /// The chart's service account whose token it has, if any.
+    account: Option<Arc<Caller>>,
 }
 
-impl<S: Sync> FromRequestParts<S> for Credentials {
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+impl FromRequestParts<Arc<AppState>> for Credentials {
     type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, HttpError> {
+    async fn from_request_parts(
+        parts: &mut Parts,
+        gate: &Arc<AppState>,
+    ) -> Result<Self, HttpError> {
         let peer =
             parts.extensions.remove().ok_or_else(|| HttpError::internal("it has no peer"))?;
-        Ok(Self { headers: std::mem::take(&mut parts.headers), peer })
+        let headers = std::mem::take(&mut parts.headers);
+        // The API server's proxy keeps `Authorization` for itself.
+        let token = headers
+            .get(TOKEN_HEADER)
+            .and_then(|token| token.to_str().ok())
+            .or(bearer_token(&headers));
+        let account = match gate.cluster.as_ref().zip(token) {
+            Some((cluster, token)) => Box::pin(cluster.account_of(token)).await,
+            None => None,
+        };
+        Ok(Self { headers, peer, account })
     }
 }
 
@@ -51,7 +72,7 @@ impl<'a> Access<'a> {
     pub(super) fn of(
         gate: &AppState,
         snapshot: &'a Snapshot,
-        credentials: &Credentials,
+        credentials: &'a Credentials,
         right: Right,
     ) -> Result<Self, HttpError> {
         let callers = &snapshot.config().gate().callers;
@@ -60,12 +81,11 @@ impl<'a> Access<'a> {
         if callers.is_empty() && (is_open || credentials.is_local_operator(gate)) {
             return Ok(Self(None));
         }
-        let header = credentials.headers.get(header::AUTHORIZATION);
-        let token = header.and_then(|header| header.to_str().ok()?.split_once(' '));
-        let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+
         // Compare digests, so that timing reveals nothing about a token.
-        let digest = token.map(|(_, token)| Digest::of(token.trim().as_bytes()));
-        match callers.iter().find(|caller| Some(caller.token) == digest) {
+        let digest = bearer_token(&credentials.headers).map(|token| Digest::of(token.as_bytes()));
+        let listed = callers.iter().find(|caller| Some(caller.token) == digest);
+        match listed.or(credentials.account.as_deref()) {
             Some(caller) if caller.may.contains(&right) => Ok(Self(Some(caller))),
             Some(caller) => {
                 Err(forbidden(format!("the caller `{}` may not use this route", caller.name)))

@@ -42,7 +42,7 @@ pub(super) async fn agent_config(
     body: Body,
 ) -> HttpResult {
     handle(gate, peer, body, |gate, verified| {
-        reply(&agents::agent_config(gate.registrar.as_ref(), &*ready(gate)?, verified)?)
+        reply(&agents::agent_config(gate.registrar.as_deref(), &*ready(gate)?, verified)?)
     })
     .await
 }

@@ -33,7 +33,8 @@ fn admit_api_server(
         .callers
         .iter()
         .any(|caller| caller.may.contains(&Right::Kubernetes));
-    match gate.webhook_secret {
+    let own = *gate.webhook_secret.read();
+    match own {
         _ if takes_tokens => Access::of(gate, snapshot, credentials, Right::Kubernetes).map(drop),
         Some(secret) if given == Some(secret) => Ok(()),
         None if credentials.is_local_operator(gate) => Ok(()),

@@ -84,6 +84,31 @@ pub(super) fn render(gate: &AppState) -> Result<String, fmt::Error> {
     );
     all.register("evictions", "Pods that were evicted", metrics.evictions.clone());
 
+    let [ends, warnings]: [Family<[(&str, String); 2], Gauge>; 2] = Default::default();
+    for (snapshot, pool) in snapshot
+        .iter()
+        .flat_map(|snapshot| snapshot.config().pools().map(move |pool| (snapshot, pool)))
+    {
+        for expiry in snapshot.engine().expiries(snapshot.evidence(), pool, now) {
+            let labels = [("pool", pool.name.to_string()), ("what", expiry.what)];
+            ends.get_or_create(&labels).set(expiry.at.as_second());
+            warnings.get_or_create(&labels).set((expiry.warn_from <= now).into());
+        }
+    }
+    all.register(
+        "expiry_timestamp_seconds",
+        "When a pool's first statement, waiver or certificate of each sort ends",
+        ends,
+    );
+    all.register("expires_soon", "Whether it is time to renew it", warnings);
+    if metrics.certificate_end.get() > 0 {
+        all.register(
+            "tls_expiry_timestamp_seconds",
+            "When the gate's TLS certificate ends",
+            metrics.certificate_end.clone(),
+        );
+    }
+
     let [eligible, judged]: [Family<[(&str, String); 1], Gauge>; 2] = Default::default();
     let report = snapshot.and_then(|snapshot| snapshot.decide(&Question::default(), now).ok());
     for verdict in report.iter().flat_map(|report| &report.verdicts) {

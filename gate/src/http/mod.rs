@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod check_request;
 mod connections;
 mod evidence;
 mod hooks;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::access::{Access, Credentials};
+pub use self::check_request::CheckRequest;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::server::serve;
 pub(crate) use self::state::AppState;
@@ -51,7 +53,7 @@ fn router(gate: Arc<AppState>) -> Router {
         )
         .route("/report", get(page::report))
         .route("/v1/decide", post(verdicts::decide))
-        .route("/v1/verdicts", get(verdicts::all))
+        .route("/v1/verdicts", get(verdicts::all).post(verdicts::check))
         .route("/v1/pools/{pool}", get(verdicts::of_pool))
         .route("/v1/nodes/{node}", get(verdicts::of_node))
         .route("/v1/rollout", get(operations::rollout))

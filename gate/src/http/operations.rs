@@ -6,6 +6,7 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use poolproof_engine::draft::Draft;
+use poolproof_engine::verdict::Question;
 use poolproof_evidence::PoolName;
 use serde_json::json;
 
@@ -53,8 +54,15 @@ pub(super) async fn draft(
         let Path(pool) = pool.map_err(|rejection| HttpError::bad(rejection.body_text()))?;
         let not_found =
             |error: &dyn std::error::Error| HttpError(StatusCode::NOT_FOUND, error.to_string());
-        snapshot.config().pool(&pool).map_err(|error| not_found(&error))?;
-        reply(&Draft::from_evidence(snapshot.evidence(), &pool).map_err(|error| not_found(&error))?)
+        let pool = snapshot.config().pool(&pool).map_err(|error| not_found(&error))?;
+        let (config, evidence, now) = (snapshot.config(), snapshot.evidence(), snapshot.now());
+        let mut draft =
+            Draft::from_evidence(config, evidence, pool, now).map_err(|error| not_found(&error))?;
+        let question = Question { pool: Some(pool.name.clone()), ..Question::default() };
+        for verdict in snapshot.decide(&question, now).map_err(HttpError::bad)?.verdicts {
+            draft.add_templates(config, evidence, &verdict);
+        }
+        reply(&draft)
     })
     .await
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use poolproof_engine::verdict::{Engine, Verdict};
 use poolproof_engine::verify::EvidenceSet;
-use poolproof_evidence::syntax::Digest;
 
 use super::limits::Limits;
 use crate::agents::Registrar;
 use crate::decisions::DecisionLog;
 use crate::incidents::OpenIncidents;
 use crate::ingestor::Ingestor;
-use crate::kubernetes::Cluster;
+use crate::kubernetes::{Cluster, WebhookSecret};
 use crate::metrics::Metrics;
 use crate::signer::GateSigner;
 use crate::snapshot::Snapshot;
@@ -21,13 +20,13 @@ pub(crate) struct AppState {
     pub(crate) ingestor: Arc<Ingestor>,
     pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) signer: Option<Arc<GateSigner>>,
-    pub(crate) registrar: Option<Registrar>,
+    pub(crate) registrar: Option<Arc<Registrar>>,
     pub(crate) incidents: Arc<OpenIncidents>,
     pub(crate) decisions: Arc<DecisionLog>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) limits: Limits,
     pub(crate) is_on_loopback: bool,
-    pub(crate) webhook_secret: Option<Digest>,
+    pub(crate) webhook_secret: WebhookSecret,
     pub(crate) report: ReportRenderer,
 }
 

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
+use poolproof_evidence::envelope::Chain;
 use poolproof_evidence::syntax::Problem;
 use poolproof_protocol::ciphers;
 use poolproof_site::FileStamps;
+use prometheus_client::metrics::gauge::Gauge;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -22,6 +24,8 @@ pub(crate) struct TlsFiles {
     stamps: FileStamps,
     current: Arc<Current>,
     config: ServerConfig,
+    /// When the certificate ends, in Unix time.
+    end: Gauge,
 }
 
 #[derive(Debug)]
@@ -34,25 +38,25 @@ impl ResolvesServerCert for Current {
 }
 
 impl TlsFiles {
-    pub(crate) fn read(chain: PathBuf, key: PathBuf) -> Result<Self, Problem> {
+    pub(crate) fn read(chain: PathBuf, key: PathBuf, end: Gauge) -> Result<Self, Problem> {
         let stamps = FileStamps::of([chain.clone(), key.clone()]);
-        let current = Arc::new(Current(RwLock::new(read_pair(&chain, &key)?)));
+        let current = Arc::new(Current(RwLock::new(read_pair(&chain, &key, &end)?)));
         let config = ServerConfig::builder_with_provider(ciphers())
             .with_safe_default_protocol_versions()
             .map_err(|error| Problem::new("TLS", error.to_string()))?
             .with_no_client_auth()
             .with_cert_resolver(current.clone());
-        Ok(Self { chain, key, stamps, current, config })
+        Ok(Self { chain, key, stamps, current, config, end })
     }
 
     /// Reloads the files when they change. If certificate and key do not match, the old pair stays,
     /// since the second file may not be written yet.
     pub(crate) fn watch(self, tasks: &mut crate::tasks::Tasks) -> TlsAcceptor {
-        let Self { chain, key, mut stamps, current, config } = self;
+        let Self { chain, key, mut stamps, current, config, end } = self;
         tasks.every(Duration::from_secs(1), "watch the certificate", move || {
             let now = stamps.again();
             if std::mem::replace(&mut stamps, now) != stamps {
-                match read_pair(&chain, &key) {
+                match read_pair(&chain, &key, &end) {
                     Ok(pair) => {
                         *current.0.write() = pair;
                         tracing::info!("loaded a new certificate");
@@ -66,7 +70,7 @@ impl TlsFiles {
     }
 }
 
-fn read_pair(chain: &Path, key: &Path) -> Result<Arc<CertifiedKey>, Problem> {
+fn read_pair(chain: &Path, key: &Path, end: &Gauge) -> Result<Arc<CertifiedKey>, Problem> {
     let read = |path| poolproof_files::read_source(path, POLICY_FILE_BYTES);
     let (chain, key) = (read(chain)?, read(key)?);
     let certificates =
@@ -78,5 +82,12 @@ fn read_pair(chain: &Path, key: &Path) -> Result<Arc<CertifiedKey>, Problem> {
         .map_err(|_| Problem::new(&key.name, "it has no unencrypted private key in PEM"))?;
     let pair = CertifiedKey::from_der(certificates, private, &ciphers());
     let unfit = |error| Problem::new(&key.name, format!("it does not fit {}: {error}", chain.name));
-    pair.map(Arc::new).map_err(unfit)
+    let pair = pair.map_err(unfit)?;
+    end.set(
+        Chain::from_pem(&chain.text)
+            .ok()
+            .and_then(|chain| chain.leaf_end())
+            .map_or(0, |at| at.as_second()),
+    );
+    Ok(Arc::new(pair))
 }

@@ -74,7 +74,7 @@ impl VerdictContext<'_> {
             (None, None) => return Err(HttpError::bad("name a `pool` or a `node`")),
             (Some(pool), _) => config.pool(pool).map_err(DecideError::from),
             (None, Some(node)) => {
-                config.pool_of(node).ok_or_else(|| DecideError::UnknownNode(node.clone()))
+                self.snapshot.pool_of(node).ok_or_else(|| DecideError::UnknownNode(node.clone()))
             }
         };
         let why = match found {

@@ -6,14 +6,14 @@ use axum::extract::{Path, Query, State};
 use poolproof_collect::Input;
 use poolproof_engine::config::Right;
 use poolproof_engine::verdict::Question;
-use poolproof_evidence::{NodeName, PoolName, Tenant};
+use poolproof_evidence::{NodeName, PoolName, Tenant, Workload};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::access::{Access, Credentials};
-use super::verdict_context::answer;
-use super::{HttpError, HttpResult, Shared, parse, ready, reply};
+use super::verdict_context::{VerdictContext, answer};
+use super::{CheckRequest, HttpError, HttpResult, Shared, parse, ready, reply};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,15 +50,37 @@ pub(super) async fn decide(
     answer(gate, credentials, move |caller| {
         let received = received;
         let DecideBody { pool, node, class, tenant, workload } = parse(&received.bytes)?;
-        let input =
-            workload.map(|json| Input { name: "workload".into(), bytes: json.get().into() });
-        let workload = input.as_ref().map(poolproof_collect::read_workload).transpose();
-        let classifier = caller.snapshot.config().classifier();
-        let workload =
-            workload.map_err(HttpError::bad)?.map(|submission| classifier.classify(submission));
+        let workload = classified(caller, workload.map(|json| json.get().to_owned()))?;
         reply(&caller.verdict(Question { pool, node, class, tenant, workload, stage: None })?)
     })
     .await
+}
+
+pub(super) async fn check(State(gate): Shared, credentials: Credentials, body: Body) -> HttpResult {
+    Access::of(&gate, &*ready(&gate)?, &credentials, Right::Verdicts)?;
+    let received = gate.limits.verdicts.receive(body).await?;
+    answer(gate, credentials, move |caller| {
+        let received = received;
+        let CheckRequest { pool, node, class, tenant, stage, workload } = parse(&received.bytes)?;
+        let workload = classified(caller, workload)?;
+        let question = Question { pool, node, class, tenant, workload, stage };
+        let verdicts = match (&question.pool, &question.node) {
+            (None, None) => caller.each_pool(&question)?,
+            _ => vec![caller.verdict(question)?],
+        };
+        reply(&json!({ "at": caller.at, "verdicts": verdicts }))
+    })
+    .await
+}
+
+fn classified(
+    caller: &VerdictContext<'_>,
+    text: Option<String>,
+) -> Result<Option<Workload>, HttpError> {
+    let input = text.map(|text| Input { name: "workload".into(), bytes: text.into() });
+    let submission =
+        input.as_ref().map(poolproof_collect::read_workload).transpose().map_err(HttpError::bad)?;
+    Ok(submission.map(|submission| caller.snapshot.config().classifier().classify(submission)))
 }
 
 pub(super) async fn of_pool(

@@ -24,7 +24,7 @@ pub(super) struct CircuitBreaker {
 impl CircuitBreaker {
     pub(super) fn new(snapshot: &Snapshot, pool: &Pool, now: Timestamp) -> Self {
         let (config, evidence) = (snapshot.config(), snapshot.evidence());
-        let mut nodes = evidence.nodes_of(pool, now);
+        let mut nodes = snapshot.nodes_of(pool);
         for resting in evidence
             .enrolled(&pool.name, now)
             .iter()

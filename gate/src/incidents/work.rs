@@ -30,7 +30,7 @@ pub(crate) fn in_pool<'a>(
     let enrolled = evidence.enrolled(&pool.name, now).iter();
     let statuses =
         HashMap::<_, _>::from_iter(enrolled.map(|enrolled| (&enrolled.name, enrolled.status)));
-    evidence.nodes_of(pool, now).into_iter().map(move |node| {
+    snapshot.nodes_of(pool).into_iter().map(move |node| {
         let status = statuses.get(node).copied().unwrap_or(NodeStatus::InService);
         let signed = || Some(evidence.occupancy(&pool.name, node, now)?.occupants.clone());
         let current = running.remove(node).or_else(signed);

@@ -166,7 +166,7 @@ fn verify(
             .header()
             .node
             .as_ref()
-            .and_then(|node| engine.config().pool_of(node))
+            .and_then(|node| engine.config().possible_pool(node))
             .is_some_and(|pool| pool.name != document.header().pool);
         match document.fault() {
             Some(fault)

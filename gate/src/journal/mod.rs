@@ -12,7 +12,6 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::bounds::CLOCK_SKEW;
-use poolproof_evidence::envelope::SigningIdentity;
 use poolproof_evidence::syntax::Problem;
 use poolproof_evidence::syntax::time::hour_of;
 use poolproof_evidence::{Body, Processes, Span};
@@ -28,6 +27,7 @@ use self::roots::RootPublisher;
 use crate::incidents::Incident;
 use crate::incidents::work::Running;
 use crate::ingestor::{Event, Ingestor};
+use crate::signer::SharedIdentity;
 use crate::snapshot::Snapshot;
 
 const WRITE_PERIOD: SignedDuration = SignedDuration::from_mins(1);
@@ -40,7 +40,7 @@ const KEPT_BYTES: usize = 32 << 20;
 
 pub(crate) struct Journal {
     ingestor: Arc<Ingestor>,
-    identity: Arc<SigningIdentity>,
+    identity: SharedIdentity,
     store: Box<dyn Store>,
     roots: RootPublisher,
     observer: Observer,
@@ -71,7 +71,7 @@ struct Earlier {
 impl Journal {
     pub(crate) fn new(
         ingestor: &Arc<Ingestor>,
-        identity: Arc<SigningIdentity>,
+        identity: SharedIdentity,
         roots: Vec<Client>,
     ) -> Self {
         let (observer, current, earlier, unwritten, written, copies, has_news, paused_until) =
@@ -104,7 +104,7 @@ impl Journal {
             last = last.into_iter().chain(read).max_by_key(|signed| signed.summary.span.to);
         }
         if let Some(SignedSummary { summary, key, .. }) = last {
-            let is_own = key == self.identity.key.public_key().fingerprint();
+            let is_own = key == self.identity.read().key.public_key().fingerprint();
             self.earlier = Earlier {
                 until: is_own.then_some(summary.span.to),
                 is_last: summary.is_last,
@@ -183,7 +183,7 @@ impl Journal {
 
     /// Signs a finished summary, and returns the next, which starts at `from`.
     fn close(&mut self, summary: Summary, from: Timestamp) -> Summary {
-        let signed = self.observer.fill(summary.clone()).sign(&self.identity);
+        let signed = self.observer.fill(summary.clone()).sign(&self.identity.read());
         let signed = signed
             .inspect_err(|problem| tracing::error!("cannot sign the audit summary: {problem}"))
             .ok();
@@ -257,7 +257,7 @@ impl Journal {
         });
         let Some(summary) = self.current.clone() else { return Ok(()) };
         let summary = self.observer.fill(summary);
-        self.store.put(&summary.name(), &summary.sign(&self.identity)?.0)
+        self.store.put(&summary.name(), &summary.sign(&self.identity.read())?.0)
     }
 
     /// Writes the latest summaries again if the store has lost them, as in a restore.

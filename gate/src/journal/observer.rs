@@ -134,7 +134,7 @@ impl Observer {
             let unmet = self.judge(&mut look, &node, occupants);
             self.record(
                 &mut look,
-                snapshot.config().pool_of(&node),
+                snapshot.pool_of(&node),
                 &node,
                 unmet,
                 late_since.get(&node).copied(),

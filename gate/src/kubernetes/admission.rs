@@ -4,20 +4,23 @@
 
 use k8s_openapi::api::core::v1 as core;
 use poolproof_collect::kubernetes::{Claimed, Metadata, Pod, has_admin_access};
-use poolproof_evidence::{Artifact, Class, Escape, NodeName, Occupant, Submission, Workload};
+use poolproof_evidence::{
+    Artifact, ArtifactForm, Class, Escape, Mode, NodeName, Occupant, Submission, Workload,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::task::block_in_place;
 
 use super::api::objects;
+use super::images::Images;
 use super::objects::Object;
 use super::pod::{Namespace, NodeConstraints};
 use super::review::{Operation, Request, Response, object};
-use super::{Cluster, events, labels};
+use super::{Cluster, events, hand_over, labels};
 use crate::feasibility::Feasibility;
 use crate::placement::{NodePool, Placement};
-use crate::reasons::DenyReason;
+use crate::reasons::{APPROVAL_RULE, DenyReason};
 use crate::snapshot::Snapshot;
 
 pub(crate) struct Admission<'a> {
@@ -112,7 +115,10 @@ impl Admission<'_> {
     }
 
     pub(crate) async fn create(&self, pod: Pod) -> Result<Response, String> {
-        let pod_review = self.pod_review(&pod).await?;
+        let mut pod_review = self.pod_review(&pod).await?;
+        if pod_review.deny_reason.is_none() {
+            pod_review.deny_reason = self.other_verifier(None, &pod_review.occupant.workload);
+        }
         let user = &self.request.user_info.username;
         match pod.bound_to() {
             // A static pod runs whatever we answer. Denying its mirror pod would only hide it.
@@ -139,6 +145,8 @@ impl Admission<'_> {
         let before = self.pod_review(&old).await?.occupant.workload;
         let mut pod_review = self.pod_review(&new).await?;
         let after = &pod_review.occupant.workload;
+        pod_review.deny_reason =
+            pod_review.deny_reason.or_else(|| self.other_verifier(Some(&before), after));
         let Some(node) = new.bound_to() else {
             let deny_reason = pod_review.deny_reason.or_else(|| {
                 self.changed_while_pending(&before, after).filter(|_| !old.has_scheduling_gates())
@@ -245,6 +253,25 @@ impl Admission<'_> {
         (after < before).then(|| DenyReason::new("gate.class-lowered", reason()))
     }
 
+    /// The rules accept any version of the verifier, so that an upgrade leaves running pods approved.
+    /// A pod may still only get the current one.
+    fn other_verifier(&self, before: Option<&Workload>, after: &Workload) -> Option<DenyReason> {
+        let own = self.snapshot.config().model_verifier()?;
+        let is_new = |image: &Artifact| {
+            before.is_none_or(|before| {
+                !before.artifacts.iter().any(|old| old.form == image.form && old.name == image.name)
+            })
+        };
+        let mut verifiers =
+            after.artifacts.iter().filter(|one| one.form == ArtifactForm::ModelVerifier);
+        verifiers.any(|image| is_new(image) && image.name != own).then(|| {
+            DenyReason::new(
+                "gate.other-verifier",
+                format!("a container that verifies a model must have the image {own}"),
+            )
+        })
+    }
+
     /// Denies relevant changes to a pending pod, since its binding may already have been allowed.
     fn changed_while_pending(&self, before: &Workload, after: &Workload) -> Option<DenyReason> {
         let config = self.snapshot.config();
@@ -270,10 +297,29 @@ impl Admission<'_> {
         let mut nodes =
             self.cluster.view.read().candidates(self.snapshot, &NodeConstraints::of(pod));
         nodes.retain(|node| pod.bound_to().is_none_or(|named| named == node.as_str()));
+        let (snapshot, workload) = (self.snapshot, &occupant.workload);
+        let may_be_approved = Images::may_approve(snapshot, workload)
+            && self.cluster.images.failure(snapshot, workload).is_none();
+        let excused = may_be_approved.then_some(APPROVAL_RULE);
         let warning = block_in_place(|| {
-            Feasibility::warning_if_infeasible(self.snapshot, &occupant.workload, &nodes)
+            Feasibility::warning_if_infeasible(snapshot, workload, &nodes, excused)
         });
-        warning.map_or(Response::Allow, Response::Warn)
+        warning
+            .or_else(|| self.unverified_models(pod, workload))
+            .map_or(Response::Allow, Response::Warn)
+    }
+
+    fn unverified_models(&self, pod: &Pod, workload: &Workload) -> Option<String> {
+        let forms = workload.artifacts.iter().map(|artifact| artifact.form);
+        let models = forms
+            .filter(|form| matches!(form, ArtifactForm::Model | ArtifactForm::VerifiedModel))
+            .count();
+        let is_checked = models > 0
+            && self.snapshot.config().model_verifier().is_some()
+            && self.class(workload) >= Some(Class::Sensitive);
+        (is_checked && models > pod.model_verifiers().len()).then(|| {
+"poolproof cannot verify a model's files. In `poolproof/models`, write PATH@DIGEST, with the path at which the containers mount it.".to_owned()
+})
     }
 
     async fn review_placement(
@@ -285,8 +331,27 @@ impl Admission<'_> {
         if let Some(deny_reason) = deny_reason {
             return self.deny(workload, Some(node), deny_reason);
         }
-        let pool =
-            NodePool::of(snapshot, node).pool().filter(|_| !snapshot.config().is_system(workload));
+        let is_system = snapshot.config().is_system(workload);
+        let unsettled = self.cluster.view.read().unsettled(snapshot, node).filter(|_| !is_system);
+        if let Some(unsettled) = unsettled {
+            let (mode, pool) = (unsettled.mode.for_class(self.class(workload)), unsettled.pool);
+            return self.answer(&Placement {
+                mode,
+                pool,
+                ..Placement::denied(snapshot, workload, Some(node), unsettled.reason)
+            });
+        }
+        let pool = NodePool::of(snapshot, node).pool().filter(|_| !is_system);
+        if let Some(pool) = pool
+            .filter(|pool| pool.mode != Mode::Audit && self.request.operation == Operation::Create)
+            && let Some(reason) = hand_over::scrubbing(snapshot, (pool, node), &occupant)
+        {
+            // Whatever the class, since the pod would only fail.
+            return self.answer(&Placement {
+                mode: Mode::Enforce,
+                ..Placement::denied(snapshot, workload, Some(node), reason)
+            });
+        }
         let placement = match pool {
             None => Ok(Placement::new(snapshot, workload, node, &[])
                 .asking_for_gpus(occupant.may_hold_gpus())),

@@ -6,7 +6,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use axum::http::{self, StatusCode};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
@@ -37,6 +37,8 @@ pub(crate) enum ApiError {
     Transport(Box<kube::Error>),
     #[error("no answer from the API server in {0:?}")]
     Timeout(Duration),
+    #[error("{0}")]
+    Unreadable(String),
     #[error("cannot evict {pod}: {source}")]
     Eviction { pod: String, source: Box<Self> },
 }
@@ -113,27 +115,80 @@ impl Api {
         }
     }
 
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<T, ApiError> {
+        within(TIMEOUT, self.0.request(request)).await
+    }
+
+    /// Returns the answer's status and body, whatever they are.
+    pub(super) async fn exchange(
+        &self,
+        request: http::Request<Vec<u8>>,
+        timeout: Duration,
+    ) -> Result<(StatusCode, Vec<u8>), ApiError> {
+        within(timeout, async {
+            let response = self.0.send(request.map(Body::from)).await?;
+            Ok((response.status(), response.into_body().collect_bytes().await?.into()))
+        })
+        .await
+    }
+
+    /// The gate's own namespace.
+    pub(super) fn namespace(&self) -> &str {
+        self.0.default_namespace()
+    }
+
     /// The objects of kind `K` in the gate's own namespace.
     pub(super) fn own<K: Resource<DynamicType = ()>>(&self) -> Request {
-        objects::<K>(Some(self.0.default_namespace()))
+        objects::<K>(Some(self.namespace()))
     }
 
     pub(super) async fn lease(&self, name: &str) -> Result<Option<Lease>, ApiError> {
         self.get(self.own::<Lease>(), name).await
     }
 
-    /// Writes a lease if it is still at its `resourceVersion`, or without one, if it does not exist.
-    /// Returns whether it did.
-    pub(super) async fn swap_lease(&self, lease: &Lease) -> Result<bool, ApiError> {
-        let (leases, params) = (kube::Api::default_namespaced(self.0.clone()), Default::default());
-        let written = match (&lease.metadata.name, &lease.metadata.resource_version) {
-            (Some(name), Some(_)) => within(TIMEOUT, leases.replace(name, &params, lease)).await,
-            _ => within(TIMEOUT, leases.create(&params, lease)).await,
+    /// Writes an object if it is still at its `resourceVersion`, or without one, if it does not
+    /// exist. Returns whether it did.
+    pub(super) async fn swap(&self, objects: Request, object: &Value) -> Result<bool, ApiError> {
+        let field = |path| object.pointer(path).and_then(Value::as_str);
+        let (params, body) = (Default::default(), object.to_string().into_bytes());
+        let request = match (field("/metadata/name"), field("/metadata/resourceVersion")) {
+            (Some(name), Some(_)) => objects.replace(name, &params, body),
+            _ => objects.create(&params, body),
         };
-        match written {
+        match self.call::<IgnoredAny>(request?).await {
             Err(error) if error.is(StatusCode::CONFLICT) => Ok(false),
             written => written.map(|_| true),
         }
+    }
+
+    pub(super) async fn swap_lease(&self, lease: &Lease) -> Result<bool, ApiError> {
+        self.swap(self.own::<Lease>(), &json!(lease)).await
+    }
+
+    pub(super) async fn patch(
+        &self,
+        objects: Request,
+        name: &str,
+        patch: &Patch<Value>,
+    ) -> Result<(), ApiError> {
+        self.call::<IgnoredAny>(objects.patch(name, &Default::default(), patch)?).await.map(drop)
+    }
+
+    pub(super) async fn patch_status(
+        &self,
+        objects: Request,
+        name: &str,
+        patch: &Patch<Value>,
+    ) -> Result<(), ApiError> {
+        let request = objects.patch_subresource("status", name, &Default::default(), patch)?;
+        self.call::<IgnoredAny>(request).await.map(drop)
+    }
+
+    pub(super) async fn delete(&self, objects: Request, name: &str) -> Result<(), ApiError> {
+        self.call::<IgnoredAny>(objects.delete(name, &Default::default())?).await.map(drop)
     }
 
     pub(super) async fn create_event(
@@ -156,8 +211,7 @@ impl Api {
         labels: Map<String, Value>,
     ) -> Result<(), ApiError> {
         let patch = Patch::Merge(json!({ "metadata": { "labels": labels } }));
-        let request = objects::<Node>(None).patch(node, &Default::default(), &patch)?;
-        within(TIMEOUT, self.0.request::<IgnoredAny>(request)).await.map(drop)
+        self.patch(objects::<Node>(None), node, &patch).await
     }
 
     /// Evicts a pod. Returns false if it is gone, or another pod now has its name.
@@ -179,21 +233,30 @@ impl Api {
         }
     }
 
-    /// Lists the objects that `fields` selects, page by page, and returns the list's version too.
+    /// Lists the objects that `fields` selects, and returns the list's version too.
     pub(super) async fn list<T>(
         &self,
         objects: Request,
         fields: Option<&str>,
         read: impl Fn(&RawValue) -> Result<T, String>,
-    ) -> Result<(Vec<T>, String), String> {
-        let mut params = ListParams::default().limit(PAGE_ITEMS);
-        params.field_selector = fields.map(str::to_owned);
-        let mut all = Vec::new();
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let params = ListParams { field_selector: fields.map(str::to_owned), ..Default::default() };
+        self.list_by(objects, params, read).await
+    }
+
+    /// Like [`Self::list`], with any parameters.
+    pub(super) async fn list_by<T>(
+        &self,
+        objects: Request,
+        params: ListParams,
+        read: impl Fn(&RawValue) -> Result<T, String>,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let (mut params, mut all) = (params.limit(PAGE_ITEMS), Vec::new());
         loop {
-            let page = async { within(PAGE_TIMEOUT, self.0.request(objects.list(&params)?)).await };
-            let page: ObjectList<Box<RawValue>> = page.await.map_err(|error| error.to_string())?;
+            let page: ObjectList<Box<RawValue>> =
+                within(PAGE_TIMEOUT, self.0.request(objects.list(&params)?)).await?;
             for item in &page.items {
-                all.push(read(item)?);
+                all.push(read(item).map_err(ApiError::Unreadable)?);
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {

@@ -5,20 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use poolproof_engine::config::preset_for;
 use poolproof_evidence::syntax::{Problem, hostlist};
 use poolproof_evidence::{NodeName, PoolName};
-use poolproof_site::{ClusterDraft, Collection, PoolDraft, Scaffold};
+use poolproof_site::{ClusterDraft, Collection, Members, PoolDraft, Scaffold};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::api::Api;
 use super::objects::Watched;
+use super::selection::POOL_LABEL;
 use super::view::{Node, PodEntry};
 
-/// The labels by which providers group nodes, and then the GPU's model.
-const GROUPS: [&str; 6] = [
+const KARPENTER: &str = "karpenter.sh/nodepool";
+/// The labels by which people and providers group nodes, and then the GPU's model.
+const GROUPS: [&str; 7] = [
+    POOL_LABEL,
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",
     "kubernetes.azure.com/agentpool",
-    "karpenter.sh/nodepool",
+    KARPENTER,
     "nvidia.com/gpu.product",
     "node.kubernetes.io/instance-type",
 ];
@@ -45,10 +48,14 @@ pub fn draft(default_pool: &PoolName) -> Result<Scaffold, Problem> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| fault(error.to_string()))?;
     let (nodes, pods) = runtime.block_on(async {
         let api = Api::connect().await?;
-        let (nodes, _) =
-            api.list(Node::objects(), Node::FIELDS, Node::read).await.map_err(fault)?;
-        let (pods, _) =
-            api.list(PodEntry::objects(), PodEntry::FIELDS, read_pod).await.map_err(fault)?;
+        let (nodes, _) = api
+            .list(Node::objects(), Node::FIELDS, Node::read)
+            .await
+            .map_err(|error| fault(error.to_string()))?;
+        let (pods, _) = api
+            .list(PodEntry::objects(), PodEntry::FIELDS, read_pod)
+            .await
+            .map_err(|error| fault(error.to_string()))?;
         Ok::<_, Problem>((nodes, pods))
     })?;
     let draft = scaffold(nodes, pods, default_pool);
@@ -66,12 +73,16 @@ fn scaffold(
 ) -> Scaffold {
     let (mut draft, mut pools) =
         (ClusterDraft::default(), BTreeMap::<PoolName, Vec<NodeName>>::new());
+    let mut labels = BTreeMap::<PoolName, BTreeSet<_>>::new();
     for (name, node) in nodes {
         if node.offers_gpus {
-            let group = GROUPS
-                .iter()
-                .find_map(|label| node.labels.get(*label)?.to_lowercase().parse().ok());
-            pools.entry(group.unwrap_or_else(|| default_pool.clone())).or_default().push(name);
+            let group = GROUPS.iter().find_map(|key| {
+                let value = node.labels.get(*key)?;
+                Some((value.to_lowercase().parse().ok()?, Some((*key, value.clone()))))
+            });
+            let (pool, label) = group.unwrap_or_else(|| (default_pool.clone(), None));
+            labels.entry(pool.clone()).or_default().insert(label);
+            pools.entry(pool).or_default().push(name);
         } else {
             draft.nodes_without_gpus.push(name);
         }
@@ -95,12 +106,34 @@ fn scaffold(
             draft.namespaces.insert(workload.owner);
         }
     }
-    let pools = pools.into_iter().map(|(name, nodes)| PoolDraft {
-        name,
-        nodes: hostlist::compress(nodes.iter().map(NodeName::as_str)),
-        dedicated_to: None,
+    let pools = pools.into_iter().map(|(name, nodes)| {
+        let label = labels
+            .remove(&name)
+            .filter(|all| all.len() == 1)
+            .and_then(|mut all| all.pop_first()?);
+        let listed = || Members::Listed(hostlist::compress(nodes.iter().map(NodeName::as_str)));
+        PoolDraft {
+            name,
+            members: label.and_then(|label| selected(label, &nodes)).unwrap_or_else(listed),
+            dedicated_to: None,
+        }
     });
     Scaffold { pools: pools.collect(), collection: Collection::Cluster(draft) }
+}
+
+/// `None` unless something that a kubelet cannot write would confirm each member.
+fn selected((key, value): (&str, String), nodes: &[NodeName]) -> Option<Members> {
+    let names = match key {
+        POOL_LABEL | KARPENTER => None,
+        // GKE and AKS put a node's group into its name.
+        _ => {
+            let (start, _) = nodes.first()?.as_str().rsplit_once(&format!("-{value}-"))?;
+            let prefix = format!("{start}-{value}-");
+            nodes.iter().all(|node| node.as_str().starts_with(&prefix)).then_some(())?;
+            Some(prefix + "*")
+        }
+    };
+    Some(Members::Selected { label: (key.to_owned(), value), names })
 }
 
 /// Also says whether it belongs to a DaemonSet, or is a static pod.
@@ -131,6 +164,24 @@ mod tests {
             "status": { "phase": "Running" },
         });
         read_pod(&serde_json::value::to_raw_value(&pod).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_selector_is_drafted_only_where_a_kubelet_cannot_choose_its_pool() {
+        let names = |key, nodes: &[&str]| {
+            let nodes = Vec::from_iter(nodes.iter().map(|name| name.parse().unwrap()));
+            selected((key, "h100".to_owned()), &nodes).map(|members| match members {
+                Members::Selected { names, .. } => names,
+                Members::Listed(_) => unreachable!(),
+            })
+        };
+        assert_eq!(names(KARPENTER, &["ip-10-0-0-1"]), Some(None));
+        let gke = ["gke-prod-h100-1f2e3d4c-x9z1", "gke-prod-h100-77aa88bb-k2m4"];
+        assert_eq!(
+            names("cloud.google.com/gke-nodepool", &gke),
+            Some(Some("gke-prod-h100-*".into()))
+        );
+        assert_eq!(names("eks.amazonaws.com/nodegroup", &["ip-10-0-0-1"]), None);
     }
 
     #[test]

@@ -104,9 +104,13 @@ impl EventRecorder {
             let Some(wait) = self.0.get_mut(&pod.id) else { continue };
             wait.due = start + CHECK_INTERVAL;
             let nodes = cluster.view.read().candidates(snapshot, constraints);
-            let Some(message) = Feasibility::new(snapshot, &pod.workload, &nodes).message() else {
+            let Some(mut message) = Feasibility::new(snapshot, &pod.workload, &nodes).message()
+            else {
                 continue;
             };
+            message.extend(
+                cluster.images.failure(snapshot, &pod.workload).map(|why| format!(" {why}")),
+            );
             if wait
                 .published
                 .as_ref()

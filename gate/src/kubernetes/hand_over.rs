@@ -4,12 +4,25 @@
 use futures_util::future::try_join_all;
 use poolproof_collect::kubernetes::Pod;
 use poolproof_engine::config::Pool;
-use poolproof_evidence::{NodeName, Occupant};
+use poolproof_evidence::{Clearing, NodeName, Occupant};
 
 use super::Cluster;
 use super::api::{ApiError, objects};
 use crate::reasons::DenyReason;
 use crate::snapshot::Snapshot;
+
+/// Denies a pod GPUs while the agent scrubs some of the node's. It would find their memory full.
+pub(super) fn scrubbing(
+    snapshot: &Snapshot,
+    (pool, node): (&Pool, &NodeName),
+    pod: &Occupant,
+) -> Option<DenyReason> {
+    let until =
+        snapshot.evidence().last_seen::<Clearing>(&pool.name, Some(node))?.scrubbing_until?;
+    let reason = "a GPU of the node is being cleared; this passes by itself";
+    (pod.may_hold_gpus() && until > snapshot.now())
+        .then(|| DenyReason::new("gate.hand-over", reason))
+}
 
 impl Cluster {
     /// Fails if another tenant's GPU pod that the evidence shows no longer exists on the API

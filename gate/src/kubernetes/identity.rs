@@ -1,13 +1,16 @@
-//! Asking the API server which node a pod's token belongs to.
+//! Asking the API server whose a token is.
 
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::core::v1::Node;
 use poolproof_evidence::NodeName;
 use poolproof_protocol::AUDIENCE;
 
 use super::Cluster;
-use super::api::ApiError;
+use super::api::{ApiError, objects};
+use super::objects::Object;
 
 const NODE_CLAIM: &str = "authentication.kubernetes.io/node-name";
+const NODE_UID_CLAIM: &str = "authentication.kubernetes.io/node-uid";
 
 /// Why a token does not prove that its sender is on a node.
 #[derive(Debug, thiserror::Error)]
@@ -20,37 +23,66 @@ pub(crate) enum PodTokenError {
     OtherAccount(String),
     #[error("the token is of a pod on `{0}`")]
     OtherNode(String),
+    #[error("the token is of an earlier node of this name")]
+    EarlierNode,
     #[error("the token is not bound to a pod that has a node")]
     NoNode,
 }
 
 impl Cluster {
+    /// The user whose token this is. `None` if it is not valid, or not for the audience.
+    pub(super) async fn authenticate(
+        &self,
+        token: &str,
+        audience: Option<&str>,
+    ) -> Result<Option<UserInfo>, ApiError> {
+        let spec = TokenReviewSpec {
+            token: Some(token.to_owned()),
+            audiences: audience.map(|one| vec![one.to_owned()]),
+        };
+        let review = self.api.review_token(&TokenReview { spec, ..Default::default() }).await?;
+        let status = review.status.unwrap_or_default();
+        let is_for_us =
+            audience.is_none_or(|ours| status.audiences.iter().flatten().any(|one| one == ours));
+        Ok(status.user.filter(|_| status.authenticated == Some(true) && is_for_us))
+    }
+
     /// Checks that a token is of a pod on `node` that runs as `account`, written `NAMESPACE/NAME`.
+    /// Returns the uid of the Node object.
     pub(crate) async fn verify_pod_token(
         &self,
         token: &str,
         account: &str,
         node: &NodeName,
-    ) -> Result<(), PodTokenError> {
-        let spec = TokenReviewSpec {
-            token: Some(token.to_owned()),
-            audiences: Some(vec![AUDIENCE.to_owned()]),
-        };
-        let review = self.api.review_token(&TokenReview { spec, ..Default::default() }).await?;
-        let status = review.status.unwrap_or_default();
-        let is_for_us = status.audiences.iter().flatten().any(|audience| audience == AUDIENCE);
-        if status.authenticated != Some(true) || !is_for_us {
-            return Err(PodTokenError::Unauthenticated);
-        }
-        let user = status.user.unwrap_or_default();
+    ) -> Result<String, PodTokenError> {
+        let user = self
+            .authenticate(token, Some(AUDIENCE))
+            .await?
+            .ok_or(PodTokenError::Unauthenticated)?;
         if user.username != Some(format!("system:serviceaccount:{}", account.replacen('/', ":", 1)))
         {
             return Err(PodTokenError::OtherAccount(account.to_owned()));
         }
-        match user.extra.unwrap_or_default().get(NODE_CLAIM).map(Vec::as_slice) {
-            Some([name]) if name == node.as_str() => Ok(()),
-            Some([name]) => Err(PodTokenError::OtherNode(name.clone())),
-            _ => Err(PodTokenError::NoNode),
+        let extra = user.extra.unwrap_or_default();
+        let uid =
+            match [NODE_CLAIM, NODE_UID_CLAIM].map(|claim| extra.get(claim).map(Vec::as_slice)) {
+                [Some([name]), _] if name != node.as_str() => {
+                    return Err(PodTokenError::OtherNode(name.clone()));
+                }
+                [Some([_]), Some([uid])] => uid.clone(),
+                _ => return Err(PodTokenError::NoNode),
+            };
+        // A review does not compare the uid with the Node that exists now.
+        let live = self.api.get::<Object>(objects::<Node>(None), node.as_str()).await?;
+        if live.is_some_and(|live| live.metadata.uid == uid) {
+            Ok(uid)
+        } else {
+            Err(PodTokenError::EarlierNode)
         }
+    }
+
+    /// The uid of a node's Node object, as the watch has it.
+    pub(crate) fn node_uid(&self, node: &NodeName) -> Option<String> {
+        Some(self.view.read().nodes.get(node)?.uid.clone())
     }
 }

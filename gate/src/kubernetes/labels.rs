@@ -12,6 +12,8 @@ use serde_json::{Map, Value};
 
 use super::Cluster;
 use super::api::ApiError;
+use super::selection::Selection;
+use super::starting::StartingNodes;
 use crate::placement::NodePool;
 use crate::snapshot::Snapshot;
 use crate::steering::{Profile, Steering};
@@ -20,6 +22,7 @@ use crate::steering::{Profile, Steering};
 pub(super) const PREFIX: &str = "poolproof.node-restriction.kubernetes.io/";
 pub(super) const OPEN: &str = "open";
 pub(super) const CLOSED: &str = "closed";
+pub(super) const STARTING: &str = "starting";
 
 /// Keeps a round well within the duration of the leader's lease.
 const MAX_PATCHES: usize = 400;
@@ -54,6 +57,7 @@ pub(super) fn slug(name: &str) -> String {
 #[derive(Default)]
 pub(super) struct Labeller {
     paused_until: Option<Instant>,
+    starting: StartingNodes,
 }
 
 impl Labeller {
@@ -66,7 +70,7 @@ impl Labeller {
         if self.paused_until.is_some_and(|end| start < end) {
             return Ok(());
         }
-        let patches = patches(cluster, snapshot);
+        let patches = patches(cluster, snapshot, &mut self.starting);
         let pause = (start.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE);
         self.paused_until = (patches.len() < MAX_PATCHES).then(|| start + pause);
         let writes = stream::iter(patches)
@@ -77,7 +81,11 @@ impl Labeller {
     }
 }
 
-fn patches(cluster: &Cluster, snapshot: &Snapshot) -> Vec<(NodeName, Map<String, Value>)> {
+fn patches(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    starting: &mut StartingNodes,
+) -> Vec<(NodeName, Map<String, Value>)> {
     // The view is not held while nodes are judged.
     let (present, waiting_tenants): (BTreeMap<NodeName, (Labels, bool)>, BTreeSet<Tenant>) = {
         let view = cluster.view.read();
@@ -96,9 +104,28 @@ fn patches(cluster: &Cluster, snapshot: &Snapshot) -> Vec<(NodeName, Map<String,
         )
     };
     let steering = Steering::new(snapshot, waiting_tenants);
+    starting.next_round();
     let patches = present.into_iter().filter_map(|(node, (present, offers_gpus))| {
         let mut wanted = desired_labels(snapshot, &steering, &node, offers_gpus);
-        let running = cluster.view.read().running_keys(&node, &wanted);
+        let view = cluster.view.read();
+        if let Some(unsettled) = view.unsettled(snapshot, &node) {
+            let mode = unsettled.mode;
+            // The label makes a node a member, so it must not come from an earlier node of this name.
+            wanted.remove(&pool_key());
+            wanted.extend(present.get(&pool_key()).map(|pool| (pool_key(), pool.clone())));
+            for profile in Profile::ALL.into_iter().filter(|profile| mode.enforces(profile.class()))
+            {
+                let anyone = key(profile, None);
+                wanted.retain(|key, _| !key.starts_with(&anyone));
+                wanted.insert(anyone, CLOSED.to_owned());
+            }
+        }
+        if let (Some(Selection::Member(pool)), Some(own)) =
+            (view.selection(snapshot, &node), view.nodes.get(&node))
+        {
+            starting.relabel(pool, (&own.uid, own.gpus > 0), &present, &mut wanted);
+        }
+        let running = view.running_keys(&node, &wanted);
         wanted.extend(running.into_iter().map(|key| (key, "true".to_owned())));
         let stale = present.keys().filter(|key| !wanted.contains_key(*key));
         let mut patch: Map<_, _> = stale.map(|key| (key.clone(), Value::Null)).collect();

@@ -4,21 +4,25 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use k8s_openapi::api::core::v1 as core;
+use kube::core::Request;
 use poolproof_collect::kubernetes::{LIVE_PODS, Metadata, Pod, is_gpu};
 use poolproof_evidence::{NodeName, WorkloadId};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::api::objects;
+use super::conditions::{self, Condition};
 use super::pod::Namespace;
 use super::running::SteeredAffinity;
 use super::view::{Collection, Node, ParsedPod, PodEntry, View};
 
 /// An object that the view holds.
 pub(super) trait Watched: Sized + Send + 'static {
-    const COLLECTION: Collection;
+    /// `None` for a custom resource. The cluster may lack it, and admission does not wait for it.
+    const COLLECTION: Option<Collection> = None;
     /// A field selector for the objects that matter.
     const FIELDS: Option<&str> = None;
-    type Kind: kube::Resource<DynamicType = ()>;
+
     type Key: Clone + Eq + Hash + Send;
 
     fn read(json: &RawValue) -> Result<(Self::Key, Self), String>;
@@ -26,9 +30,7 @@ pub(super) trait Watched: Sized + Send + 'static {
     fn set(self, key: Self::Key, view: &mut View);
     fn remove(key: &Self::Key, view: &mut View);
 
-    fn objects() -> kube::core::Request {
-        super::api::objects::<Self::Kind>(None)
-    }
+    fn objects() -> Request;
 }
 
 #[derive(Deserialize)]
@@ -41,9 +43,12 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, Str
 }
 
 impl Watched for Namespace {
-    const COLLECTION: Collection = Collection::Namespaces;
-    type Kind = core::Namespace;
+    const COLLECTION: Option<Collection> = Some(Collection::Namespaces);
     type Key = String;
+
+    fn objects() -> Request {
+        objects::<core::Namespace>(None)
+    }
 
     fn read(json: &RawValue) -> Result<(String, Self), String> {
         parse(json).map(|Object { metadata }| (metadata.name.clone(), Self::new(&metadata)))
@@ -63,9 +68,12 @@ impl Watched for Namespace {
 }
 
 impl Watched for Node {
-    const COLLECTION: Collection = Collection::Nodes;
-    type Kind = core::Node;
+    const COLLECTION: Option<Collection> = Some(Collection::Nodes);
     type Key = NodeName;
+
+    fn objects() -> Request {
+        objects::<core::Node>(None)
+    }
 
     fn read(json: &RawValue) -> Result<(NodeName, Self), String> {
         #[derive(Deserialize)]
@@ -78,12 +86,16 @@ impl Watched for Node {
         #[serde(default)]
         struct Status {
             capacity: BTreeMap<String, String>,
+            conditions: Vec<Condition>,
         }
         let NodeFields { metadata: Metadata { name, uid, labels, .. }, status } = parse(json)?;
         // With DRA a node has no GPU resource, only the labels of feature discovery.
         let offers_gpus = status.capacity.iter().any(|(name, count)| is_gpu(name) && count != "0")
             || labels.get("nvidia.com/gpu.present").is_some_and(|present| present == "true");
-        Ok((name.parse()?, Self { uid, labels, offers_gpus }))
+        let counts = status.capacity.iter().filter(|(name, _)| is_gpu(name));
+        let gpus = counts.filter_map(|(_, count)| count.parse::<u32>().ok()).map(u64::from).sum();
+        let condition = status.conditions.into_iter().find(|one| one.kind == conditions::TYPE);
+        Ok((name.parse()?, Self { uid, labels, offers_gpus, gpus, condition }))
     }
 
     fn keys(view: &View) -> Vec<NodeName> {
@@ -100,10 +112,13 @@ impl Watched for Node {
 }
 
 impl Watched for PodEntry {
-    const COLLECTION: Collection = Collection::Pods;
+    const COLLECTION: Option<Collection> = Some(Collection::Pods);
     const FIELDS: Option<&str> = Some(LIVE_PODS);
-    type Kind = core::Pod;
     type Key = WorkloadId;
+
+    fn objects() -> Request {
+        objects::<core::Pod>(None)
+    }
 
     fn read(json: &RawValue) -> Result<(WorkloadId, Self), String> {
         #[derive(Deserialize)]

@@ -43,7 +43,7 @@ impl OccupancyReporter {
             self.signed_at.clear();
         }
         if self.pending.is_empty() && cluster.view.read().is_current() {
-            for (pool, node, at, occupancy) in self.due(cluster, snapshot.config()) {
+            for (pool, node, at, occupancy) in self.due(cluster, snapshot) {
                 self.pending.push(
                     signer
                         .sign(snapshot.config(), (pool, Some(&node)), at, occupancy)
@@ -64,8 +64,9 @@ impl OccupancyReporter {
     fn due<'a>(
         &mut self,
         cluster: &Cluster,
-        config: &'a Config,
+        snapshot: &'a Snapshot,
     ) -> Vec<(&'a PoolName, NodeName, Timestamp, Occupancy)> {
+        let config = snapshot.config();
         let mut view = cluster.view.write();
         let mut changes = std::mem::take(&mut view.changes);
         let view = parking_lot::RwLockWriteGuard::downgrade(view);
@@ -73,11 +74,17 @@ impl OccupancyReporter {
         // Renew early enough that one failed renewal does not let it expire.
         let renewal = config.max_age(&Occupancy::KIND).unwrap_or(SignedDuration::ZERO) * 2 / 5;
         self.signed_at
-            .retain(|node, _| view.nodes.contains_key(node) && config.pool_of(node).is_some());
+            .retain(|node, _| view.nodes.contains_key(node) && snapshot.pool_of(node).is_some());
         let (mut documents, overdue) = (Vec::new(), overdue(&self.signed_at, now, renewal));
         for node in view.nodes.keys() {
-            let Some(pool) = config.pool_of(node) else { continue };
-            let is_due = !self.signed_at.contains_key(node) || overdue.contains(node);
+            let Some(pool) = snapshot.pool_of(node) else { continue };
+            // A member can move to another pool while the configuration stays the same.
+            let has_moved = |at: &Timestamp| {
+                pool.selector.is_some()
+                    && now.duration_since(*at).as_secs() > 1
+                    && snapshot.evidence().occupancy(&pool.name, node, now).is_none()
+            };
+            let is_due = self.signed_at.get(node).is_none_or(has_moved) || overdue.contains(node);
             let Some(Change { departed, last_departure }) =
                 changes.remove(node).or(is_due.then(Change::default))
             else {

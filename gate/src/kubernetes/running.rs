@@ -15,6 +15,9 @@ use super::labels::{PREFIX, slug};
 
 const OWN_PREFIX: &str = "poolproof.node-restriction.kubernetes.io/running.";
 
+/// Cluster Autoscaler puts this on its model of a node, and on no real one.
+pub(super) const TEMPLATE_NODE: &str = "cluster-autoscaler.kubernetes.io/template-node";
+
 /// The key of a new pod's own label. `review` is the uid of its admission request.
 pub(super) fn own_key(review: &str) -> String {
     format!("{OWN_PREFIX}{}", slug(review))
@@ -65,6 +68,9 @@ impl SteeredAffinity {
         let required = of_nodes.required_during_scheduling_ignored_during_execution?;
         let (mut own_key, mut terms) = (None, BTreeSet::new());
         for term in required.node_selector_terms {
+            if term.match_expressions.iter().flatten().any(|one| one.key == TEMPLATE_NODE) {
+                continue;
+            }
             let ours = term.match_expressions.into_iter().flatten().filter_map(
                 |NodeSelectorRequirement { key, operator, values }| {
                     let values = values.unwrap_or_default();

@@ -1,31 +1,37 @@
-//! Reads the site from a ConfigMap, into a temporary folder. A mounted ConfigMap would not do, since
-//! the kubelet takes a minute or more to update it.
+//! Reads the site from ConfigMaps, into a temporary folder. Mounting them would not do, since the
+//! kubelet takes a minute or more to update a mount.
+//!
+//! The site is a JSON object with each file's path and its bytes in base64. That text is cut into
+//! the ConfigMaps `NAME-0`, `NAME-1` and so on.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::WatchParams;
-use poolproof_evidence::syntax::Problem;
+use kube::api::{ListParams, WatchParams};
+use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_files as files;
 use poolproof_protocol::LogThrottle;
-use serde::de::IgnoredAny;
+
 use tempfile::TempDir;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 use super::Cluster;
-use super::api::Api;
+use super::api::{Api, ApiError};
 use super::objects::parse;
 use super::watch::TIME_SLICE;
 use crate::ingestor::Ingestor;
 
-/// A JSON object that gives the path of each key, since a key cannot hold a slash.
-const PATHS: &str = "poolproof/paths";
+/// The label that each part has, with the site's name as its value.
+const LABEL: &str = "poolproof/site";
 const RETRY: Duration = Duration::from_secs(1);
+/// For how long the parts may disagree, while a tool writes one after another.
+const TIME_TO_ARRIVE: Duration = Duration::from_secs(5);
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
@@ -37,68 +43,91 @@ pub(crate) struct SiteConfigMap {
 }
 
 impl SiteConfigMap {
-    /// Waits for as long as the API server is away, so that the pod does not go into a back-off.
+    /// Waits while the API server is away or a part is missing, so that the pod does not go into a
+    /// back-off.
     pub(crate) async fn fetch(name: String) -> Result<Self, Problem> {
         let folder = TempDir::with_prefix("poolproof-site-")
             .map_err(|error| files::problem(&std::env::temp_dir(), &error))?;
         let (api, mut throttle) = (Api::connect().await?, LogThrottle::default());
-        while let Err(error) = api.get::<IgnoredAny>(api.own::<ConfigMap>(), &name).await
-            && error.is_transient()
-        {
-            throttle.report("cannot read the site yet", Err(error));
+        let mut site = Self { name, folder, files: Files::new() };
+        loop {
+            let failure = match site.list(&api).await {
+                Err(error) if !error.is_transient() => return Err(site.problem(error)),
+                Err(error) => error.to_string(),
+                Ok((maps, _)) => match joined(&site.name, maps) {
+                    Ok(text) => {
+                        let files = files_in(&text).map_err(|why| site.problem(why))?;
+                        return site.write(files).map(|()| site);
+                    }
+                    Err(why) => why,
+                },
+            };
+            throttle.report("cannot read the site yet", Err(failure));
             sleep(RETRY).await;
         }
-        let mut site = Self { name, folder, files: Files::new() };
-        let (files, _) = site.read(&api).await?;
-        site.write(files).map(|()| site)
     }
 
     pub(crate) fn folder(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Applies each change, for ever. A ConfigMap that cannot be read counts as a broken site.
+    /// Applies each change, for ever. A site that stays unreadable counts as broken.
     pub(crate) async fn follow(mut self, cluster: Arc<Cluster>, ingestor: Arc<Ingestor>) {
-        let mut throttle = LogThrottle::default();
+        let (mut throttle, mut failing_since, mut has_changed) =
+            (LogThrottle::default(), None, false);
         loop {
-            let applied = self.apply(&cluster, &ingestor).await;
+            // After an event, reviews wait for the read too.
+            let reviews_wait =
+                if has_changed { Some(cluster.site_change.write().await) } else { None };
+            let listed = self.list(&cluster.api).await.map_err(|error| self.problem(error));
+            let version = listed.as_ref().ok().map(|(_, version)| version.clone());
+            let applied = listed.and_then(|(maps, _)| self.apply(maps, &ingestor));
+            drop(reviews_wait);
+
+            failing_since = applied.is_err().then(|| failing_since.unwrap_or_else(Instant::now));
+            let is_lasting = failing_since.is_some_and(|since| since.elapsed() > TIME_TO_ARRIVE);
             // While the whole API server is away, nothing is admitted anyway.
-            ingestor.set_site_unavailable(applied.is_err() && cluster.view.read().is_current());
-            let result = async { self.await_change(&cluster.api, &applied?).await }.await;
-            let pause = if result.is_err() { RETRY } else { Duration::from_millis(10) };
-            throttle.report("cannot follow the site", result);
-            sleep(pause).await;
+            ingestor.set_site_unavailable(is_lasting && cluster.view.read().is_current());
+            let limit = if applied.is_ok() { TIME_SLICE } else { RETRY };
+            if applied.is_ok() || is_lasting {
+                throttle.report("cannot follow the site", applied);
+            }
+            let event = async {
+                timeout(limit, self.next_event(&cluster.api, &version?))
+                    .await
+                    .map_or(Some(false), |event| event.map(|()| true))
+            }
+            .await;
+            has_changed = event == Some(true);
+            if event.is_none() {
+                sleep(RETRY).await;
+            }
         }
     }
 
-    /// Returns the version that it applied.
-    async fn apply(&mut self, cluster: &Cluster, ingestor: &Ingestor) -> Result<String, Problem> {
-        let (files, version) = self.read(&cluster.api).await?;
-        if files != self.files {
-            let _reviews_wait = cluster.site_change.write().await;
-            block_in_place(|| ingestor.change_site(|| self.write(files)))?;
+    fn apply(&mut self, maps: Vec<ConfigMap>, ingestor: &Ingestor) -> Result<(), Problem> {
+        let files = joined(&self.name, maps).and_then(|text| files_in(&text));
+        let files = files.map_err(|why| self.problem(why))?;
+        if files == self.files {
+            return Ok(());
         }
-        Ok(version)
+        block_in_place(|| ingestor.change_site(|| self.write(files)))
     }
 
-    async fn await_change(&self, api: &Api, version: &str) -> Result<(), Problem> {
-        let params = WatchParams::default().fields(&self.selector()).disable_bookmarks();
-        let next_event = async {
-            let watch = api.watch(api.own::<ConfigMap>(), &params, version).await;
-            let event = watch.map_err(|error| self.problem(error))?.frame().await;
-            event.and_then(Result::ok).map(drop).ok_or_else(|| self.problem("its watch has ended"))
-        };
-        timeout(TIME_SLICE, next_event).await.unwrap_or(Ok(()))
+    /// `None` if the watch fails.
+    async fn next_event(&self, api: &Api, version: &str) -> Option<()> {
+        let params = WatchParams::default().labels(&self.selector()).disable_bookmarks();
+        let mut watch = api.watch(api.own::<ConfigMap>(), &params, version).await.ok()?;
+        watch.frame().await?.ok().map(drop)
     }
 
-    /// The site's files, and the version from which to watch.
-    async fn read(&self, api: &Api) -> Result<(Files, String), Problem> {
-        let selector = self.selector();
-        let listed = api.list(api.own::<ConfigMap>(), Some(&selector), |json| parse(json)).await;
-        let (mut maps, version) = listed.map_err(|why| self.problem(why))?;
-        let map =
-            maps.pop().ok_or_else(|| self.problem("the gate's namespace does not have it"))?;
-        Ok((files_in(map).map_err(|why| self.problem(why))?, version))
+    async fn list(&self, api: &Api) -> Result<(Vec<ConfigMap>, String), ApiError> {
+        api.list_by(
+            api.own::<ConfigMap>(),
+            ListParams::default().labels(&self.selector()),
+            |json| parse(json),
+        )
+        .await
     }
 
     fn write(&mut self, new: Files) -> Result<(), Problem> {
@@ -122,25 +151,36 @@ impl SiteConfigMap {
     }
 
     fn selector(&self) -> String {
-        format!("metadata.name={}", self.name)
+        format!("{LABEL}={}", self.name)
     }
 
     fn problem(&self, why: impl ToString) -> Problem {
-        Problem::new(format!("the ConfigMap {}", self.name), why.to_string())
+        Problem::new(format!("the ConfigMaps {}", self.name), why.to_string())
     }
 }
 
-fn files_in(map: ConfigMap) -> Result<Files, String> {
-    let paths = map.metadata.annotations.unwrap_or_default().remove(PATHS);
-    let mut paths: BTreeMap<String, String> =
-        serde_json::from_str(paths.as_deref().unwrap_or("{}"))
-            .map_err(|error| format!("its annotation `{PATHS}` cannot be read: {error}"))?;
-    let texts = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-    let others = map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
-    let files = texts.chain(others).map(|(key, bytes)| {
-        let path = PathBuf::from(paths.remove(&key).unwrap_or(key));
+/// The site's text. Parts are written one by one, so the first has the digest of the whole.
+fn joined(name: &str, maps: Vec<ConfigMap>) -> Result<String, String> {
+    let maps = maps.into_iter().filter_map(|map| map.metadata.name.zip(map.data));
+    let maps = BTreeMap::from_iter(maps);
+    let field = |part: usize, key: &str| {
+        let found = maps.get(&format!("{name}-{part}")).and_then(|data| data.get(key));
+        found.ok_or_else(|| format!("there is no {name}-{part} with `{key}`"))
+    };
+    let count = field(0, "parts")?.parse().map_err(|_| "`parts` is not a number")?;
+    let text = (0..count)
+        .map(|part| field(part, "text").map(String::as_str))
+        .collect::<Result<String, _>>()?;
+    let is_whole = Digest::of(text.as_bytes()).hex() == *field(0, "sha256")?;
+    is_whole.then_some(text).ok_or_else(|| "the parts are of different versions".to_owned())
+}
+
+fn files_in(text: &str) -> Result<Files, String> {
+    let files: BTreeMap<PathBuf, ByteString> =
+        serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let files = files.into_iter().map(|(path, bytes)| {
         if path.components().all(|part| matches!(part, Component::Normal(_))) {
-            Ok((path, bytes))
+            Ok((path, bytes.0))
         } else {
             Err(format!("the path `{}` is not inside the site", path.display()))
         }
@@ -154,34 +194,32 @@ mod tests {
 
     use super::*;
 
-    fn files(path: &str) -> Result<Files, String> {
-        let annotations = json!({ PATHS: json!({ "key": path }).to_string() });
-        let map = json!({
-            "metadata": { "annotations": annotations },
-            "data": { "poolproof.toml": "text" },
-            "binaryData": { "key": "AA==" },
-        });
-        files_in(serde_json::from_value(map).unwrap())
+    fn parts(text: &str, whole: &str) -> Vec<ConfigMap> {
+        let (first, second) = text.split_at(5);
+        let data = [
+            json!({ "text": first, "parts": "2", "sha256": Digest::of(whole.as_bytes()).hex() }),
+            json!({ "text": second }),
+            json!({ "text": "left over from a larger site" }),
+        ];
+        let map =
+            |(part, data)| json!({ "metadata": { "name": format!("site-{part}") }, "data": data });
+        data.into_iter().enumerate().map(|one| serde_json::from_value(map(one)).unwrap()).collect()
     }
 
     #[test]
-    fn the_folder_follows_the_config_map() {
-        let (name, folder) = (String::new(), TempDir::new().unwrap());
-        let mut site = SiteConfigMap { name, folder, files: Files::new() };
-        for path in ["keys/a.pub", "evidence/b"] {
-            site.write(files(path).unwrap()).unwrap();
-        }
-        let read = |path| std::fs::read(site.folder().join(path)).ok();
-        assert_eq!(
-            ["poolproof.toml", "keys/a.pub", "evidence/b"].map(read),
-            [Some(b"text".to_vec()), None, Some(vec![0])]
-        );
+    fn only_a_whole_site_is_read() {
+        let text = r#"{"keys/a b.pub":"eA=="}"#;
+        let files = files_in(&joined("site", parts(text, text)).unwrap()).unwrap();
+        assert_eq!(files, [("keys/a b.pub".into(), b"x".to_vec())].into());
+        assert!(joined("site", parts(text, "{}")).unwrap_err().contains("different versions"));
+        let first = parts(text, text)[..1].to_vec();
+        assert!(joined("site", first).unwrap_err().contains("no site-1"));
     }
 
     #[test]
-    fn no_path_leads_out_of_the_folder() {
-        for path in ["../a", "/etc/a", "keys/../../a"] {
-            assert!(files(path).unwrap_err().contains("is not inside the site"));
+    fn a_path_cannot_leave_the_site() {
+        for path in ["../x", "/etc/x", "a/../../x"] {
+            assert!(files_in(&json!({ path: "" }).to_string()).unwrap_err().contains("not inside"));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The gate's in-memory copy of the cluster's namespaces, nodes and pods.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -8,6 +9,8 @@ use poolproof_collect::kubernetes::{Labels, Pod};
 use poolproof_engine::config::Config;
 use poolproof_evidence::{Escape, NodeName, Occupant, WorkloadId};
 
+use super::conditions::Condition;
+use super::kueue::QueuedJob;
 use super::pod::{Namespace, NodeConstraints};
 use super::running::SteeredAffinity;
 use crate::clock::Clock;
@@ -26,6 +29,9 @@ pub(super) struct Node {
     pub(super) uid: String,
     pub(super) labels: Labels,
     pub(super) offers_gpus: bool,
+    pub(super) gpus: u64,
+    /// The gate's own.
+    pub(super) condition: Option<Condition>,
 }
 
 /// A pod that has not ended.
@@ -69,6 +75,10 @@ pub(crate) struct View {
     clock: Clock,
     pub(super) namespaces: HashMap<String, Namespace>,
     pub(super) nodes: BTreeMap<NodeName, Node>,
+    /// The uid and the labels of each node's NodeClaim.
+    pub(super) claims: HashMap<NodeName, (String, Labels)>,
+    /// By uid.
+    pub(super) queued_jobs: HashMap<String, Arc<QueuedJob>>,
     pods: HashMap<WorkloadId, PodEntry>,
     /// The waiting pods are under `None`.
     by_node: HashMap<Option<NodeName>, BTreeSet<WorkloadId>>,
@@ -90,6 +100,10 @@ impl View {
 
     pub(crate) fn is_current(&self) -> bool {
         self.has_synced() && self.synced_at.values().all(|at| at.elapsed() < MAX_LAG)
+    }
+
+    pub(super) fn claim_of(&self, node: &NodeName) -> Option<&Labels> {
+        self.claims.get(node).map(|(_, labels)| labels)
     }
 
     fn entries_on(&self, node: Option<&NodeName>) -> impl Iterator<Item = &PodEntry> {

@@ -13,6 +13,9 @@ use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
 use super::Cluster;
+use super::api::ApiError;
+use super::kueue::QueuedJob;
+use super::node_claims::NodeClaim;
 use super::objects::{Object, Watched, parse};
 use super::pod::Namespace;
 use super::view::{Node, PodEntry};
@@ -26,6 +29,10 @@ pub(crate) fn watch(tasks: &mut crate::tasks::Tasks, cluster: &Arc<Cluster>) {
     tasks.spawn("watch namespaces", list_and_watch::<Namespace>(Arc::clone(cluster)));
     tasks.spawn("watch nodes", list_and_watch::<Node>(Arc::clone(cluster)));
     tasks.spawn("watch pods", list_and_watch::<PodEntry>(Arc::clone(cluster)));
+    tasks.spawn("watch node claims", list_and_watch::<NodeClaim>(Arc::clone(cluster)));
+    if cluster.answers_kueue {
+        tasks.spawn("watch queued jobs", list_and_watch::<Option<QueuedJob>>(Arc::clone(cluster)));
+    }
 }
 
 async fn list_and_watch<T: Watched>(cluster: Arc<Cluster>) {
@@ -35,15 +42,26 @@ async fn list_and_watch<T: Watched>(cluster: Arc<Cluster>) {
     loop {
         let start = Instant::now();
         let outcome = match version {
-            None => {
-                list::<T>(cluster).await.map(|listed| version = Some(listed)).map(|()| Step::Listed)
-            }
+            None => match list::<T>(cluster).await {
+                Err(error)
+                    if T::COLLECTION.is_none()
+                        && (error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::FORBIDDEN)) =>
+                {
+                    // It may be installed later.
+                    sleep(TIME_SLICE).await;
+                    continue;
+                }
+                listed => listed
+                    .map(|listed| version = Some(listed))
+                    .map(|()| Step::Listed)
+                    .map_err(|error| error.to_string()),
+            },
             Some(_) => watch_once::<T>(cluster, &mut version).await,
         };
         let step = outcome.as_ref().map_or(Step::Failed, |step| *step);
-        if step != Step::Failed {
+        if let Some(collection) = T::COLLECTION.filter(|_| step != Step::Failed) {
             let mut view = cluster.view.write();
-            view.synced_at.insert(T::COLLECTION, start);
+            view.synced_at.insert(collection, start);
             view.drop_expired();
         }
         throttle.report("cannot follow the cluster", outcome.map(drop));
@@ -91,7 +109,7 @@ async fn watch_once<T: Watched>(
     }
 }
 
-async fn list<T: Watched>(cluster: &Cluster) -> Result<String, String> {
+async fn list<T: Watched>(cluster: &Cluster) -> Result<String, ApiError> {
     let (objects, version) = cluster.api.list(T::objects(), T::FIELDS, T::read).await?;
     let listed: HashSet<T::Key> = objects.iter().map(|(key, _)| key.clone()).collect();
     let view = &mut *cluster.view.write();
@@ -130,7 +148,10 @@ async fn apply_events<T: Watched>(
     let mut body = opened
         .inspect_err(|failed| {
             // After a restore the version may be one that the server has not reached, which times out.
-            if failed.is(StatusCode::GONE) || failed.is(StatusCode::GATEWAY_TIMEOUT) {
+            if [StatusCode::GONE, StatusCode::GATEWAY_TIMEOUT, StatusCode::NOT_FOUND]
+                .into_iter()
+                .any(|status| failed.is(status))
+            {
                 *version = None;
             }
         })

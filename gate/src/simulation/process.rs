@@ -28,8 +28,8 @@ pub(super) fn key(shell: &Shell, name: &str) -> SigningKey {
     SigningKey::from_pem(&shell.read(&format!("keys/{name}.key"))).unwrap()
 }
 
-pub(super) fn identity(shell: &Shell) -> Arc<SigningIdentity> {
-    Arc::new(SigningIdentity { key: key(shell, "gate"), chain: Chain::default() })
+pub(super) fn identity(shell: &Shell) -> crate::signer::SharedIdentity {
+    Arc::new(Arc::new(SigningIdentity { key: key(shell, "gate"), chain: Chain::default() }).into())
 }
 
 pub(super) fn send(ingestor: &Ingestor, lines: &[String]) -> Receipts {

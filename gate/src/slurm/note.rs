@@ -48,7 +48,10 @@ impl Note {
             let tag = match artifact.form {
                 ArtifactForm::Image => "image",
                 ArtifactForm::ReadOnlyTree => "tree",
-                ArtifactForm::Model | ArtifactForm::WritableTree => return None,
+                ArtifactForm::Model
+                | ArtifactForm::VerifiedModel
+                | ArtifactForm::ModelVerifier
+                | ArtifactForm::WritableTree => return None,
             };
             Some((tag, format!("{}@{}", artifact.name, artifact.digest?)))
         });

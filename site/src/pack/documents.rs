@@ -23,7 +23,7 @@ use crate::stored::Original;
 const LARGEST_COPY: u64 = 64 << 20;
 
 fn is_signature(document: &Verified) -> bool {
-    Path::new(document.source().0).starts_with(ARTIFACTS_FOLDER)
+    document.is_fetched_signature() || Path::new(document.source().0).starts_with(ARTIFACTS_FOLDER)
 }
 
 /// Adds the pool's documents one by one, since a file may hold other pools' too. A document that
@@ -36,7 +36,7 @@ pub(super) fn add_evidence(
     files: &mut Files,
 ) -> Result<(), Problem> {
     let mut taken = HashSet::new();
-    let mut add = |document: &Verified, item: &str| {
+    let add = |document: &Verified, item: &str| {
         let Ok(mut envelope) = Signed::parse(item).and_then(Signed::into_envelope) else {
             return Ok(());
         };
@@ -64,8 +64,17 @@ pub(super) fn add_evidence(
         Ok::<_, Problem>(())
     };
 
+    each_line(folder, documents.iter().copied().filter(|document| !is_signature(document)), add)
+}
+
+/// Calls `add` with each document's envelope, from the store or from its file.
+fn each_line<'a>(
+    folder: &Path,
+    documents: impl IntoIterator<Item = &'a Verified>,
+    mut add: impl FnMut(&Verified, &str) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     let mut sources = BTreeMap::<&str, BTreeMap<Digest, &Verified>>::new();
-    for document in documents.iter().filter(|document| !is_signature(document)) {
+    for document in documents {
         match (Original::line_of(document), document.source().0) {
             (Some(line), _) => add(document, &line)?,
             // A history that no signer vouches for would not verify.
@@ -87,13 +96,14 @@ pub(super) fn add_evidence(
 }
 
 /// A publisher's signature names its artifact, so a shared pool's pack has only those that it needs.
+/// Returns whether it added any.
 pub(super) fn add_signatures(
     folder: &Path,
     documents: &[&Verified],
     at: Timestamp,
     redactor: &mut Redactor<'_>,
     files: &mut Files,
-) -> Result<(), Problem> {
+) -> Result<bool, Problem> {
     let approved = |document: &Verified| {
         let artifacts =
             document.body::<Release>().into_iter().flat_map(|release| &release.artifacts);
@@ -115,17 +125,33 @@ pub(super) fn add_signatures(
         running.extend(digests.flatten().filter(|digest| !released.contains(digest)));
     }
 
+    let (mut fetched, mut has_any) = (Vec::new(), false);
     for signature in documents.iter().filter(|document| is_signature(document)) {
         let (source, digests) = (signature.source().0, approved(signature));
         if redactor.shows_releases() || !digests.is_disjoint(&shown) {
-            copy_signature(folder, source, files)?;
+            has_any = true;
+            if signature.is_fetched_signature() {
+                fetched.push(*signature)
+            } else {
+                copy_signature(folder, source, files)?
+            }
         } else if !digests.is_disjoint(&hidden) {
+            let source = if signature.is_fetched_signature() {
+                "a signature from a registry"
+            } else {
+                source
+            };
             redactor.exposed.insert(format!(
                 "{source} names what another tenant runs, and no release lists that"
             ));
         }
     }
-    Ok(())
+    each_line(folder, fetched, |_, item| {
+        let file = files.entry(format!("{EVIDENCE_FOLDER}/signatures.jsonl")).or_default();
+        file.extend(item.replace(['\n', '\r'], "").bytes().chain(*b"\n"));
+        Ok(())
+    })?;
+    Ok(has_any)
 }
 
 /// The signature of a saved image verifies only within its layout.

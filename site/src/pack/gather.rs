@@ -20,7 +20,7 @@ use wildmatch::WildMatch;
 
 use super::names::{Disclose, Disclosure, Redactor};
 use super::{BUILT_IN, Contents, Files, KINDS, LIMITS, RULES, documents};
-use crate::evidence::{self, ARTIFACTS_FOLDER};
+use crate::evidence;
 use crate::stored::{self, Purpose};
 use crate::{CONFIG_FILE, REFERENCES_FOLDER, SiteFiles, settings};
 
@@ -68,11 +68,12 @@ impl Contents {
             .max(DEFAULT_HOLD_HOURS);
         let horizon = earlier(at, SignedDuration::from_hours(hold));
         documents::add_evidence(folder, &signed, horizon, &mut redactor, &mut files)?;
-        documents::add_signatures(folder, &signed, at, &mut redactor, &mut files)?;
+        let has_signatures =
+            documents::add_signatures(folder, &signed, at, &mut redactor, &mut files)?;
         if evidence.gpu_reports(pool).next().is_some() {
             documents::copy(folder, REFERENCES_FOLDER, &mut files)?;
         }
-        if !files.keys().any(|path| path.starts_with(ARTIFACTS_FOLDER)) {
+        if !has_signatures {
             config_toml.remove("publishers");
         }
         keep_only_pool(&mut config_toml, config, pool_config);
@@ -135,8 +136,9 @@ fn add_rules(own: &Sources, files: &mut Files) {
 
 fn keep_only_pool(config_toml: &mut Table, config: &Config, pool: &Pool) {
     let name = pool.name.as_str();
-    config_toml
-        .retain(|key, _| !["gate", "callers", "slurm", "incidents", "prometheus"].contains(&key));
+    config_toml.retain(|key, _| {
+        !["gate", "callers", "slurm", "incidents", "prometheus", "registries"].contains(&key)
+    });
     if let Some(pools) = settings::table(config_toml, "pools") {
         pools.retain(|other, _| other == name);
         let unenforced = settings::table(pools, name).filter(|_| pool.mode != Mode::Enforce);
@@ -203,7 +205,7 @@ fn signs_for(entry: &Table, config: &Config, pool: &Pool) -> bool {
         .contains_key("nodes")
         .then(|| config.signers().find(|signer| is_this_entry(&signer.name))?.nodes.as_ref())
         .flatten();
-    nodes.is_none_or(|nodes| nodes.overlap(&pool.nodes).is_some())
+    pool.selector.is_some() || nodes.is_none_or(|nodes| nodes.overlap(&pool.nodes).is_some())
 }
 
 /// Copies each file that the configuration names, and rewrites its path to point to the copy.

@@ -1,6 +1,7 @@
 //! The driver's and the container toolkit's settings.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use poolproof_collect::Input;
 use poolproof_evidence::envelope::Subject;
@@ -10,23 +11,9 @@ use poolproof_evidence::{
     Parameters, Registered, Runtime, Toolkit,
 };
 
+use super::{Driver, toolkit};
 use crate::host::{Failure, Host};
 use crate::observation::{Round, output};
-
-/// The GPU Operator's copy, and the package's. The operator leaves its own behind when it goes, so
-/// where both exist, either may be in use and the worse is reported.
-const TOOLKIT_CONFIGS: [&str; 2] = [
-    "/usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml",
-    "/etc/nvidia-container-runtime/config.toml",
-];
-const OPERATORS_TOOLKIT: &str = "/usr/local/nvidia/toolkit/nvidia-ctk";
-
-/// Those that exist, or else the package's.
-pub(crate) fn toolkit_configs(host: &Host) -> Vec<&'static str> {
-    let [_, packaged] = TOOLKIT_CONFIGS;
-    let present = Vec::from_iter(TOOLKIT_CONFIGS.into_iter().filter(|path| host.has(path)));
-    if present.is_empty() { vec![packaged] } else { present }
-}
 
 /// Reads the settings that are in files, which is cheap enough for every round.
 pub(crate) fn read_files(host: &Host, round: &mut Round) {
@@ -41,7 +28,7 @@ pub(crate) fn read_files(host: &Host, round: &mut Round) {
     {
         all.parameters.insert(Parameters::PROFILER_FILE_MODE.to_owned(), mode);
     }
-    let configs = toolkit_configs(host).into_iter().map(|path| output(path, host.read(path)));
+    let configs = toolkit::configs(host).into_iter().map(|path| output(&path, host.read(&path)));
     read_worst(round, configs, |one: &Runtime, other| {
         let openings = |runtime: &Runtime| {
             (runtime.envvar_when_unprivileged || runtime.no_cgroups, runtime.volume_mounts)
@@ -78,7 +65,7 @@ fn profiler_file_mode(host: &Host) -> Option<u32> {
     let capability = host.read_text("/proc/driver/nvidia/capabilities/profiler-device").ok()?;
     let minor = capability.lines().find_map(|line| line.strip_prefix("DeviceFileMinor:"))?;
     let file = format!("/dev/nvidia-caps/nvidia-cap{}", minor.trim().parse::<u32>().ok()?);
-    let copies = [format!("{}{file}", super::driver_root(host)), file];
+    let copies = [format!("{}{file}", Driver::find(host).root()), file];
     let modes = copies.iter().filter_map(|path| host.locate(path).metadata().ok());
     modes.map(|metadata| metadata.permissions().mode() & 0o777).reduce(|one, other| one | other)
 }
@@ -96,22 +83,27 @@ pub(crate) fn run_tools(host: &Host, round: &mut Round, wants: &dyn Fn(&Kind) ->
         round.read(&[kind], format, output("nvidia-smi", answer));
     }
     if wants(&Toolkit::KIND) {
-        round.put(Ok(Toolkit { installed: false, version: None }));
-        let programs = host.has(OPERATORS_TOOLKIT).then_some(OPERATORS_TOOLKIT).into_iter();
-        let answers = programs.chain(["nvidia-ctk"]).filter_map(|program| {
-            match host.run(&[program, "--version"]) {
+        round.put(Ok(Toolkit { installed: false, version: None, configured: None }));
+        let copies = toolkit::in_copies(host, "nvidia-ctk");
+        let answers = copies.iter().map(String::as_str).chain(["nvidia-ctk"]).filter_map(
+            |program| match host.run(&[program, "--version"]) {
                 Err(Failure::Absent(_)) => None,
                 answer => Some(output(program, answer)),
-            }
-        });
+            },
+        );
         read_worst(round, answers, |one: &Toolkit, other| match (&one.version, &other.version) {
             (Some(one), Some(other)) => one.compare(other).is_le(),
             (one, _) => one.is_none(),
         });
+        if let Some(Evidence::Toolkit(absent @ Toolkit { installed: false, .. })) =
+            round.evidence_mut(&Toolkit::KIND)
+        {
+            absent.configured = toolkit::is_configured(host);
+        }
     }
 }
 
-pub(crate) fn attest(host: &Host, round: &mut Round, nonce: Nonce) {
+pub(crate) fn attest(host: &Host, state: &Path, round: &mut Round, nonce: Nonce) {
     let mode = output("nvidia-smi", super::run_smi(host, &["nvidia-smi", "conf-compute", "-q"]));
     let mode = round.extract::<Confidential>("conf-compute", mode);
     // In protected PCIe mode, the GPUs' traffic passes through the NVSwitches.
@@ -128,7 +120,9 @@ pub(crate) fn attest(host: &Host, round: &mut Round, nonce: Nonce) {
             "--format",
             "json",
         ];
-        output("nvattest", host.run(&command))
+        let invocation =
+            Driver::find(host).for_host_program(host, state, &command, host.timeout)?;
+        output("nvattest", host.run_in("/", invocation))
     });
     let inputs =
         answers.collect::<Result<Vec<_>, _>>().map(|all| all.into_iter().flatten().collect());

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::SignedDuration;
-use poolproof_evidence::{Devices, GpuId, GpuSamples, Processes, Sample, Samples};
+use jiff::{SignedDuration, Timestamp};
+use poolproof_evidence::{Devices, GpuId, GpuSamples, Processes, Sample, Samples, Version};
 use poolproof_protocol::Client;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,34 @@ pub(crate) struct Sampler {
     series: BTreeMap<GpuId, Vec<Sample>>,
     /// The last sample showed load on a GPU that has no process, so the next must be sent at once.
     is_lagging: bool,
+    #[serde(default)]
+    driver: DriverState,
+}
+
+/// What the last rounds saw of the driver.
+#[derive(Default, Serialize, Deserialize)]
+struct DriverState {
+    version: Option<Version>,
+    is_unloaded: bool,
+    loaded_at: Option<Timestamp>,
+}
+
+impl DriverState {
+    /// Returns when the driver was loaded, if that was within the window.
+    fn update(&mut self, host: &Host, round: &Round, window: SignedDuration) -> Option<Timestamp> {
+        match round.get::<Devices>().and_then(|devices| devices.driver_version.as_ref()) {
+            None => self.is_unloaded = !host.has("/proc/driver/nvidia/version") || self.is_unloaded,
+            Some(version) => {
+                let is_replaced =
+                    self.version.replace(version.clone()).is_some_and(|old| old != *version);
+                if std::mem::take(&mut self.is_unloaded) || is_replaced {
+                    self.loaded_at = Some(round.at);
+                }
+            }
+        }
+        self.loaded_at
+            .filter(|at| (SignedDuration::ZERO..window).contains(&round.at.duration_since(*at)))
+    }
 }
 
 impl Sampler {
@@ -54,6 +82,7 @@ impl Sampler {
             }
         });
         let (at, was_lagging) = (round.at, self.is_lagging);
+        let driver_loaded_at = self.driver.update(host, round, window);
         let seen = newest.map(|newest| {
             let mut earlier = std::mem::take(&mut self.series);
             self.is_lagging = false;
@@ -73,9 +102,9 @@ impl Sampler {
             }
             let series =
                 self.series.clone().into_iter().map(|(uuid, samples)| GpuSamples { uuid, samples });
-            Samples { gpus: series.collect() }
+            Samples { gpus: series.collect(), driver_loaded_at }
         });
-        round.put(seen).must_send = was_lagging;
+        round.put(seen).must_send = was_lagging || driver_loaded_at == Some(at);
     }
 }
 

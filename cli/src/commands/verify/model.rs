@@ -2,24 +2,28 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use poolproof_evidence::artifact::Manifest;
-use poolproof_evidence::syntax::Problem;
 use poolproof_evidence::syntax::wording::{first_of, quoted};
+use poolproof_evidence::syntax::{Digest, Problem};
 use poolproof_site::signed_name;
 
 use super::bundle::read_signatures;
-use super::findings::Findings;
+use super::findings::{Findings, Status};
 use super::trust::TrustOptions;
 use crate::commands::Outcome;
 use crate::output::{Bar, Output};
 
 #[derive(Args)]
+#[command(mut_group("signer", |group| group.arg("digest")))]
 pub(crate) struct VerifyModel {
-    /// The model's folder, or its one file
+    /// The model's folder, its one file, or its repository's folder in Hugging Face's cache
     #[arg(value_name = "DIR")]
     model: PathBuf,
     /// The model's signature, as `model_signing sign` writes it
-    #[arg(long, value_name = "FILE")]
-    signature: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "digest")]
+    signature: Option<PathBuf>,
+    /// In place of a signature: the digest that the files must have together
+    #[arg(long, value_name = "sha256:HEX", conflicts_with_all = ["signature", "ignore", "key", "ca", "identity"])]
+    digest: Option<Digest>,
     /// An unsigned file or folder to allow in the model
     #[arg(long, value_name = "PATH")]
     ignore: Vec<PathBuf>,
@@ -31,9 +35,10 @@ pub(crate) struct VerifyModel {
 
 impl VerifyModel {
     pub(super) fn run(self) -> Outcome {
+        let Some(signature_file) = &self.signature else { return self.compare_digest() };
         let requirement = self.trust.read()?;
-        let Ok([(place, signature)]) = <[_; 1]>::try_from(read_signatures(&self.signature)?) else {
-            let file = self.signature.display().to_string();
+        let Ok([(place, signature)]) = <[_; 1]>::try_from(read_signatures(signature_file)?) else {
+            let file = signature_file.display().to_string();
             return Err(Problem::new(file, "it holds more than a model's one signature").into());
         };
         let name = self.model.display().to_string();
@@ -54,7 +59,7 @@ impl VerifyModel {
         };
         let status = findings.add(&requirement, place, Ok(artifact_signature));
 
-        let own_name = name_within(&folder, &self.signature);
+        let own_name = name_within(&folder, signature_file);
         let ignored = self.ignore.iter().map(|path| {
             let relative = path.strip_prefix(&self.model).or(path.strip_prefix(&folder));
             signed_name(relative.unwrap_or(path))
@@ -73,6 +78,18 @@ impl VerifyModel {
             findings.not_checked.insert(format!("{}, which nobody signed", first_of(&paths, 10)));
         }
         findings.conclude(&name, status, &self.output)
+    }
+
+    fn compare_digest(&self) -> Outcome {
+        let mut findings = Findings::default();
+        match poolproof_site::model_digest(&self.model, &Bar::new("hashing"))? {
+            Ok(digest) if Some(digest) == self.digest => findings.artifacts.push(digest),
+            Ok(digest) => findings.faults.push(format!("its files have the digest {digest}")),
+            Err(faults) => findings
+                .faults
+                .extend(faults.iter().map(|(path, fault)| format!("`{path}` {fault}"))),
+        }
+        findings.conclude(&self.model.display().to_string(), Status::Verified, &self.output)
     }
 }
 

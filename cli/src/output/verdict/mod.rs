@@ -33,7 +33,7 @@ pub(crate) fn write(page: &mut Page, report: &Report) {
     } else {
         ", about the pool alone: no workload was named"
     };
-    page.line("").styled(Tone::Faint, &format!("Judged at {}{about}.", report.at)).line("");
+    page.line("").styled(Tone::Faint, &format!("Judged at {:.0}{about}.", report.at)).line("");
 }
 
 fn write_headline(page: &mut Page, verdict: &Verdict) {

@@ -91,13 +91,13 @@ fn a_scrubber_that_finds_its_canary_clears_nothing() {
 }
 
 #[test]
-#[ignore = "needs python3"]
+
 fn our_scrubber_overwrites_all_and_reports_what_stays() {
     let shell = Shell::new();
     shell.run("cc -shared -fPIC -O -o libcuda.so.1 $CHECKOUT/testdata/libcuda.c").exits(0);
+    shell.run("cc -O2 -o scrub $CHECKOUT/deploy/scrubber/scrub.c -ldl").exits(0);
     let scrub = |fault: &str, device: &str| {
-        let program = "python3 $CHECKOUT/deploy/scrubber/scrub.py";
-        shell.run(&format!("FAULT={fault} LD_LIBRARY_PATH=. {program} {device}"))
+        shell.run(&format!("FAULT={fault} LD_LIBRARY_PATH=. ./scrub {device}"))
     };
     assert_eq!(scrub("", "GPU-1").exits(0).json(), json!({ "searched_mib": 64, "matches": 0 }));
     assert_eq!(scrub("stuck", "GPU-1").json()["matches"], 1);

@@ -74,12 +74,7 @@ fn in_kubernetes() {
         &[("vision", "sensitive"), ("speech", "sensitive"), ("gpu-operator", "")],
     );
     plane.kubectl("label nodes --all nvidia.com/gpu.present=true").exits(0);
-    let set_status = |object: &str, status: Value| {
-        let patch = json!({ "status": status });
-        plane
-            .kubectl(&format!("patch {object} --subresource status --type merge -p '{patch}'"))
-            .exits(0);
-    };
+    let set_status = |object: &str, status: Value| plane.set_status(object, &status);
     let gpus = json!({ "nvidia.com/gpu": "2" });
     for (name, _) in nodes {
         set_status(&format!("node {name}"), json!({ "capacity": gpus, "allocatable": gpus }));

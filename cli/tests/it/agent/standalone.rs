@@ -41,7 +41,7 @@ fn options_that_cannot_work_are_refused() {
         ("", "--gate <URL>|--out <DIR>"),
         ("--gate gate.example.com", "write https://HOST:PORT"),
         ("--out x --pool gpus --period 5m", "no gap of two minutes"),
-        ("--out x --pool gpus --clear scrubber", "needs --scrubber"),
+        ("--out x --pool gpus --clear scrubber", "or --scrubber"),
         ("--out x --pool gpus --clear none,reset", "no other way"),
         ("--out x --pool gpus --attest tpm", "needs --nonce"),
         ("--out x --pool gpus --hash etc/passwd", "an absolute path"),

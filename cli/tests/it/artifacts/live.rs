@@ -75,3 +75,43 @@ fn model_signing_approves_a_model_as_the_manual_says() {
     shell.run(approve.lines().last().unwrap()).exits(1).prints("no publisher signed it");
     shell.run(&approve).exits(0);
 }
+
+#[test]
+#[ignore = "needs model_signing, and a model from Hugging Face"]
+fn a_model_in_the_hugging_face_cache_has_the_digest_that_was_signed() {
+    let shell = Shell::new();
+    let script = "export HF_HUB_CACHE=$PWD/cache
+        hf download sentence-transformers/all-MiniLM-L6-v2 config.json 1_Pooling/config.json model.safetensors vocab.txt >&2
+        cp -rL cache/models--*/snapshots/* copy
+        openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out publisher.key
+        openssl pkey -in publisher.key -pubout -out publisher.pub
+        mkdir -p order/a; for name in a.b a-b a/b a0 B; do echo $name >order/$name; done
+        for model in copy order; do model_signing sign key $model --private_key publisher.key --signature $model.sig; done";
+    shell.run(script).exits(0);
+    let signed_digest = |model: &str, signature: &str| {
+        let verify = format!(
+            "poolproof verify model {model} --signature {signature} --key publisher.pub --format json"
+        );
+        shell.run(&verify).exits(0).json()["artifacts"][0].as_str().unwrap().to_owned()
+    };
+    let verify = |model: &str, digest: &str| {
+        shell.run(&format!("poolproof verify model {model} --digest {digest}"))
+    };
+    verify("order", &signed_digest("order", "order.sig")).exits(0);
+
+    let (repository, digest) = ("cache/models--*", signed_digest("copy", "copy.sig"));
+    for model in [repository, "cache/models--*/snapshots/*"] {
+        assert_eq!(signed_digest(model, "copy.sig"), digest);
+        verify(model, &digest).exits(0);
+    }
+    shell.run("cp -a cache/models--* decoy; echo other >decoy/model.safetensors").exits(0);
+    verify("decoy", &digest).exits(1);
+    shell
+        .run("f=$(realpath cache/models--*/snapshots/*/model.safetensors); chmod u+w $f; echo >>$f")
+        .exits(0);
+    verify(repository, &digest).exits(1).prints("its files have the digest");
+    shell
+        .run("ln -sf $PWD/copy/model.safetensors cache/models--*/snapshots/*/model.safetensors")
+        .exits(0);
+    verify(repository, &digest).exits(1).prints("model.safetensors");
+}

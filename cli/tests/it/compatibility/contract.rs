@@ -14,7 +14,9 @@ use poolproof_testkit::shell::{Shell, checkout};
 use crate::daemon::Gate;
 
 /// The tables of `poolproof.toml` that have keys of their own.
-const TABLES: [&str; 13] = [
+const TABLES: [&str; 15] = [
+    "[models]",
+    "[[registries]]",
     "[[callers]]",
     "[floors]",
     "[gate]",

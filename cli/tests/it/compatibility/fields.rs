@@ -21,6 +21,7 @@ const ON_A_SITE: Runs = &[
     ("check", "--at $LATER"),
     ("rollout", ""),
     ("draft", "--pool clinical"),
+    ("chart", ""),
     ("alerts", "--pool clinical"),
     ("challenge", "--pool research --key keys/operator.key"),
     ("report", "--pool research --at $AT"),

@@ -78,12 +78,30 @@ impl<'a> ControlPlane<'a> {
                 self.webhook_port
             ),
         );
+        self.awaits_webhook();
+        gate
+    }
+
+    pub(crate) fn awaits_webhook(&self) {
         let probe =
             "-n default run probe --image=x --labels poolproof/class=nonsense --dry-run=server";
         eventually("the API server calls it", || {
             self.kubectl(probe).err.contains("gate.unknown-class")
         });
-        gate
+    }
+
+    /// The arguments of the StatefulSet's gate, with its mounts in the shell's folder.
+    pub(crate) fn gate_arguments(&self) -> String {
+        let get =
+            "-n poolproof get statefulset poolproof -o 'jsonpath={range ..args[*]}\"{@}\" {end}'";
+        let arguments = self.kubectl(get).exits(0).out;
+        arguments.replace("=/signer/", "=signer/").replace("=/registries/", "=registries/")
+    }
+
+    pub(crate) fn set_status(&self, object: &str, status: &Value) {
+        let patch = json!({ "status": status });
+        self.kubectl(&format!("patch {object} --subresource status --type merge -p '{patch}'"))
+            .exits(0);
     }
 
     /// A replica that the test calls.

@@ -1,12 +1,12 @@
 //! Admission by a real API server, scheduler and controller manager.
 
 use poolproof_testkit::fleet::{Fleet, OWN, SHARED};
-use poolproof_testkit::shell::{Ran, Shell, blocks, page};
+use poolproof_testkit::shell::{Ran, Shell};
 use serde_json::{Value, json};
 
 use super::control_plane::ControlPlane;
 use super::live::{self, APPROVED, devtools, edit, pod, with};
-use crate::daemon::{Gate, eventually, until_it_says};
+use crate::daemon::{Gate, eventually};
 
 /// Each with its cores, so that the unproved one scores best.
 const NODES: [(&str, u32); 6] =
@@ -27,7 +27,7 @@ fn scan(name: &str) -> Value {
     )
 }
 
-fn on(pod: Value, node: &str) -> Value {
+pub(super) fn on(pod: Value, node: &str) -> Value {
     with(pod, "/spec/nodeName", json!(node))
 }
 
@@ -51,7 +51,7 @@ fn controller(kind: &str, pod: &Value) -> Value {
 }
 
 #[track_caller]
-fn is_denied(ran: Ran, saying: &str) {
+pub(super) fn is_denied(ran: Ran, saying: &str) {
     assert!(ran.code == 1 && ran.err.contains(saying), "no `{saying}` in {ran:#?}");
 }
 
@@ -468,120 +468,4 @@ fn two_tenants_cannot_both_take_a_place(plane: &ControlPlane<'_>) {
             )
             .exits(0);
     }
-}
-
-#[test]
-#[ignore = "needs etcd, Kubernetes and Helm"]
-fn the_chart_installs_and_comes_off_as_the_manual_says() {
-    let shell = Shell::new();
-    let plane = ControlPlane::start(&shell, &[(OWN, 2)], &[]);
-    let manual = page("kubernetes.md");
-    let commands = |marked: &str| {
-        blocks(&manual).into_iter().find(|(_, text)| text.contains(marked)).unwrap().1
-    };
-    let install = commands("create namespace");
-    let upgrade = install.split_at(install.find("helm upgrade").unwrap()).1;
-    let init = commands("init --from-cluster");
-    let ran = shell
-        .run(&format!("ln -s $CHECKOUT/deploy .; {init}\necho >site/evidence/a.jsonl\n{install}"));
-    is_denied(ran, "no default StorageClass");
-    let metadata = json!({ "name": "disks", "annotations": { "storageclass.kubernetes.io/is-default-class": "true" } });
-    plane.create(&json!({ "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata, "provisioner": "example.com/disks" })).exits(0);
-    shell.run(upgrade).exits(0);
-    let paths = plane
-        .kubectl("-n poolproof get configmap poolproof-site -o 'jsonpath={..poolproof/paths}'")
-        .json();
-    assert_eq!(
-        Vec::from_iter(paths.as_object().unwrap().values()),
-        [
-            "evidence/a.jsonl",
-            "keys/collector.pub",
-            "keys/gate.pub",
-            "keys/nodes-ca.pem",
-            "keys/operator.pub",
-            "poolproof.toml"
-        ]
-    );
-    let replicas =
-        plane.kubectl("-n poolproof get statefulset poolproof -o 'jsonpath={.spec.replicas}'");
-    assert_eq!(replicas.exits(0).out, "1");
-    the_gate_follows_its_config_map(&shell, &plane, upgrade);
-    for (value, saying) in
-        [("webhook.failurPolicy=Fail", "failurPolicy"), ("agent.attest={tmp}", "/agent/attest")]
-    {
-        is_denied(shell.run(&format!("{} --set '{value}'", upgrade.trim())), saying);
-    }
-    plane
-        .kubectl("-n poolproof get poddisruptionbudget,service -o name")
-        .prints("poddisruptionbudget")
-        .prints("poolproof-replicas");
-
-    let certificate = || {
-        plane
-            .kubectl(
-                "-n poolproof get secret poolproof-tls poolproof-webhook -o 'jsonpath={..data}'",
-            )
-            .exits(0)
-            .out
-    };
-    let before = certificate();
-    shell
-        .run(&upgrade.replace("=Ignore", "=Fail --set 'allowFrom[0].ipBlock.cidr=127.0.0.1/32'"))
-        .exits(0);
-    assert_eq!(certificate(), before);
-    plane.kubectl("-n poolproof get networkpolicy poolproof").exits(0);
-    shell.run("promtool check rules deploy/prometheus/gate.yaml").exits(0);
-    let secret = plane
-        .kubectl(
-            "-n poolproof get secret poolproof-webhook -o 'jsonpath={.data.secret}' | base64 -d",
-        )
-        .out;
-    let hooks = plane.kubectl("get validatingwebhookconfiguration poolproof -o yaml");
-    hooks.prints(&format!("/validate/{secret}\n")).prints("admissions.enforcer/disabled");
-    let site = plane.kubectl("-n poolproof get configmap poolproof-site -o yaml | awk '/^  poolproof.toml/ { print $2 }' | base64 -d");
-    site.prints("images = [\"registry.example.com/poolproof\"]")
-        .prints("mode = \"enforce-sensitive\"");
-    let managed = shell.run(&format!(
-        "{} --set tls.certManager=true",
-        upgrade.trim().replace("upgrade --install", "template")
-    ));
-    assert!(
-        !managed
-            .prints("inject-ca-from: poolproof/poolproof")
-            .prints("kind: Certificate")
-            .out
-            .contains("tls.key:")
-    );
-
-    let create = || plane.give("create --dry-run=server", &on(pod("default", "free", None), OWN));
-    eventually("no gate means no pod", || create().err.contains("failed calling webhook"));
-    shell.run(commands("kubectl delete validatingwebhookconfiguration")).exits(0);
-    eventually("the way out is open", || create().code == 0);
-
-    plane.labels(OWN, "sensitive=closed");
-    shell.run(commands("helm uninstall")).exits(0);
-    assert!(!plane.kubectl("get nodes --show-labels").out.contains("poolproof"));
-}
-
-fn the_gate_follows_its_config_map(shell: &Shell, plane: &ControlPlane<'_>, upgrade: &str) {
-    plane.write_gate_kubeconfig();
-    let serve = "env KUBECONFIG=gate.kubeconfig poolproof serve --kubernetes --listen 127.0.0.1:0 --store store --site-config-map";
-    shell.run(&format!("{serve} other")).refuses("the ConfigMap other");
-    let gate = Gate::run(shell, "gate", &format!("{serve} poolproof-site"));
-    eventually("it is ready", || gate.get("/readyz").status == 200);
-    let request = json!({
-        "uid": "1", "kind": { "kind": "Pod" }, "operation": "CREATE", "userInfo": {}, "dryRun": true,
-        "namespace": "default", "object": on(pod("default", "secret", Some("sensitive")), OWN),
-    });
-    let config = shell.read("site/poolproof.toml");
-    for (mode, is_allowed) in [("audit", true), ("enforce-sensitive", false)] {
-        shell.write("site/poolproof.toml", config.replace("enforce-sensitive", mode));
-        shell.run(&format!("deploy/helm/site-values.sh site >site.yaml; {upgrade}")).exits(0);
-        let answer = gate.post("/v1/kubernetes/validate", json!({ "request": request })).json();
-        assert_eq!(answer["response"]["allowed"], is_allowed, "{answer}");
-    }
-    plane.kubectl("-n poolproof delete configmap poolproof-site").exits(0);
-    until_it_says("poolproof_site_broken 1", || gate.get("/metrics").text);
-    shell.run(upgrade).exits(0);
-    until_it_says("poolproof_site_broken 0", || gate.get("/metrics").text);
 }

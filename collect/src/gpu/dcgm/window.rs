@@ -173,7 +173,7 @@ impl Window {
                 uuid,
                 samples: moments.iter().map(|(at, moment)| moment.sample(*at)).collect(),
             });
-            let evidence = Samples { gpus: gpus.collect() }.into();
+            let evidence = Samples { gpus: gpus.collect(), driver_loaded_at: None }.into();
             Reading {
                 about: host.map_or(About::ThisNode, About::ReportedHostname),
                 observed_at,

@@ -195,7 +195,10 @@ fn samples(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, Read
         samples.sort_by_key(|sample| sample.at);
         GpuSamples { uuid, samples }
     };
-    Ok(this_node(Some(last), Samples { gpus: gpus.into_iter().map(in_order).collect() }))
+    Ok(this_node(
+        Some(last),
+        Samples { gpus: gpus.into_iter().map(in_order).collect(), driver_loaded_at: None },
+    ))
 }
 
 fn processes(table: &Table<'_>, context: &mut Context<'_>) -> Result<Reading, ReadError> {

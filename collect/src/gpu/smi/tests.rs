@@ -168,7 +168,7 @@ fn a_log_gives_samples_and_no_cut_number() {
     assert_eq!(log.observed_at().unwrap(), "2026-03-03T08:00:30.25Z");
     assert_eq!(
         log.json(0),
-        json!({"gpus": [{"uuid": A, "samples": [
+        json!({"driver_loaded_at": null, "gpus": [{"uuid": A, "samples": [
             {"at": "2026-03-03T08:00:00.25Z", "utilization_percent": 100, "used_mib": 512},
             {"at": "2026-03-03T08:00:30.25Z", "utilization_percent": null, "used_mib": 512}
         ]}]})

@@ -7,6 +7,7 @@ pub(super) mod hami;
 pub(super) mod kubelet;
 pub(super) mod listing;
 pub(super) mod manifest;
+mod models;
 mod node;
 mod object;
 mod pod;
@@ -15,6 +16,7 @@ mod spec;
 
 pub use dra::has_admin_access;
 pub use kubelet::KubeletDevices;
+pub use models::ModelVerifier;
 pub use object::{Labels, Metadata};
 pub use pod::{Claimed, Pod};
 pub use resources::is_gpu;

@@ -5,6 +5,7 @@ use poolproof_evidence::syntax::wording::quoted;
 use poolproof_evidence::{Artifact, ArtifactForm, Occupant, Scheduler, Workload, WorkloadId};
 use serde::Deserialize;
 
+use super::models::{self, ModelVerifier};
 use super::object::{Labels, Metadata};
 use super::spec::{Container, PodSpec};
 use super::{escapes, hami, resources};
@@ -14,7 +15,7 @@ const MAX_ARTIFACTS: usize = 64;
 const MAX_NAME_BYTES: usize = 12 << 10;
 const MAX_SHARES: usize = 128;
 const MIRROR: &str = "kubernetes.io/config.mirror";
-const MODELS: &str = "poolproof/models";
+
 const MEMORY: &str = "poolproof/gpu-memory-mib";
 
 #[derive(Deserialize)]
@@ -67,6 +68,19 @@ struct ContainerStatus {
     name: String,
     #[serde(default, rename = "imageID")]
     image_id: String,
+    #[serde(default)]
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    terminated: Option<Exit>,
+}
+
+#[derive(Deserialize)]
+struct Exit {
+    #[serde(rename = "exitCode")]
+    code: Option<i64>,
 }
 
 impl Pod {
@@ -141,7 +155,7 @@ impl Pod {
                 "default",
             )),
             class: metadata.class_recording_errors(flaws),
-            artifacts: bounded(self.images().chain(self.models(flaws)), flaws),
+            artifacts: self.artifacts(flaws),
             escapes: escapes::of(spec, &metadata.annotations),
             gpu_memory_mib: self.gpu_memory(flaws),
             mig_profile: spec.every_container().flat_map(asked).find_map(|(name, _)| profile(name)),
@@ -170,30 +184,65 @@ impl Pod {
         })
     }
 
-    fn images(&self) -> impl Iterator<Item = Artifact> {
+    /// The init container that each model needs, for those that are named by a path in a volume.
+    pub fn model_verifiers(&self) -> Vec<ModelVerifier> {
+        let listed = models::listed(&self.metadata.annotations, &mut Vec::new());
+        let listed = listed.iter().take(MAX_ARTIFACTS).enumerate();
+        listed.filter_map(|(place, model)| ModelVerifier::of(&self.spec, place, model)).collect()
+    }
+
+    fn artifacts(&self, flaws: &mut Vec<String>) -> Vec<Artifact> {
+        let (mut models, mut verifiers) = (Vec::new(), Vec::new());
+        let listed = models::listed(&self.metadata.annotations, flaws);
+        for (place, model) in listed.iter().take(MAX_ARTIFACTS + 1).enumerate() {
+            let verifier =
+                ModelVerifier::of(&self.spec, place, model).filter(|one| one.is_in(&self.spec));
+            let has_passed =
+                verifier.as_ref().is_some_and(|verifier| self.has_succeeded(&verifier.name));
+            models.push(Artifact {
+                form: if verifier.is_some() {
+                    ArtifactForm::VerifiedModel
+                } else {
+                    ArtifactForm::Model
+                },
+                name: model.name.to_owned(),
+                digest: model.digest,
+                running_digest: model.digest.filter(|_| has_passed),
+            });
+            verifiers.extend(verifier.map(|verifier| verifier.name));
+        }
+        bounded(self.images(&verifiers).chain(models), flaws)
+    }
+
+    fn has_succeeded(&self, init_container: &str) -> bool {
+        let mut statuses = self
+            .status
+            .init_container_statuses
+            .iter()
+            .filter(|status| status.name == init_container);
+        statuses
+            .any(|status| status.state.terminated.as_ref().is_some_and(|exit| exit.code == Some(0)))
+    }
+
+    /// `verifiers` are the names of the containers that verify models.
+    fn images(&self, verifiers: &[String]) -> impl Iterator<Item = Artifact> {
         let containers = self.spec.every_container().map(|container| {
             let status = &self.status;
             let running = (status.container_statuses.iter())
                 .chain(&status.init_container_statuses)
                 .chain(&status.ephemeral_container_statuses)
                 .find(|status| status.name == container.name);
-            image::artifact(&container.image, running.and_then(|s| image::digest(&s.image_id)))
+            let image =
+                image::artifact(&container.image, running.and_then(|s| image::digest(&s.image_id)));
+            let form = if verifiers.contains(&container.name) {
+                ArtifactForm::ModelVerifier
+            } else {
+                image.form
+            };
+            Artifact { form, ..image }
         });
         let volumes = self.spec.volumes.iter().filter_map(|volume| volume.image.as_ref());
         containers.chain(volumes.map(|volume| image::artifact(&volume.reference, None)))
-    }
-
-    fn models(&self, flaws: &mut Vec<String>) -> Vec<Artifact> {
-        let listed = self.metadata.annotations.get(MODELS).map_or("", String::as_str);
-        let entries = listed.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-        let model = |entry: &str| {
-            let (name, pin) = entry.rsplit_once('@').map_or((entry, None), |(a, b)| (a, Some(b)));
-            let digest = pin.and_then(|pin| {
-                pin.parse().map_err(|why| flaws.push(format!("`{MODELS}`: {why}"))).ok()
-            });
-            Artifact { form: ArtifactForm::Model, name: name.into(), digest, running_digest: None }
-        };
-        entries.map(model).collect()
     }
 
     fn gpu_memory(&self, flaws: &mut Vec<String>) -> Option<u64> {
@@ -208,7 +257,7 @@ impl Pod {
 
     /// The most GPUs that it holds at once. An init container's devices are reused by later
     /// containers; a sidecar's are not.
-    fn gpus(&self) -> u64 {
+    pub fn gpus(&self) -> u64 {
         let count = |container| {
             let gpus = asked(container).filter(|(name, _)| resources::is_gpu(name));
             gpus.map(|(_, count)| count).fold(0, u64::saturating_add)

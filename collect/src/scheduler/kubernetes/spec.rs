@@ -1,7 +1,7 @@
 //! The fields of a pod's spec that the rules ask about. A field of the wrong type is an error.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::object::Labels;
@@ -50,7 +50,10 @@ impl PodSpec {
 pub(super) struct Container {
     pub(super) name: String,
     pub(super) image: String,
+    pub(super) command: Vec<Value>,
+    pub(super) args: Vec<IgnoredAny>,
     pub(super) env: Vec<Variable>,
+    pub(super) env_from: Vec<IgnoredAny>,
     pub(super) resources: Requirements,
     pub(super) restart_policy: String,
     pub(super) security_context: SecurityContext,
@@ -93,11 +96,15 @@ pub(super) struct Capabilities {
     pub(super) add: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Mount {
     pub(super) name: String,
     pub(super) mount_path: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) sub_path: String,
+    #[serde(default, skip_serializing)]
+    pub(super) sub_path_expr: String,
     #[serde(default)]
     pub(super) read_only: bool,
 }

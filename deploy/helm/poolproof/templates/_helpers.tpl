@@ -3,12 +3,16 @@ app.kubernetes.io/name: poolproof
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
+{{- define "poolproof.labels" -}}
+{{ include "poolproof.selector" . }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
 {{/* Takes the root and an ending for the name. */}}
 {{- define "poolproof.metadata" -}}
 name: {{ (first .).Release.Name }}{{ last . }}
 labels:
-  {{- include "poolproof.selector" (first .) | nindent 2 }}
-  app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+  {{- include "poolproof.labels" (first .) | nindent 2 }}
 {{- end }}
 
 {{- define "poolproof.namespaced" -}}
@@ -26,22 +30,22 @@ namespace: {{ (first .).Release.Namespace }}
 {{- concat (list $service $replicas "localhost") .Values.tls.dnsNames | toJson }}
 {{- end }}
 
-{{/* A ConfigMap's key cannot hold a path. */}}
-{{- define "poolproof.fileKey" -}}
-{{ regexReplaceAll "[^A-Za-z0-9._-]" . "_" }}-{{ sha256sum . | trunc 8 }}
+{{/* Not empty if the gate makes its own certificate. */}}
+{{- define "poolproof.makesCertificate" -}}
+{{ if not (or .Values.tls.secret .Values.tls.certManager .Values.webhook.url) }}true{{ end }}
+{{- end }}
+
+{{/* The agents' nodeSelector as JSON. Helm does not always drop a subchart's key that is set to null. */}}
+{{- define "poolproof.gpuNodes" -}}
+{{- $labels := dict }}
+{{- range $key, $value := .Values.agent.nodeSelector }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $labels $key $value }}{{ end }}
+{{- end }}
+{{- toJson $labels }}
 {{- end }}
 
 {{- define "poolproof.replicas" -}}
 {{ if kindIs "invalid" .Values.replicas }}{{ ternary 2 1 .Values.database }}{{ else }}{{ .Values.replicas }}{{ end }}
-{{- end }}
-
-{{/* It is kept among the values, so that every template of one run gets the same. */}}
-{{- define "poolproof.webhookSecret" -}}
-{{- if not (or .Values.webhook.secret .Values.webhook.url) }}
-{{- $kept := (lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-webhook")).data }}
-{{- $_ := set .Values.webhook "secret" (get ($kept | default dict) "secret" | b64dec | default (randAlphaNum 40 | lower)) }}
-{{- end }}
-{{- .Values.webhook.secret }}
 {{- end }}
 
 {{/* Exempts the chart's own pods, by the image that it installs. */}}
@@ -62,7 +66,7 @@ annotations:
   {{- end }}
 {{- end }}
 
-{{/* Takes the root, the authority in base64, and the route. */}}
+{{/* Takes the root, the authority in base64, and the route. The gate fills in what this leaves out. */}}
 {{- define "poolproof.hook" -}}
 {{- $root := index . 0 -}}
 admissionReviewVersions: [v1]
@@ -72,13 +76,15 @@ clientConfig:
   caBundle: {{ . }}
   {{- end }}
   {{- if $root.Values.webhook.url }}
-  url: {{ $root.Values.webhook.url }}/v1/kubernetes/{{ index . 2 }}{{ with include "poolproof.webhookSecret" $root }}/{{ . }}{{ end }}
+  url: {{ $root.Values.webhook.url }}/v1/kubernetes/{{ index . 2 }}{{ with $root.Values.webhook.secret }}/{{ . }}{{ end }}
   {{- else }}
   service:
     name: {{ $root.Release.Name }}
     namespace: {{ $root.Release.Namespace }}
     port: 8470
-    path: /v1/kubernetes/{{ index . 2 }}{{ with include "poolproof.webhookSecret" $root }}/{{ . }}{{ end }}
+    {{- if $root.Values.webhook.secret }}
+    path: /v1/kubernetes/{{ index . 2 }}/{{ $root.Values.webhook.secret }}
+    {{- end }}
   {{- end }}
 {{- end }}
 

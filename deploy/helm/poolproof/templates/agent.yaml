@@ -15,6 +15,9 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  {{- if .Values.openshift }}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -60,8 +63,20 @@ spec:
       serviceAccountName: {{ .Release.Name }}-agent
       priorityClassName: {{ $agent.priorityClassName | quote }}
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson $agent.nodeSelector }}
+      nodeSelector: {{ include "poolproof.gpuNodes" . }}
       tolerations: {{ toJson $agent.tolerations }}
+      # The GPU Operator sets this label to another value while it replaces the driver.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range list "DoesNotExist" "In, values: ['true']" }}
+              - matchExpressions:
+                  - {key: nvidia.com/gpu.deploy.client, operator: {{ . }}}
+                  {{- with $agent.nodeLabel }}
+                  - {key: {{ quote . }}, operator: Exists}
+                  {{- end }}
+              {{- end }}
       # The driver shows each caller only the processes of its own PID namespace.
       hostPID: true
       # All that it must keep is on the disk at once.
@@ -77,7 +92,7 @@ spec:
             - --gate=https://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:8470
             {{- else }}
             {{- range until (int (include "poolproof.replicas" .)) }}
-            - --gate=https://{{ $.Release.Name }}-{{ . }}.{{ $.Release.Name }}-replicas.{{ $.Release.Namespace }}.svc:8470
+            - --gate=https://{{ $.Release.Name }}-{{ . }}.{{ $.Release.Name }}-replicas.{{ $.Release.Namespace }}.svc:{{ $.Values.port }}
             {{- end }}
             {{- end }}
             - --ca=/identity/ca.crt
@@ -119,20 +134,11 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: token, audience: poolproof, expirationSeconds: 600}
-              {{- if .Values.tls.caBundle }}
-              - configMap: {name: {{ .Release.Name }}-authority}
-              {{- else }}
+              {{- if and .Values.tls.certManager (not .Values.tls.caBundle) }}
               - secret:
                   name: {{ include "poolproof.tlsSecret" . }}
                   items: [{key: ca.crt, path: ca.crt}]
+              {{- else }}
+              - configMap: {name: {{ .Release.Name }}-authority}
               {{- end }}
-{{- with .Values.tls.caBundle }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  {{- include "poolproof.namespaced" (list $ "-authority") | nindent 2 }}
-data:
-  ca.crt: {{ quote . }}
-{{- end }}
 {{- end }}

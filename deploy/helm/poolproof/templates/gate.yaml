@@ -2,35 +2,20 @@
 {{- if and .Values.database (not .Values.servicesSecret) }}{{ fail "database needs a servicesSecret with POOLPROOF_DATABASE" }}{{ end }}
 {{- if and .Values.agent.enabled (not .Values.signerSecret) }}{{ fail "agents need a signerSecret to enrol by" }}{{ end }}
 {{- if not .Values.database }}{{ include "poolproof.checkStorage" . }}{{ end }}
-{{- if not .Values.site.volume }}
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  {{- include "poolproof.namespaced" (list . "-site") | nindent 2 }}
-  {{- $paths := dict }}
-  {{- range $path, $_ := .Values.site.files }}
-  {{- $_ := set $paths (include "poolproof.fileKey" $path) $path }}
-  {{- end }}
-  annotations:
-    poolproof/paths: {{ toJson $paths | quote }}
-binaryData:
-  {{- $_ := required "give the site: site.files with poolproof.toml, or site.volume" (get .Values.site.files "poolproof.toml") }}
-  {{- range $path, $text := .Values.site.files }}
-  {{- if contains "PRIVATE KEY" (b64dec $text) }}{{ fail (print $path " is a private key, which the site must not hold") }}{{ end }}
-  {{- /* TOML cannot add a table to a list that is written inline. */}}
-  {{- if and (eq $path "poolproof.toml") (contains "pools" (b64dec $text)) (not (regexMatch "(?m)^[^#]*workloads *=" (b64dec $text))) }}
-  {{- $text = print (b64dec $text) (include "poolproof.ownPods" $) | b64enc }}
-  {{- end }}
-  {{ include "poolproof.fileKey" $path }}: {{ quote $text }}
-  {{- end }}
----
+{{- if not (or .Values.site.volume .Values.site.fromParent) }}
+{{- include "poolproof.site" (list . .Values.site.files) }}
+{{- else if and .Values.site.volume .Values.keys.gate }}
+{{- fail "with site.volume, make the signerSecret yourself" }}
 {{- end }}
+{{- with .Values.webhook.secret }}
+---
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "poolproof.namespaced" (list . "-webhook") | nindent 2 }}
+  {{- include "poolproof.namespaced" (list $ "-webhook") | nindent 2 }}
 data:
-  secret: {{ include "poolproof.webhookSecret" . | b64enc }}
+  secret: {{ b64enc . }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -47,9 +32,6 @@ spec:
     metadata:
       labels:
         {{- include "poolproof.selector" . | nindent 8 }}
-      annotations:
-        # The gate reads the secret when it starts.
-        checksum/webhook-secret: {{ include "poolproof.webhookSecret" . | sha256sum }}
     spec:
       serviceAccountName: {{ .Release.Name }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
@@ -62,9 +44,14 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              {{- range $key, $value := .Values.agent.nodeSelector | default (dict "nvidia.com/gpu.present" "true") }}
+              {{- $away := list }}
+              {{- range $key, $value := include "poolproof.gpuNodes" . | fromJson }}
+              {{- $away = append $away (dict "key" $key "operator" "NotIn" "values" (list $value)) }}
+              {{- end }}
+              {{- with .Values.agent.nodeLabel }}{{ $away = append $away (dict "key" . "operator" "DoesNotExist") }}{{ end }}
+              {{- range $away | default (list (dict "key" "nvidia.com/gpu.present" "operator" "NotIn" "values" (list "true"))) }}
               - matchExpressions:
-                  - {key: {{ quote $key }}, operator: NotIn, values: [{{ quote $value }}]}
+                  - {{ toJson . }}
                   # A kubelet can remove the label above, but not this one.
                   - {key: poolproof.node-restriction.kubernetes.io/pool, operator: DoesNotExist}
               {{- end }}
@@ -88,6 +75,7 @@ spec:
           args:
             - serve
             - --kubernetes
+            - --release={{ .Release.Name }}
             {{- if .Values.site.volume }}
             - --site=/site
             {{- else }}
@@ -96,10 +84,19 @@ spec:
             {{- if not .Values.database }}
             - --store=/store/evidence
             {{- end }}
-            - --listen=0.0.0.0:8470
+            - --listen=[::]:{{ .Values.port }}
+            {{- if include "poolproof.makesCertificate" . }}
+            - {{ concat (include "poolproof.dnsNames" . | fromJsonArray) .Values.tls.ipAddresses | join "," | print "--tls-name=" | quote }}
+            {{- else }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
-            - --webhook-secret=/webhook/secret
+            {{- end }}
+            {{- range $index, $_ := .Values.registrySecrets }}
+            - --registry-auth=/registries/{{ $index }}/.dockerconfigjson
+            {{- end }}
+            {{- if .Values.kueue }}
+            - --kueue
+            {{- end }}
             {{- if .Values.signerSecret }}
             - --key=/signer/gate.key
             {{- end }}
@@ -115,7 +112,7 @@ spec:
             - secretRef: {name: {{ . }}}
           {{- end }}
           ports:
-            - {name: https, containerPort: 8470}
+            - {name: https, containerPort: {{ .Values.port }}}
           # It listens only once the API server has given it the site.
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
@@ -141,24 +138,35 @@ spec:
           volumeMounts:
             {{- if .Values.site.volume }}
             - {name: site, mountPath: /site, readOnly: true}
-            {{- else }}
-            - {name: site, mountPath: /tmp}
             {{- end }}
+            - {name: tmp, mountPath: /tmp}
             {{- if not .Values.database }}
             - {name: store, mountPath: /store}
             {{- end }}
+            {{- if not (include "poolproof.makesCertificate" .) }}
             - {name: tls, mountPath: /tls, readOnly: true}
-            - {name: webhook, mountPath: /webhook, readOnly: true}
+            {{- end }}
+            {{- range $index, $_ := .Values.registrySecrets }}
+            - {name: registry-{{ $index }}, mountPath: /registries/{{ $index }}, readOnly: true}
+            {{- end }}
             {{- if .Values.signerSecret }}
             - {name: signer, mountPath: /signer, readOnly: true}
             {{- end }}
       volumes:
+        - name: tmp
+          emptyDir: {medium: Memory}
+        {{- with .Values.site.volume }}
         - name: site
-          {{- .Values.site.volume | default (dict "emptyDir" (dict "medium" "Memory")) | toYaml | nindent 10 }}
+          {{- toYaml . | nindent 10 }}
+        {{- end }}
+        {{- if not (include "poolproof.makesCertificate" .) }}
         - name: tls
           secret: {secretName: {{ include "poolproof.tlsSecret" . }}, defaultMode: 0440}
-        - name: webhook
-          secret: {secretName: {{ .Release.Name }}-webhook, defaultMode: 0440}
+        {{- end }}
+        {{- range $index, $name := .Values.registrySecrets }}
+        - name: registry-{{ $index }}
+          secret: {secretName: {{ quote $name }}, defaultMode: 0440}
+        {{- end }}
         {{- with .Values.signerSecret }}
         - name: signer
           secret: {secretName: {{ . }}, defaultMode: 0440}
@@ -189,7 +197,7 @@ spec:
   selector:
     {{- include "poolproof.selector" $ | nindent 4 }}
   ports:
-    - {name: https, port: 8470}
+    - {name: https, port: 8470, targetPort: https}
 {{- end }}
 {{- with .Values.allowFrom }}
 ---

@@ -2,8 +2,9 @@
 {{- if and .Values.tls.secret (not .Values.tls.certManager) (not $authority) }}
 {{- fail "tls.secret needs tls.caBundle" }}
 {{- end }}
-{{- if not (or .Values.tls.secret .Values.tls.certManager) }}
-{{- /* It is made here because the webhooks need its authority. An upgrade keeps it. */}}
+{{- if and .Values.webhook.url (not (or $authority .Values.tls.certManager)) }}
+{{- /* A gate outside the cluster gets its certificate from here. An upgrade keeps it, but a render cannot. */}}
+{{- if not (lookup "v1" "Namespace" "" "kube-system") }}{{ fail "with `helm template`, webhook.url needs tls.caBundle" }}{{ end }}
 {{- $data := (lookup "v1" "Secret" .Release.Namespace (include "poolproof.tlsSecret" .)).data }}
 {{- if not $data }}
 {{- $ca := genCA "poolproof" 3650 }}
@@ -18,6 +19,15 @@ metadata:
 type: kubernetes.io/tls
 data:
   {{- toYaml $data | nindent 2 }}
+---
+{{- end }}
+{{- with $authority }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "poolproof.namespaced" (list $ "-authority") | nindent 2 }}
+data:
+  ca.crt: {{ b64dec . | quote }}
 ---
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1

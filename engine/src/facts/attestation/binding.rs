@@ -60,8 +60,15 @@ pub(super) fn shared_hardware_fault(ctx: &FactContext<'_>, hardware: HardwareId)
         HardwareId::Tpm(_) => TpmAttestation::KIND,
         HardwareId::NvlinkPartition(_) => return None,
     };
+    // A cloud may give a deleted node's machine to its replacement.
+    let has_left = |pool: &PoolName, node: &NodeName| {
+        let membership = ctx.config.selected_pools().find(|own| own.name == *pool);
+        let membership = membership.and_then(|pool| ctx.evidence().last_membership(pool, ctx.at));
+        membership.is_some_and(|membership| membership.member(node).is_none())
+    };
+    let others = ctx.evidence().nodes_by_hardware(hardware);
     let mut others =
-        ctx.evidence().nodes_by_hardware(hardware).filter(|(_, node)| Some(node) != ctx.node());
+        others.filter(|(pool, node)| Some(node) != ctx.node() && !has_left(pool, node));
     others.find_map(|(pool, node)| {
         let documents = ctx.evidence().about(pool, Some(node), ctx.at).history(&kind).iter();
         let conflicting =

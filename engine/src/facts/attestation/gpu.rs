@@ -8,15 +8,16 @@ use poolproof_evidence::hardware::nvidia::{
 };
 use poolproof_evidence::hardware::{Check, Status};
 use poolproof_evidence::syntax::wording::counted;
-use poolproof_evidence::{Baseline, EnrolledNode, GpuAttestation, Inventory, Kind, Version};
+use poolproof_evidence::{Baseline, EnrolledHardware, GpuAttestation, Inventory, Kind, Version};
 
 use super::{GRACE, binding, fault_in};
 use crate::facts::context::FactContext;
+use crate::facts::enrolment::Enrolled;
 use crate::verify::HardwareId;
 
 /// The faults that the reports prove. Anything that they leave unproved is recorded as a gap.
 pub(super) fn faults(ctx: &FactContext<'_>) -> Vec<String> {
-    let (enrolment, baseline) = (ctx.enrolment(), ctx.need::<Baseline>());
+    let (enrolment, baseline) = (Enrolled::of(ctx), ctx.need::<Baseline>());
     let Some((document, claims)) = binding::attestation::<GpuAttestation>(ctx) else {
         return Vec::new();
     };
@@ -98,25 +99,39 @@ fn deviations(identity: &Identity, baseline: &Baseline) -> Vec<String> {
 /// report is a gap.
 fn unenrolled_chips(
     ctx: &FactContext<'_>,
-    node: &EnrolledNode,
+    enrolled: Enrolled<'_>,
     reporting: &[&Identity],
 ) -> Vec<String> {
-    if node.gpus.is_empty() || node.gpus.iter().any(|gpu| gpu.chip_id.is_none()) {
-        let advice = "it lacks the `chip_id` of a GPU; `poolproof verify gpu` prints them";
-        ctx.incomplete::<Inventory>(advice.to_owned());
-        return Vec::new();
-    }
-    let silent = node
-        .chips()
-        .filter(|chip| !reporting.iter().any(|identity| identity.chip_id == *chip))
+    let chips = match enrolled {
+        Enrolled::ByName(node)
+            if node.gpus.is_empty() || node.gpus.iter().any(|gpu| gpu.chip_id.is_none()) =>
+        {
+            let advice = "it lacks the `chip_id` of a GPU; `poolproof verify gpu` prints them";
+            ctx.incomplete::<Inventory>(advice.to_owned());
+            return Vec::new();
+        }
+        Enrolled::ByType(hardware) if hardware.chips.is_empty() => {
+            let advice = "it has no chips, since not every GPU attested in the node's first hour: replace or reboot the node";
+            ctx.incomplete::<EnrolledHardware>(advice.to_owned());
+            return Vec::new();
+        }
+        Enrolled::ByName(node) => node.chips().collect(),
+        Enrolled::ByType(hardware) => hardware.chips.clone(),
+    };
+    let silent = chips
+        .iter()
+        .filter(|chip| !reporting.iter().any(|identity| identity.chip_id == **chip))
         .count();
     if silent > 0 {
         let silent = counted(silent, "enrolled chip");
         ctx.incomplete::<GpuAttestation>(format!("it has no report from {silent}"));
     }
-    let is_enrolled = |identity: &Identity| match identity.kind {
-        DeviceKind::Gpu => node.gpus.iter().any(|gpu| gpu.chip_id == Some(identity.chip_id)),
-        DeviceKind::Switch => node.switches.contains(&identity.chip_id),
+    let is_enrolled = |identity: &Identity| match (enrolled, identity.kind) {
+        (Enrolled::ByName(node), DeviceKind::Gpu) => {
+            node.gpus.iter().any(|gpu| gpu.chip_id == Some(identity.chip_id))
+        }
+        (Enrolled::ByName(node), DeviceKind::Switch) => node.switches.contains(&identity.chip_id),
+        (Enrolled::ByType(_), _) => chips.contains(&identity.chip_id),
     };
     let unenrolled = reporting.iter().filter(|identity| !is_enrolled(identity));
     unenrolled

@@ -12,6 +12,7 @@ use poolproof_evidence::{
 
 use super::FactSpec;
 use super::context::FactContext;
+use super::enrolment::Enrolled;
 use crate::verify::MissingReason;
 
 const GRACE: &str = "ocsp_grace_days";
@@ -61,7 +62,7 @@ fn verified(ctx: &FactContext<'_>) -> Option<bool> {
     let (has_gpus, has_tpm) =
         (ctx.has_any(&GpuAttestation::KIND), ctx.has_any(&TpmAttestation::KIND));
     if !has_gpus && !has_tpm {
-        let has_key = ctx.enrolment().is_some_and(|node| node.tpm_key.is_some());
+        let has_key = Enrolled::of(ctx).is_some_and(|node| node.tpm_key().is_some());
         ctx.record_gap(
             if has_key { TpmAttestation::KIND } else { GpuAttestation::KIND },
             MissingReason::Absent,

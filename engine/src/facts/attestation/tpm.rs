@@ -7,6 +7,7 @@ use poolproof_evidence::{Baseline, Identity, Inventory, TpmAttestation};
 
 use super::{binding, fault_in};
 use crate::facts::context::FactContext;
+use crate::facts::enrolment::Enrolled;
 use crate::verify::{HardwareClaims, HardwareId};
 
 #[derive(Default)]
@@ -18,7 +19,7 @@ pub(in crate::facts) struct QuoteResult<'a> {
 }
 
 pub(in crate::facts) fn appraise<'a>(ctx: &FactContext<'a>) -> QuoteResult<'a> {
-    let (enrolment, baseline) = (ctx.enrolment(), ctx.need::<Baseline>());
+    let (enrolment, baseline) = (Enrolled::of(ctx), ctx.need::<Baseline>());
     let Some((document, HardwareClaims::Tpm(appraisal))) =
         binding::attestation::<TpmAttestation>(ctx)
     else {
@@ -34,7 +35,7 @@ pub(in crate::facts) fn appraise<'a>(ctx: &FactContext<'a>) -> QuoteResult<'a> {
             }
         }
         Some(quote) => {
-            let enrolled = enrolment.and_then(|node| node.tpm_key.or_else(|| proved_key(ctx)));
+            let enrolled = enrolment.and_then(|node| node.tpm_key().or_else(|| proved_key(ctx)));
             if enrolled.is_some_and(|key| key != quote.key) {
                 faults.push(format!("its key, {}, is not enrolled for this node", quote.key));
             }

@@ -140,7 +140,7 @@ fn silent_nodes(ctx: &FactContext<'_>) -> Option<usize> {
     let rose = |counts| hosts(counts, |rise| rise.by > 0);
     let paused = &rose(Counted::PauseFrames) | &rose(Counted::PausedMicroseconds);
     let (read, notified) = (hosts(Counted::Notifications, |_| true), rose(Counted::Notifications));
-    let silent = paused.difference(&notified).filter(|host| ctx.pool.nodes.contains(host));
+    let silent = paused.difference(&notified).filter(|host| ctx.has_node(host));
     let (silent, unread): (Vec<_>, Vec<_>) = silent.copied().partition(|host| read.contains(host));
     if let Some(unread) = listed(unread) {
         ctx.incomplete::<Counters>(format!(

@@ -40,7 +40,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
 /// The pool's nodes that the inventory has in this state.
 fn nodes<'a>(ctx: &FactContext<'a>, status: NodeStatus) -> Vec<&'a NodeName> {
     let all = ctx.need::<Inventory>().into_iter().flat_map(|inventory| &inventory.nodes);
-    let chosen = all.filter(|node| node.status == status && ctx.pool.nodes.contains(&node.name));
+    let chosen = all.filter(|node| node.status == status && ctx.has_node(&node.name));
     chosen.map(|node| &node.name).collect()
 }
 

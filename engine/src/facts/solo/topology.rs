@@ -142,10 +142,12 @@ fn foreign_hosts(ctx: &FactContext<'_>) -> Option<usize> {
     let others = hostlist::expand(&inventory.other_hosts.join(",")).unwrap_or_default();
     let enrolled = inventory.nodes.iter().map(|node| &node.name);
     // A node of another pool is foreign, even if this pool's inventory lists it.
-    let own = enrolled.filter(|node| ctx.pool.nodes.contains(node)).map(NodeName::as_str);
+    let own = enrolled.filter(|node| ctx.has_node(node)).map(NodeName::as_str);
     let is_free = |host: &&str| {
         !host.parse().is_ok_and(|node| {
-            ctx.config.pool_of(&node).is_some_and(|pool| pool.dedicated_to != ctx.pool.dedicated_to)
+            ctx.evidence()
+                .pool_of(ctx.config, &node, ctx.at)
+                .is_some_and(|pool| pool.dedicated_to != ctx.pool.dedicated_to)
         })
     };
     let others = others.iter().map(String::as_str).filter(is_free);
@@ -224,7 +226,7 @@ fn stray_spares(ctx: &FactContext<'_>) -> Option<usize> {
         .as_ref()
         .map(|fabric| (fabric, fabric.distances(fabric.leaves(ctx, &serving), usize::MAX)));
     ctx.count_faults(enrolled.map(|spare| &spare.name).filter_map(|spare| {
-        if !ctx.pool.nodes.contains(spare) {
+        if !ctx.has_node(spare) {
             return Some(format!("the spare {spare} is not among the pool's `nodes`"));
         }
         let (fabric, reach) = reach.as_ref()?;

@@ -49,7 +49,7 @@ fn outsider(ctx: &FactContext<'_>, node: &NodeName, stepped_in: Timestamp) -> Op
         .iter()
         .find(|enrolled| enrolled.name == *node)
         .map(|enrolled| enrolled.status);
-    match status.filter(|_| earlier.is_some() || ctx.pool.nodes.contains(node)) {
+    match status.filter(|_| earlier.is_some() || ctx.has_node(node)) {
         Some(NodeStatus::Spare) => None,
         Some(_) if earlier.is_none() => {
             ctx.incomplete::<Inventory>(format!(

@@ -93,7 +93,7 @@ fn a_logged_workload_needs_clearing_after_it_unless_it_is_the_sites_own() {
     used.configured(SYSTEM).passes(SHARED, RULE);
 
     let (cached_engine, node) = (used.cached_engine(), SHARED.parse().unwrap());
-    let place = (cached_engine.engine().config().pool_of(&node).unwrap(), &node);
+    let place = (cached_engine.engine().config().pool_that_lists(&node).unwrap(), &node);
     let due = cached_engine.engine().hand_overs(&cached_engine.evidence, place, at(0));
     let due: Vec<_> = due.iter().map(|(slot, since)| (slot.to_string(), *since)).collect();
     assert_eq!(due, [(gpu(SHARED, 4), at(-9))]);

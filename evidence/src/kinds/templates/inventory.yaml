@@ -11,6 +11,10 @@ nodes:
         # chip_id: "0123456789abcdef"   # for attestation, from `poolproof verify gpu`
     # switches: ["0123456789abcde0"]    # the chip ids of NVSwitches that attest
     # tpm_key: sha256:...               # from `poolproof verify tpm`
+# In a pool with a `selector`, approve types of nodes in place of `nodes`:
+# node_types:
+#   - { model: NVIDIA H100 80GB HBM3, gpus: 8 }
+# max_nodes: 64
 # On GB200 and GB300 racks, all the nodes of each NVLink partition, as the provider states them:
 # nvlink_partitions:
 #   - { id: "00000000-0000-4000-8000-000000000001.32766", nodes: [gpu-01, gpu-02] }

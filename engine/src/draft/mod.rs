@@ -1,16 +1,21 @@
 //! Drafts an inventory and a baseline from what the nodes report, for an operator to review and
 //! sign.
 
+mod node_types;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use poolproof_evidence::hardware::tpm::PcrValues;
 use poolproof_evidence::syntax::{Digest, json, wording};
 use poolproof_evidence::{
-    Baseline, Devices, EnrolledGpu, EnrolledNode, Evidence, Header, Inventory, NodeName,
-    NodeStatus, PartitionMembers, PoolName, Registered,
+    Baseline, Body, Class, Devices, EnrolledGpu, EnrolledNode, Evidence, Header, Inventory,
+    NodeName, NodeStatus, Origin, PartitionMembers, PoolName, Registered, Release, Scope,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::config::{Config, Pool};
+use crate::verdict::Verdict;
 use crate::verify::EvidenceSet;
 
 /// An unsigned inventory and baseline.
@@ -24,6 +29,9 @@ pub struct Draft {
     pub baseline: String,
     /// Warnings that the reviewer should read first.
     pub doubts: Vec<String>,
+    /// A template for each statement that the pool still needs from a person, by its kind.
+    #[serde(default)]
+    pub templates: BTreeMap<String, String>,
 }
 
 /// Why no inventory can be drafted.
@@ -51,10 +59,19 @@ pub enum DraftError {
 impl Draft {
     /// Drafts from each node's latest documents. Fields of the signed inventory and baseline that
     /// no node reports, such as a node's status, are kept.
-    pub fn from_evidence(evidence: &EvidenceSet, pool: &PoolName) -> Result<Self, DraftError> {
+    pub fn from_evidence(
+        config: &Config,
+        evidence: &EvidenceSet,
+        pool: &Pool,
+        at: Timestamp,
+    ) -> Result<Self, DraftError> {
+        let is_present =
+            |node: &&NodeName| pool.selector.is_none() || evidence.is_in(config, (pool, node), at);
+        let by_type = pool.selector.is_some();
+        let (names_all, pool) = (pool.max_class == Class::Restricted, &pool.name);
         let last = evidence.of_pool(pool).filter_map(|document| {
             Some((
-                (document.header().node.as_ref()?, document.kind()),
+                (document.header().node.as_ref().filter(is_present)?, document.kind()),
                 (document.header(), document.evidence()?),
             ))
         });
@@ -66,8 +83,36 @@ impl Draft {
             inventory: evidence.last_seen(pool, None),
             baseline: evidence.last_seen(pool, None),
         };
+        let approval = match (by_type, names_all) {
+            (false, _) => Approval::ByName,
+            (true, false) => Approval::ByType,
+            (true, true) => Approval::Both,
+        };
         // Use the time of signing as the date, so that the draft replaces the earlier version.
-        Self::new(pool, last.into_values(), &signed, Some("now"))
+        Self::new(pool, last.into_values(), (&signed, approval), Some("now"))
+    }
+
+    /// Adds the templates of the statements that a verdict on the pool finds absent.
+    pub fn add_templates(&mut self, config: &Config, evidence: &EvidenceSet, verdict: &Verdict) {
+        let denials = verdict.findings.iter().filter(|finding| finding.denies());
+        let needs =
+            denials.flat_map(|finding| &finding.needs).filter(|need| need.scope == Scope::Pool);
+        let mut kinds = BTreeSet::from_iter(needs.map(|need| need.gap.kind.clone()));
+        kinds.extend((!config.has_publishers(&verdict.pool)).then_some(Release::KIND));
+        kinds.retain(|kind| {
+            ![Inventory::KIND, Baseline::KIND].contains(kind)
+                && evidence.history(&verdict.pool, None, kind).next().is_none()
+        });
+        for spec in kinds.iter().filter_map(|kind| config.kinds().get(kind.as_str())) {
+            if let Origin::Template(text) = &spec.origin {
+                let text =
+                    text.replacen("pool: \"\"", &format!("pool: {}", inline(&verdict.pool)), 1);
+                self.templates.insert(
+                    spec.kind.to_string(),
+                    text.replacen("observed_at: \"\"", "observed_at: now", 1),
+                );
+            }
+        }
     }
 
     /// Drafts from each node's `driver.devices`, and from any digests, quotes and traffic.
@@ -75,14 +120,14 @@ impl Draft {
         pool: &PoolName,
         documents: impl IntoIterator<Item = (&'a Header, &'a Evidence)>,
     ) -> Result<Self, DraftError> {
-        Self::new(pool, documents, &Signed::default(), None)
+        Self::new(pool, documents, (&Signed::default(), Approval::ByName), None)
     }
 
     /// Without a `date`, uses that of the oldest `driver.devices`.
     fn new<'a>(
         pool: &PoolName,
         documents: impl IntoIterator<Item = (&'a Header, &'a Evidence)>,
-        signed: &Signed<'_>,
+        (signed, approval): (&Signed<'_>, Approval),
         date: Option<&str>,
     ) -> Result<Self, DraftError> {
         let mut nodes = BTreeMap::<&NodeName, &Devices>::new();
@@ -136,14 +181,30 @@ impl Draft {
                 wording::first_of(&Vec::from_iter(&versions), 8)
             ));
         }
+        let approved = signed.baseline.iter().flat_map(|baseline| &baseline.driver_versions);
+        doubts.extend(approved.filter(|version| !versions.contains(version.as_str())).map(
+            |version| {
+                format!("no node runs the driver {version}, so the baseline no longer approves it")
+            },
+        ));
         doubts.extend(hosts.warnings());
         let partitions = partitions(&nodes, signed.inventory, &mut doubts);
         let date = date.map_or(observed_at.to_string(), str::to_owned);
-        let entries = enrolled(&nodes, &hosts, signed.inventory);
+        let mut entries = enrolled(&nodes, &hosts, signed.inventory);
+        let covered = entries.iter().map(|entry| entry.name.clone()).collect();
+        let (mut types, mut drafted) = (String::new(), vec!["nodes", "nvlink_partitions"]);
+        if approval != Approval::ByName {
+            types = node_types::drafted(&nodes, signed.inventory, &mut doubts);
+            drafted.extend(["node_types", "max_nodes"]);
+        }
+        if approval == Approval::ByType {
+            entries.retain(|entry| node_types::needs_its_name(entry, &nodes));
+        }
         Ok(Self {
-            nodes: entries.iter().map(|entry| entry.name.clone()).collect(),
+            nodes: covered,
             inventory: inventory(&heading("inventory", pool, &date), &entries, &partitions)
-                + &kept(signed.inventory, &["nodes", "nvlink_partitions"]),
+                + &types
+                + &kept(signed.inventory, &drafted),
             baseline: baseline(
                 &heading("baseline", pool, &date),
                 &versions,
@@ -152,8 +213,18 @@ impl Draft {
             ) + &hosts.settings(signed.baseline)
                 + &kept(signed.baseline, &DRAFTED_SETTINGS),
             doubts,
+            templates: BTreeMap::new(),
         })
     }
+}
+
+/// How an inventory approves nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Approval {
+    ByName,
+    ByType,
+    /// Restricted work needs names, and a new node can still take sensitive work.
+    Both,
 }
 
 /// The statements that were last signed for a pool.
@@ -349,7 +420,7 @@ fn partitions(
 }
 
 fn inventory(heading: &str, nodes: &[EnrolledNode], partitions: &[PartitionMembers]) -> String {
-    let mut text = format!("{heading}nodes:\n");
+    let mut text = format!("{heading}nodes:{}\n", if nodes.is_empty() { " []" } else { "" });
     for EnrolledNode { name, status, gpus, switches, tpm_key } in nodes {
         let status = inline(status).replace('"', "");
         text += &format!(

@@ -1,0 +1,131 @@
+//! Pools whose nodes come from a signed `membership`, and are approved by their type.
+
+use poolproof_engine::node_types::next_enrolment;
+use poolproof_engine::verdict::Decision;
+use poolproof_engine::verify::Cause;
+use poolproof_evidence::{Baseline, Body};
+use poolproof_testkit::fleet::{Doc, Fleet, OWN, at, gpu};
+use serde_json::{Value, json};
+
+const POOL: &str = "clinical";
+const RULE: &str = "inventory.enrolled";
+
+fn membership(nodes: &[(&str, &str)]) -> Doc {
+    let nodes =
+        Value::from_iter(nodes.iter().map(|(name, uid)| json!({ "name": name, "uid": uid })));
+    Doc::new("membership", POOL, json!({ "nodes": nodes }))
+}
+
+/// Adds a document of the gate, whose key here is the operator's.
+fn from_gate(fleet: &Fleet, doc: &Doc) -> Fleet {
+    fleet.plus_line(fleet.sign_as("operator", &doc.payload()))
+}
+
+/// The demo's dedicated pool with a selector, and no `membership` yet.
+fn selected() -> Fleet {
+    Fleet::of(&[POOL]).reconfigured(|config| {
+        let gate = "\n[[signers]]\nname = 'gate'\nkeys = ['keys/operator.pub']\nkinds = ['identity']\npools = ['*']\n";
+        config.replace("[pools.clinical]", "[pools.clinical]\nselector = { group = 'h100' }") + gate
+    })
+}
+
+/// The same, with an inventory of one type, and the node as a member that has enrolled its key.
+fn by_type(max_nodes: u32) -> Fleet {
+    let fleet = selected();
+    let devices = fleet.doc("driver.devices", OWN);
+    let types = json!([{ "model": devices.fields["gpus"][0]["model"], "gpus": 8 }]);
+    let inventory = fleet
+        .doc("inventory", POOL)
+        .with("/nodes", json!([]))
+        .with("/node_types", types)
+        .with("/max_nodes", json!(max_nodes));
+    let identity = json!({ "key": fleet.verified(&devices).signing_key(), "node_uid": "first" });
+    let fleet = from_gate(
+        &fleet.without("inventory", POOL).plus(inventory),
+        &Doc::new("identity", OWN, identity).dated(-60),
+    );
+    from_gate(&fleet, &membership(&[(OWN, "first")]).dated(-1))
+}
+
+fn enrolment(fleet: &Fleet) -> Option<Value> {
+    let cached = fleet.cached_engine();
+    let pool = cached.engine().config().pools().next().unwrap();
+    next_enrolment(&cached.evidence, (pool, &OWN.parse().unwrap()), at(0))
+        .map(|hardware| json!(hardware))
+}
+
+fn enrolled(fleet: &Fleet) -> Fleet {
+    let hardware = enrolment(fleet).unwrap();
+    from_gate(fleet, &Doc::new("enrolment", OWN, hardware).with("/since", json!(at(-30))))
+}
+
+fn decision(fleet: &Fleet) -> Decision {
+    fleet.report().verdicts[0].decision
+}
+
+#[test]
+fn a_pool_needs_a_current_membership_with_a_node() {
+    let with = |doc: Doc| decision(&from_gate(&selected(), &doc));
+    assert_eq!(with(membership(&[(OWN, "first")])), Decision::Allow);
+    assert_eq!(decision(&selected()), Decision::Deny);
+    assert_eq!(with(membership(&[])), Decision::Deny);
+    assert_eq!(with(membership(&[(OWN, "first")]).dated(-16)), Decision::Deny);
+}
+
+#[test]
+fn a_node_cannot_sign_its_own_way_in() {
+    let (fleet, own) = (selected(), membership(&[(OWN, "first")]));
+    assert_eq!(decision(&fleet.plus_line(fleet.sign_as(OWN, &own.payload()))), Decision::Deny);
+    let fleet = by_type(4);
+    let own = Doc::new("enrolment", OWN, enrolment(&fleet).unwrap());
+    fleet.plus(own).lacks(OWN, RULE, "enrolment", Cause::Absent);
+}
+
+#[test]
+fn a_member_of_an_approved_type_keeps_the_gpus_that_it_enrolled() {
+    let fleet = enrolled(&by_type(4));
+    assert_eq!((decision(&fleet), enrolment(&fleet)), (Decision::Allow, None));
+    let swapped = fleet.set("driver.devices", OWN, "/gpus/0/uuid", json!(gpu("gpu-009", 0)));
+    swapped.fails(OWN, RULE, "is not enrolled");
+    assert_eq!(enrolment(&swapped), None);
+    fleet.asked(|question| question.class = Some("restricted".into())).fails(
+        OWN,
+        "inventory.named",
+        "",
+    );
+}
+
+#[test]
+fn another_type_is_not_enrolled() {
+    let fleet = by_type(4).set("driver.devices", OWN, "/gpus/0/model", json!("NVIDIA A100"));
+    assert_eq!(enrolment(&fleet), None);
+    fleet.fails(OWN, RULE, "none of the inventory's `node_types`");
+}
+
+#[test]
+fn a_node_that_is_made_again_enrols_anew() {
+    let fleet = from_gate(&enrolled(&by_type(4)), &membership(&[(OWN, "second")]));
+    fleet.lacks(OWN, RULE, "enrolment", Cause::Incomplete);
+    assert_eq!(enrolment(&fleet), None, "the old node's key must not enrol the new one");
+}
+
+#[test]
+fn a_member_beyond_the_most_nodes_is_closed() {
+    let second = |max_nodes| {
+        from_gate(&enrolled(&by_type(max_nodes)), &membership(&[("gpu-000", "a"), (OWN, "first")]))
+    };
+    second(2).passes(OWN, RULE);
+    second(1).fails(OWN, RULE, "`max_nodes`");
+}
+
+#[test]
+fn a_statement_warns_before_it_ends() {
+    let notes = |fleet: &Fleet| fleet.report().verdicts[0].notes.join(" ");
+    let fleet = Fleet::of(&[POOL]);
+    assert!(!notes(&fleet).contains("ends at"));
+    let life = fleet.cached_engine().engine().config().max_age(&Baseline::KIND).unwrap();
+    let old = fleet.doc("baseline", POOL).dated(24 * 60 - life.as_mins());
+    let fleet = fleet.without("baseline", POOL).plus(old);
+    assert_eq!(decision(&fleet), Decision::Allow);
+    assert!(notes(&fleet).contains("`baseline` ends at 2026-09-02T09:00:00Z"), "{}", notes(&fleet));
+}
