@@ -50,13 +50,27 @@ says() {
   [[ $output == *"$1"* ]] || { echo "no '$1' in: $output" && return 1; }
 }
 
-# publish [HELM_OPTION]...: the options stay for later calls.
-values=(--set image.repository=registry.example.com/poolproof --set replicas=2 --set store.size=1Gi
-  --set 'agent.clear={reset}' --set agent.period=10s --set servicesSecret=services)
+# manual NUMBER: runs one of the manual's six commands.
+manual() {
+  local commands
+  # shellcheck disable=SC2016
+  commands=$(sed -n '/^poolproof init --from-cluster/,/^```/p' "$checkout/docs/kubernetes.md" | sed -z 's/\\\n//g')
+  [[ $(wc -l <<<"$commands") == 7 ]]
+  (cd site && bash -c "$(sed -n "$1p" <<<"$commands")")
+}
+
+# publish [VALUE]...: the values stay for later calls.
 publish() {
-  values+=("$@")
-  "$checkout/deploy/helm/site-values.sh" site >site.yaml
-  helm upgrade --install poolproof "$checkout/deploy/helm/poolproof" -n poolproof -f site.yaml "${values[@]}" >/dev/null
+  helm upgrade poolproof site -n poolproof --reuse-values "${@/#/--set=poolproof.}" >/dev/null
+}
+
+# volume NAME [SPEC]: a PersistentVolume in the guest's /volumes/NAME.
+volume() {
+  guest install -d -o 65532 "/volumes/$1"
+  kubectl create -f - <<END
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: $1},
+  spec: {${2-} capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /volumes/$1}}}
+END
 }
 
 # pod NAMESPACE NAME [SPEC]: creates a pod with one GPU.
@@ -72,7 +86,7 @@ ask() {
   local address
   address=$(kubectl -n poolproof get pod "poolproof-$1" -o 'jsonpath={.status.podIP}')
   curl -sS --noproxy '*' --cacert ca.crt --connect-to "localhost:8470:$address:8470" \
-    -H "authorization: Bearer $(<operator.token)" "https://localhost:8470$2"
+    -H "authorization: Bearer $(kubectl -n poolproof create token poolproof-viewer --audience poolproof)" "https://localhost:8470$2"
 }
 
 step "a node joins"
@@ -80,59 +94,83 @@ start_cluster
 busybox=$(import_busybox)
 import_poolproof >/dev/null
 wait_for 180 says ' 2' kubectl get node gpu-001 -o 'jsonpath= {.status.allocatable.nvidia\.com/gpu}'
-kubectl label node gpu-001 nvidia.com/gpu.present=true
-for namespace in gpu-operator poolproof vision games; do kubectl create namespace $namespace; done
+kubectl label node gpu-001 nvidia.com/gpu.present=true node-restriction.kubernetes.io/poolproof-pool=gpus
+for namespace in gpu-operator vision games; do kubectl create namespace $namespace; done
 kubectl label namespace vision poolproof/class=sensitive
+for replica in 0 1; do volume store-$replica; done
+mkdir site model
+echo weights >model/model.safetensors
+model=$(poolproof verify model model --digest "${busybox#*@}" | grep -o 'sha256:[0-9a-f]*' || true)
 
-step "the gate needs a volume, and stays off GPU nodes"
-poolproof init --from-cluster --site site
-sed -i 's/^\[pools\.gpus\]/&\ndedicated_to = "vision"/' site/poolproof.toml
-cat >>site/poolproof.toml <<END
-
-[tenants.vision]
-namespaces = ["vision"]
-
-[limits]
-telemetry_window_minutes = 1
-
-[[callers]]
-name = "operator"
-token = "$(poolproof key token operator.token | grep -o 'sha256:[0-9a-f]*')"
-may = ["verdicts"]
+step "six commands lead to one admitted pod and one refused"
+manual 1
+# This cluster has one node, small volumes and no internet.
+cat >>site/values.yaml <<END
+    period: 10s
+  allowOnGpuNodes: true
+  replicas: 2
+  store: {size: 1Gi}
+  servicesSecret: services
 END
-kubectl -n poolproof create secret generic poolproof-signer \
-  --from-file site/keys/gate.key --from-file site/keys/nodes-ca.key --from-file site/keys/nodes-ca.pem
+kubectl create namespace poolproof
 kubectl -n poolproof create secret generic services --from-literal POOLPROOF_ADVISORIES_URL=off
-says 'no default StorageClass' publish
-for replica in 0 1; do
-  guest install -d -o 65532 /volumes/$replica
-  kubectl create -f - <<END
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: store-$replica},
-  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /volumes/$replica}}}
+manual 2
+manual 3
+for kind in architecture pentest release; do
+  test -e site/drafts/gpus/$kind.yaml
+  sed -e "/^observed_at:/d; s/^pool:.*/pool: gpus\nobserved_at: now/; s/^tested_at:.*/tested_at: $(date -u +%FT%TZ)/" \
+    -e "s|name: registry.*|name: ${busybox%@*}:1|; s/sha256:.*/${busybox#*@}/; s/^until:.*/until: $(date -ud tomorrow +%FT%TZ)/" \
+    "$checkout/testdata/small-pool/statements/$kind.yaml" >site/drafts/gpus/$kind.yaml
+done
+printf '  - {name: model, digest: "%s"}\n' "$model" >>site/drafts/gpus/release.yaml
+printf 'kind: advisories\npool: gpus\nobserved_at: now\ncomplete_through: %(%F)T\nbulletins: []\n' >site/drafts/gpus/advisories.yaml
+manual 4
+manual 5
+for pair in "trainer ${busybox%@*}:1" "unapproved ${busybox%@*}:2"; do
+  cat >>site/pods.yaml <<END
+---
+{apiVersion: v1, kind: Pod, metadata: {name: ${pair% *}, namespace: vision}, spec: {terminationGracePeriodSeconds: 1,
+  containers: [{name: main, image: "${pair#* }", resources: {limits: {nvidia.com/gpu: 1}}}]}}
 END
 done
-publish
-wait_for 90 says "didn't match Pod's node affinity" kubectl -n poolproof describe pod poolproof-0
-publish --set allowOnGpuNodes=true
-wait_for 240 says ' 2' kubectl -n poolproof get statefulset poolproof -o 'jsonpath= {.status.readyReplicas}'
-
-step "statements in the site reach both replicas"
-kubectl -n poolproof get secret poolproof-tls -o 'jsonpath={.data.ca\.crt}' | base64 -d >ca.crt
-kubectl -n poolproof port-forward service/poolproof 8470 >/dev/null &
-wait_for 240 poolproof draft --site site --pool gpus --gate https://localhost:8470 --ca ca.crt --token-file operator.token
-sign=$(grep 'poolproof sign' waited.log)
-for kind in architecture pentest release; do
-  sed -e "s/^pool:.*/pool: gpus/; s/^tested_at:.*/tested_at: $(date -u +%FT%TZ)/; s/sha256:.*/${busybox#*@}/" \
-    -e "s/^until:.*/until: $(date -ud tomorrow +%FT%TZ)/" "$checkout/testdata/small-pool/statements/$kind.yaml" >site/drafts/gpus/$kind.yaml
-done
-printf 'kind: advisories\npool: gpus\ncomplete_through: %(%F)T\nbulletins: []\n' >site/drafts/gpus/advisories.yaml
-bash -c "$sign --observed-at $(date -u +%FT%TZ)"
-publish
-for replica in 0 1; do wait_for 240 says '"decision":"allow"' ask $replica /v1/nodes/gpu-001; done
-
-step "a sensitive pod runs, and its process on a GPU is its own"
-pod vision trainer
+manual 6
 kubectl -n vision wait --for condition=Ready pod/trainer --timeout 3m
+wait_for 90 says artifacts.signed kubectl -n vision describe pod unapproved
+says Pending kubectl -n vision get pod unapproved
+kubectl -n vision delete pod unapproved
+
+step "both replicas have the statements, and a viewer can see why"
+kubectl -n poolproof get configmap poolproof-authority -o 'jsonpath={.data.ca\.crt}' >ca.crt
+for replica in 0 1; do wait_for 240 says '"decision":"allow"' ask $replica /v1/nodes/gpu-001; done
+says poolproof-scrub guest cat /var/lib/poolproof-agent/clearing.jsonl
+kubectl get gpupools
+kubectl -n games create serviceaccount ana
+sed "s/token: .*}}/token: $(kubectl -n games create token ana)}}/" kubeconfig >ana.kubeconfig
+says 'ask for the Role' env KUBECONFIG=ana.kubeconfig poolproof check --cluster
+kubectl -n poolproof create rolebinding ana --role poolproof-viewer --serviceaccount games:ana
+wait_for 20 env KUBECONFIG=ana.kubeconfig poolproof check --cluster
+cat waited.log
+
+step "a pod starts only if its model's files have their digest"
+volume models 'storageClassName: models,'
+guest 'cd /volumes/models; mkdir good bad; echo weights >good/model.safetensors; echo other >bad/model.safetensors'
+kubectl -n vision create -f - <<END
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: models},
+  spec: {storageClassName: models, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+END
+for name in good bad; do
+  kubectl -n vision create -f - <<END
+{apiVersion: v1, kind: Pod, metadata: {name: $name, annotations: {poolproof/models: "/models/$name@$model"}},
+  spec: {terminationGracePeriodSeconds: 1, volumes: [{name: models, persistentVolumeClaim: {claimName: models}}],
+    containers: [{name: main, image: "$busybox", volumeMounts: [{name: models, mountPath: /models, readOnly: true}]}]}}
+END
+done
+kubectl -n vision wait --for condition=Ready pod/good --timeout 3m
+wait_for 90 says 'its files have the digest' kubectl -n vision describe pod bad
+says Init: kubectl -n vision get pod bad
+kubectl -n vision delete pod good bad
+
+step "a pod's process on a GPU is its own"
 container=$(kubectl -n vision get pod trainer -o 'jsonpath={..containerID}')
 pid=$(guest ctr -n k8s.io tasks ls | awk -v id="${container#*//}" '$1 == id { print $2 }')
 checkpoint=/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint
@@ -149,7 +187,7 @@ publish
 says tenancy.reserved pod games stranger 'nodeName: gpu-001,'
 
 step "attestation is turned on later"
-publish --set 'agent.attest={tpm}'
+publish 'agent.attest={tpm}'
 wait_for 240 says 'enrolled as gpu-001' sh -c \
   "kubectl -n poolproof rollout status --timeout 3m daemonset/poolproof-agent && kubectl -n poolproof logs daemonset/poolproof-agent"
 wait_for 120 says '"decision":"allow"' ask 0 /v1/nodes/gpu-001
@@ -169,5 +207,9 @@ kubectl -n vision exec trainer -- sleep 0
 wait_for 20 says '"via":"exec"' kubectl -n poolproof logs -l app.kubernetes.io/name=poolproof --tail -1
 incidents=$(ask 0 /v1/incidents)
 [[ $incidents == *runtime.unchanged* && $incidents != *assignment.no-recent-breach* ]]
+
+step "by default the gate stays off GPU nodes"
+publish allowOnGpuNodes=false
+wait_for 120 says "didn't match Pod's node affinity" kubectl -n poolproof describe pod poolproof-1
 
 step passed

@@ -34,6 +34,7 @@ make_disk() {
   cp -r "${checkout:?}/scripts/real-node/guest/." root
   "$checkout/scripts/stand-in-host.sh" stand-in none <"$checkout/testdata/small-pool/gpu-02/nvidia-smi.xml"
   cp -r stand-in/{etc,gpus,usr} root
+  cc -shared -fPIC -O -o root/usr/lib/x86_64-linux-gnu/libcuda.so.1 "$checkout/testdata/libcuda.c"
   mkdir -p root/stand-in root/root/.ssh
   cp -r stand-in/proc/driver root/stand-in
   cp -L "$(command -v kubelet)" "$(command -v kube-proxy)" "$(command -v coredns)" root/usr/local/bin
@@ -84,6 +85,7 @@ import_poolproof() {
   local program chroot library
   program=$(command -v poolproof) chroot=$(command -v chroot)
   install -D "$program" images/poolproof/usr/local/bin/poolproof
+  cc -O2 -o images/poolproof/usr/local/bin/poolproof-scrub "$checkout/deploy/scrubber/scrub.c" -ldl
   install -D "$chroot" images/poolproof/usr/sbin/chroot
   for library in $(ldd "$program" "$chroot" | grep -o '/[^ ]*\.so[^ ]*'); do install -D "$library" "images/poolproof$library"; done
   install -d -m 1777 images/poolproof/tmp
