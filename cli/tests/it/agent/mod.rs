@@ -5,6 +5,7 @@ mod collecting;
 mod enrolment;
 mod incidents;
 mod kubelet;
+mod month;
 mod pool;
 mod probes;
 mod schedulers;
