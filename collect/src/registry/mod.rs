@@ -3,6 +3,8 @@
 mod connection;
 mod credentials;
 mod reference;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

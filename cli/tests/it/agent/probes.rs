@@ -106,3 +106,48 @@ fn switches_are_attested_in_protected_pcie_mode() {
     );
     assert_eq!(reports(), json!([gpu, nvswitch]));
 }
+
+#[test]
+fn on_gke_the_driver_is_off_the_path_and_there_is_no_toolkit() {
+    let pool = Pool::new(1, DEDICATED);
+    let host = pool.host(0);
+    let script = "cd hosts/gpu-001; gke=home/kubernetes/bin/nvidia; mkdir -p $gke/{bin,lib64}
+        mv usr/bin/nvidia-smi $gke/bin; mv usr/lib/*/libcuda.so.1 $gke/lib64; rm -r usr/bin/nvidia-ctk etc/nvidia*";
+    pool.shell.run(script).exits(0);
+    host.set_fault("[ $LD_LIBRARY_PATH = /home/kubernetes/bin/nvidia/lib64 ] || exit 12");
+    assert_eq!(collected(&pool, "driver.devices", "").fields["gpus"][1]["uuid"], host.gpu(1));
+    assert!(collected(&pool, "artifacts", "").fields.to_string().contains("nvidia/lib64/libcuda"));
+    // A toolkit that is only somewhere else must not pass for none.
+    for (runtime, is_configured) in [("runc", false), ("/opt/nvidia-container-runtime", true)] {
+        install(&pool, &host, "etc/containerd/config.toml", &format!("BinaryName = '{runtime}'"));
+        let toolkit = collected(&pool, "driver.toolkit", "").fields;
+        assert_eq!(
+            (&toolkit["installed"], &toolkit["configured"]),
+            (&json!(false), &json!(is_configured))
+        );
+    }
+}
+
+#[test]
+fn scrubbers_get_the_gpu_operators_driver() {
+    let pool = Pool::new(1, DEDICATED);
+    let host = pool.host(0);
+    let script = "cd hosts/gpu-001; root=run/nvidia/driver; mkdir -p $root/usr/bin
+        mv gpus $root; mv usr/lib $root/usr; mv usr/bin/nvidia-smi $root/usr/bin";
+    pool.shell.run(script).exits(0);
+    // The shipped one runs under the driver's root, and the site's own on the host.
+    install(&pool, &host, "image/poolproof-scrub", "#!/bin/sh\nls usr/lib/*/libcuda.so.1");
+    install(
+        &pool,
+        &host,
+        "own",
+        "#!/bin/sh\nreadlink .$LD_LIBRARY_PATH/libcuda.so.1 | grep ^/run/nvidia/driver",
+    );
+    for options in ["", "--scrubber /own"] {
+        let once =
+            host.command(&format!("--once --pool gpus --out carried --clear scrubber {options}"));
+        let path = "PATH=$PATH:$PWD/hosts/gpu-001/image";
+        pool.shell.run(&format!("rm -rf carried hosts/gpu-001/state; {path}; {once}"));
+        assert_eq!((host.logged("cleared").len(), host.logged("failed")), (2, Vec::new()));
+    }
+}

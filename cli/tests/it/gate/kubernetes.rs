@@ -69,6 +69,7 @@ fn a_cluster_obeys() {
     pods_are_steered(&plane);
     no_route_gets_round_it(&plane);
     claims_are_judged_like_device_plugins(&plane);
+    no_gpu_pod_is_placed_while_a_scrubber_runs(&fleet, &plane, &gate);
     the_gpu_operator_is_admitted(&plane);
     the_gate_can_do_no_more_than_it_must(&fleet.shell);
     modes_roll_it_out(&fleet, &plane, &gate);
@@ -233,6 +234,23 @@ fn claims_are_judged_like_device_plugins(plane: &ControlPlane<'_>) {
     plane.create(&object("ResourceClaimTemplate", "admin", request)).exits(0);
     is_denied(plane.create(&on(claiming("admin"), OWN)), "admin access");
     plane.kubectl(&format!("{admin_access}-")).exits(0);
+}
+
+fn no_gpu_pod_is_placed_while_a_scrubber_runs(
+    fleet: &Fleet,
+    plane: &ControlPlane<'_>,
+    gate: &Gate,
+) {
+    let place = |pod| plane.give("create --dry-run=server", &on(pod, OWN));
+    let announce = |until: Value| {
+        let clearing = fleet.doc("clearing", OWN).with("/scrubbing_until", until);
+        live::send(fleet, gate, &live::signed_at(fleet, clearing, jiff::Timestamp::now()));
+    };
+    announce(json!(jiff::Timestamp::now() + live::LIFE));
+    is_denied(place(scan("early")), "is being cleared");
+    place(with(scan("without"), "/spec/containers/0/resources", json!({}))).exits(0);
+    announce(Value::Null);
+    place(scan("later")).exits(0);
 }
 
 fn system_workloads(name: &str, image: &str) -> Value {
