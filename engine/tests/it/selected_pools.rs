@@ -21,41 +21,45 @@ fn from_gate(fleet: &Fleet, doc: &Doc) -> Fleet {
     fleet.plus_line(fleet.sign_as("operator", &doc.payload()))
 }
 
-/// The demo's dedicated pool with a selector, and no `membership` yet.
-fn selected() -> Fleet {
-    Fleet::of(&[POOL]).reconfigured(|config| {
+/// One of the demo's pools with a selector, and no `membership` yet.
+fn selecting(pool: &str) -> Fleet {
+    Fleet::of(&[pool]).reconfigured(|config| {
         let gate = "\n[[signers]]\nname = 'gate'\nkeys = ['keys/operator.pub']\nkinds = ['identity']\npools = ['*']\n";
-        config.replace("[pools.clinical]", "[pools.clinical]\nselector = { group = 'h100' }") + gate
+        let table = format!("[pools.{pool}]");
+        config.replace(&table, &format!("{table}\nselector = {{ group = 'h100' }}")) + gate
     })
 }
 
-/// The same, with an inventory of one type, and the node as a member that has enrolled its key.
-fn by_type(max_nodes: u32) -> Fleet {
-    let fleet = selected();
-    let devices = fleet.doc("driver.devices", OWN);
+/// Gives the pool an inventory of one type, and the node as a member that has enrolled its key.
+fn approving_type(fleet: &Fleet, (pool, node): (&str, &str), max_nodes: u32) -> Fleet {
+    let devices = fleet.doc("driver.devices", node);
     let types = json!([{ "model": devices.fields["gpus"][0]["model"], "gpus": 8 }]);
     let inventory = fleet
-        .doc("inventory", POOL)
+        .doc("inventory", pool)
         .with("/nodes", json!([]))
         .with("/node_types", types)
         .with("/max_nodes", json!(max_nodes));
     let identity = json!({ "key": fleet.verified(&devices).signing_key(), "node_uid": "first" });
     let fleet = from_gate(
-        &fleet.without("inventory", POOL).plus(inventory),
-        &Doc::new("identity", OWN, identity).dated(-60),
+        &fleet.without("inventory", pool).plus(inventory),
+        &Doc::new("identity", node, identity).dated(-60),
     );
-    from_gate(&fleet, &membership(&[(OWN, "first")]).dated(-1))
+    from_gate(&fleet, &membership(&[(node, "first")]).with("/pool", json!(pool)).dated(-1))
 }
 
-fn enrolment(fleet: &Fleet) -> Option<Value> {
+fn by_type(max_nodes: u32) -> Fleet {
+    approving_type(&selecting(POOL), (POOL, OWN), max_nodes)
+}
+
+fn enrolment_of(fleet: &Fleet, node: &str) -> Option<Value> {
     let cached = fleet.cached_engine();
     let pool = cached.engine().config().pools().next().unwrap();
-    next_enrolment(&cached.evidence, (pool, &OWN.parse().unwrap()), at(0))
+    next_enrolment(&cached.evidence, (pool, &node.parse().unwrap()), at(0))
         .map(|hardware| json!(hardware))
 }
 
 fn enrolled(fleet: &Fleet) -> Fleet {
-    let hardware = enrolment(fleet).unwrap();
+    let hardware = enrolment_of(fleet, OWN).unwrap();
     from_gate(fleet, &Doc::new("enrolment", OWN, hardware).with("/since", json!(at(-30))))
 }
 
@@ -65,29 +69,29 @@ fn decision(fleet: &Fleet) -> Decision {
 
 #[test]
 fn a_pool_needs_a_current_membership_with_a_node() {
-    let with = |doc: Doc| decision(&from_gate(&selected(), &doc));
+    let with = |doc: Doc| decision(&from_gate(&selecting(POOL), &doc));
     assert_eq!(with(membership(&[(OWN, "first")])), Decision::Allow);
-    assert_eq!(decision(&selected()), Decision::Deny);
+    assert_eq!(decision(&selecting(POOL)), Decision::Deny);
     assert_eq!(with(membership(&[])), Decision::Deny);
     assert_eq!(with(membership(&[(OWN, "first")]).dated(-16)), Decision::Deny);
 }
 
 #[test]
 fn a_node_cannot_sign_its_own_way_in() {
-    let (fleet, own) = (selected(), membership(&[(OWN, "first")]));
+    let (fleet, own) = (selecting(POOL), membership(&[(OWN, "first")]));
     assert_eq!(decision(&fleet.plus_line(fleet.sign_as(OWN, &own.payload()))), Decision::Deny);
     let fleet = by_type(4);
-    let own = Doc::new("enrolment", OWN, enrolment(&fleet).unwrap());
+    let own = Doc::new("enrolment", OWN, enrolment_of(&fleet, OWN).unwrap());
     fleet.plus(own).lacks(OWN, RULE, "enrolment", Cause::Absent);
 }
 
 #[test]
 fn a_member_of_an_approved_type_keeps_the_gpus_that_it_enrolled() {
     let fleet = enrolled(&by_type(4));
-    assert_eq!((decision(&fleet), enrolment(&fleet)), (Decision::Allow, None));
+    assert_eq!((decision(&fleet), enrolment_of(&fleet, OWN)), (Decision::Allow, None));
     let swapped = fleet.set("driver.devices", OWN, "/gpus/0/uuid", json!(gpu("gpu-009", 0)));
     swapped.fails(OWN, RULE, "is not enrolled");
-    assert_eq!(enrolment(&swapped), None);
+    assert_eq!(enrolment_of(&swapped, OWN), None);
     fleet.asked(|question| question.class = Some("restricted".into())).fails(
         OWN,
         "inventory.named",
@@ -98,7 +102,7 @@ fn a_member_of_an_approved_type_keeps_the_gpus_that_it_enrolled() {
 #[test]
 fn another_type_is_not_enrolled() {
     let fleet = by_type(4).set("driver.devices", OWN, "/gpus/0/model", json!("NVIDIA A100"));
-    assert_eq!(enrolment(&fleet), None);
+    assert_eq!(enrolment_of(&fleet, OWN), None);
     fleet.fails(OWN, RULE, "none of the inventory's `node_types`");
 }
 
@@ -106,7 +110,7 @@ fn another_type_is_not_enrolled() {
 fn a_node_that_is_made_again_enrols_anew() {
     let fleet = from_gate(&enrolled(&by_type(4)), &membership(&[(OWN, "second")]));
     fleet.lacks(OWN, RULE, "enrolment", Cause::Incomplete);
-    assert_eq!(enrolment(&fleet), None, "the old node's key must not enrol the new one");
+    assert_eq!(enrolment_of(&fleet, OWN), None, "the old node's key must not enrol the new one");
 }
 
 #[test]
@@ -128,4 +132,25 @@ fn a_statement_warns_before_it_ends() {
     let fleet = fleet.without("baseline", POOL).plus(old);
     assert_eq!(decision(&fleet), Decision::Allow);
     assert!(notes(&fleet).contains("`baseline` ends at 2026-09-02T09:00:00Z"), "{}", notes(&fleet));
+}
+
+#[test]
+fn on_a_shared_pool_the_chips_that_attest_in_the_first_hour_are_enrolled() {
+    let (pool, node) = ("serving", "serving-1");
+    let mut fleet = approving_type(&selecting(pool), (pool, node), 4);
+    let paths = fleet.shell.run("ls references/*/*").exits(0).out;
+    fleet.references =
+        paths.lines().map(|path| std::fs::read(fleet.shell.path(path)).unwrap()).collect();
+    let first = enrolment_of(&fleet, node).unwrap();
+    let joined = |minutes| {
+        let hardware =
+            Doc::new("enrolment", node, first.clone()).with("/joined_at", json!(at(minutes)));
+        from_gate(&fleet, &hardware.with("/since", json!(at(-30))).dated(-30))
+    };
+    joined(-30).lacks(node, "attestation.hardware", "enrolment", Cause::Incomplete);
+    let with_chips = Doc::new("enrolment", node, enrolment_of(&joined(-30), node).unwrap());
+    let verdict = from_gate(&joined(-30), &with_chips).report().verdicts.remove(0);
+    let denials = Vec::from_iter(verdict.findings.iter().filter(|finding| finding.denies()));
+    assert_eq!(verdict.decision, Decision::Allow, "{}", json!(denials));
+    assert_eq!(enrolment_of(&joined(-61), node), None);
 }

@@ -216,7 +216,7 @@ mod tests {
             ),
             "[]"
         );
-        assert_eq!(run.coverage.len(), 65);
+        assert_eq!(run.coverage.len(), 67);
     }
 
     #[test]

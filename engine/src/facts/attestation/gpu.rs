@@ -111,7 +111,7 @@ fn unenrolled_chips(
             return Vec::new();
         }
         Enrolled::ByType(hardware) if hardware.chips.is_empty() => {
-            let advice = "it has no chips, since not every GPU attested in the node's first hour: replace or reboot the node";
+            let advice = "it has no chips, since not every GPU attested in the node's first hour: replace the node";
             ctx.incomplete::<EnrolledHardware>(advice.to_owned());
             return Vec::new();
         }
