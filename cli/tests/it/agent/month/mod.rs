@@ -65,7 +65,8 @@ fn a_month_passes_with_nobody_in_the_loop() {
     assert_eq!(shell.read("site/evidence/statements.jsonl").lines().count(), 5);
 }
 
-/// Each healthy node went from `starting` to `open`, and stayed there.
+/// Each healthy node was only ever `starting`, and then `open`. Some are deleted before the label
+/// has caught up with their first pod.
 fn no_healthy_node_closed(log: &str) {
     let mut states = BTreeMap::<_, Vec<&str>>::new();
     for line in log.lines().filter(|line| line.starts_with("good-")) {
@@ -74,10 +75,9 @@ fn no_healthy_node_closed(log: &str) {
         }
     }
     assert!(states.len() > 30, "{log}");
-    for (node, mut seen) in states {
-        seen.dedup();
-        assert_eq!(seen, ["starting", "open"], "{node:?}");
-    }
+    states.values_mut().for_each(Vec::dedup);
+    states.retain(|_, seen| !matches!(seen[..], ["starting", "open"] | ["starting" | "open"]));
+    assert_eq!(states, BTreeMap::new());
 }
 
 impl<'a> Month<'a> {
