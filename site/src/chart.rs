@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use poolproof_evidence::syntax::Problem;
 use poolproof_files::{self as files, NewFiles};
 
+// `chart/poolproof` is a link to deploy/helm/poolproof, so that the packaged crate has the files.
 macro_rules! embedded {
     ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../deploy/helm/poolproof/", $name)))),*]
+        [$(($name, include_str!(concat!("chart/poolproof/", $name)))),*]
     };
 }
 
