@@ -106,15 +106,15 @@ fn scaffold(
             draft.namespaces.insert(workload.owner);
         }
     }
-    let pools = pools.into_iter().map(|(name, nodes)| {
-        let label = labels
-            .remove(&name)
-            .filter(|all| all.len() == 1)
-            .and_then(|mut all| all.pop_first()?);
+    let pools = pools.iter().map(|(name, nodes)| {
+        let label =
+            labels.remove(name).filter(|all| all.len() == 1).and_then(|mut all| all.pop_first()?);
         let listed = || Members::Listed(hostlist::compress(nodes.iter().map(NodeName::as_str)));
         PoolDraft {
-            name,
-            members: label.and_then(|label| selected(label, &nodes)).unwrap_or_else(listed),
+            name: name.clone(),
+            members: label
+                .and_then(|label| selected(label, nodes, &gpu_nodes))
+                .unwrap_or_else(listed),
             dedicated_to: None,
         }
     });
@@ -122,14 +122,21 @@ fn scaffold(
 }
 
 /// `None` unless something that a kubelet cannot write would confirm each member.
-fn selected((key, value): (&str, String), nodes: &[NodeName]) -> Option<Members> {
+fn selected(
+    (key, value): (&str, String),
+    nodes: &[NodeName],
+    all: &BTreeSet<&NodeName>,
+) -> Option<Members> {
     let names = match key {
         POOL_LABEL | KARPENTER => None,
         // GKE and AKS put a node's group into its name.
         _ => {
             let (start, _) = nodes.first()?.as_str().rsplit_once(&format!("-{value}-"))?;
             let prefix = format!("{start}-{value}-");
-            nodes.iter().all(|node| node.as_str().starts_with(&prefix)).then_some(())?;
+            // The pattern for `h100` would also match the nodes of `h100-spot`.
+            all.iter()
+                .all(|node| node.as_str().starts_with(&prefix) == nodes.contains(node))
+                .then_some(())?;
             Some(prefix + "*")
         }
     };
@@ -170,9 +177,14 @@ mod tests {
     fn a_selector_is_drafted_only_where_a_kubelet_cannot_choose_its_pool() {
         let names = |key, nodes: &[&str]| {
             let nodes = Vec::from_iter(nodes.iter().map(|name| name.parse().unwrap()));
-            selected((key, "h100".to_owned()), &nodes).map(|members| match members {
-                Members::Selected { names, .. } => names,
-                Members::Listed(_) => unreachable!(),
+            let own = Vec::from_iter(
+                nodes.iter().filter(|node: &&NodeName| !node.as_str().contains("spot")).cloned(),
+            );
+            selected((key, "h100".to_owned()), &own, &nodes.iter().collect()).map(|members| {
+                match members {
+                    Members::Selected { names, .. } => names,
+                    Members::Listed(_) => unreachable!(),
+                }
             })
         };
         assert_eq!(names(KARPENTER, &["ip-10-0-0-1"]), Some(None));
@@ -180,6 +192,10 @@ mod tests {
         assert_eq!(
             names("cloud.google.com/gke-nodepool", &gke),
             Some(Some("gke-prod-h100-*".into()))
+        );
+        assert_eq!(
+            names("cloud.google.com/gke-nodepool", &[gke[0], "gke-prod-h100-spot-0a1b2c3d-p7q8"]),
+            None
         );
         assert_eq!(names("eks.amazonaws.com/nodegroup", &["ip-10-0-0-1"]), None);
     }
