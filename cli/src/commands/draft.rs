@@ -108,6 +108,7 @@ impl DraftPool {
             }
         }
         let (start, mut drafts, mut failure) = (Instant::now(), Vec::new(), None);
+        let has_several = verdicts.len() > 1;
         for verdict in verdicts {
             let (pool, mut has_told) = (&verdict.pool, false);
             let draft = loop {
@@ -125,9 +126,10 @@ impl DraftPool {
             match draft {
                 Ok(draft) => drafts.push((pool.clone(), keep(draft))),
                 Err(error) => {
-                    output::note(&format!(
-                        "`{pool}` is left out, since none of its nodes has reported"
-                    ));
+                    let (Failure::Plain(why), true) = (&error, has_several) else {
+                        return Err(error);
+                    };
+                    output::note(&format!("`{pool}` is left out: {why}"));
                     failure = Some(error);
                 }
             }
