@@ -18,6 +18,7 @@ inventory.models: [NVIDIA H100 80GB HBM3]
 attestation.verified: true
 attestation.gpus_verified: true
 attestation.host_verified: true
+attestation.vm_verified: true
 attestation.confidential: true
 tenancy.strangers: 0
 tenancy.nvlink_outsiders: 0

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::hardware::Nonce;
+use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Body, Clearing, Devices, GpuAttestation, Grants, Kind, Layout, Listing, Occupancy, Owners,
-    Processes, Samples, Sharing, TpmAttestation, WorkloadId,
+    ATTESTATIONS, Body, Clearing, Devices, Grants, Kind, Layout, Listing, Occupancy, Owners,
+    Processes, Samples, Sharing, WorkloadId,
 };
 use poolproof_protocol::{AgentConfig, LogThrottle};
 
@@ -17,7 +18,7 @@ use crate::observation::{Observation, Round};
 use crate::outbox::{ASSIGNMENT, Outbox};
 use crate::persisted::Persisted;
 use crate::probes::nvidia::driver;
-use crate::probes::{History, files, gpus, nvidia, tpm};
+use crate::probes::{History, files, gpus, nvidia, tpm, vm};
 use crate::scheduler::SchedulerClient;
 use crate::settings::{Attest, Method, Settings};
 
@@ -75,11 +76,17 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Runs one round. `must_list` queries the scheduler even if that is costly.
-    pub(crate) fn collect(&mut self, config: &AgentConfig, must_list: bool) -> RoundResult {
+    /// Runs one round. `must_list` queries the scheduler even if that is costly. `key` is the
+    /// fingerprint of the key that will sign the round.
+    pub(crate) fn collect(
+        &mut self,
+        config: &AgentConfig,
+        must_list: bool,
+        key: Digest,
+    ) -> RoundResult {
         let mut round = self.sample(config, must_list);
         self.probe(&mut round, config);
-        self.attest(&mut round, config);
+        self.attest(&mut round, config, key);
         let saved = self.history.save();
         self.notice.start_round(round.get::<Occupancy>().map(|all| all.scheduler));
         let handed_over = self.hand_over(&round, config);
@@ -169,7 +176,7 @@ impl<'a> Collector<'a> {
         self.hasher.hash(host, round, &paths);
     }
 
-    fn attest(&mut self, round: &mut Round, config: &AgentConfig) {
+    fn attest(&mut self, round: &mut Round, config: &AgentConfig, key: Digest) {
         let Some(nonce) = config.nonce.filter(|nonce| Some(*nonce) != self.answered) else {
             return;
         };
@@ -185,9 +192,10 @@ impl<'a> Collector<'a> {
         if self.settings.attest.contains(&Attest::Gpu) {
             driver::attest(self.host, &self.state, round, nonce);
         }
-        let mut answers = [TpmAttestation::KIND, GpuAttestation::KIND]
-            .into_iter()
-            .filter_map(|kind| round.observations.get(&kind));
+        if self.settings.attest.contains(&Attest::Vm) {
+            vm::attest(self.host, (self.settings, &self.state), round, nonce, key);
+        }
+        let mut answers = ATTESTATIONS.into_iter().filter_map(|kind| round.observations.get(&kind));
         self.answered = answers.all(|answer| answer.unseen().is_none()).then_some(nonce);
     }
 

@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -14,13 +15,15 @@ use poolproof_protocol::{AgentConfig, LogThrottle};
 use crate::chain::Chain;
 use crate::clearing::ScrubNotice;
 use crate::collector::{Collector, RoundResult};
+use crate::epilog::Wake;
 use crate::error::AgentError;
 use crate::host::Host;
+use crate::job_tokens::TokenRelay;
 use crate::observation::Observation;
 use crate::outbox::Outbox;
 use crate::persisted::{CONFIG_FILE, Persisted};
 use crate::session::GateSession;
-use crate::settings::{self, Delivery, Schedule, Settings};
+use crate::settings::{self, Delivery, Gates, Schedule, Settings};
 use crate::uploader::Uploader;
 use crate::{clearing, epilog};
 
@@ -60,13 +63,23 @@ pub fn run(settings: &Settings, schedule: &Schedule) -> Result<Vec<Kind>, AgentE
         agent.await_gates()?;
         return Ok(agent.unseen.into_keys().collect());
     };
-    let epilogs = epilog::listen(state)
+    let (main_loop, wakes) = mpsc::channel();
+    epilog::listen(state, main_loop.clone())
         .map_err(|source| AgentError::State { folder: state.clone(), source })?;
+    if let Delivery::Gates(Gates { replicas, token_socket: Some(socket), .. }) = &schedule.delivery
+    {
+        let (node, gates, key_files) =
+            (settings.node.clone(), replicas.clone(), agent.session.key_files.clone());
+        let listening = TokenRelay { node, gates, key_files, main_loop }.listen(socket);
+        listening.map_err(|source| AgentError::TokenSocket { socket: socket.clone(), source })?;
+    }
     agent.collector.notice.is_wanted = !agent.uploaders.is_empty();
     tracing::info!("collecting on {} every {period:?}", settings.node);
     let (mut waiting, mut throttle) = (Vec::<epilog::Caller>::new(), LogThrottle::default());
+    let mut has_new_job = false;
     loop {
-        let (start, round_result) = (Instant::now(), agent.round(!waiting.is_empty()));
+        let must_list = std::mem::take(&mut has_new_job) || !waiting.is_empty();
+        let (start, round_result) = (Instant::now(), agent.round(must_list));
         if !waiting.is_empty() {
             // A GPU that is not cleared is safe once every gate knows of its use.
             let outcome = round_result.as_ref().map_err(String::clone).and_then(|round_result| {
@@ -93,9 +106,13 @@ pub fn run(settings: &Settings, schedule: &Schedule) -> Result<Vec<Kind>, AgentE
             pause = ScrubNotice::SPREAD;
         }
         throttle.report("cannot report", round_result.map(drop));
-        for (job, caller) in epilogs.recv_timeout(pause).into_iter().chain(epilogs.try_iter()) {
+        for wake in wakes.recv_timeout(pause).into_iter().chain(wakes.try_iter()) {
+            let Wake::Epilog(job, caller) = wake else {
+                has_new_job = true;
+                continue;
+            };
             let allocations = &mut agent.collector.clearer.allocations;
-            allocations.value.end(job);
+            allocations.value.end(*job);
             match allocations.save() {
                 Ok(()) => waiting.push(caller),
                 unsaved => caller.answer(&unsaved),
@@ -194,7 +211,8 @@ impl<'a> Agent<'a> {
             );
         }
         let config = config?;
-        let mut round_result = self.collector.collect(&config, must_list);
+        let key = self.session.signer.key.public_key().fingerprint();
+        let mut round_result = self.collector.collect(&config, must_list, key);
         if round_result.has_changed {
             self.rounds_to_config_fetch = 0;
         }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use poolproof_evidence::{Mode, Scheduler, Workload, WorkloadId};
@@ -28,6 +28,13 @@ pub(crate) struct Ended {
     pub(crate) workload: Workload,
     /// Slurm's indices.
     pub(crate) gpus: Vec<u32>,
+}
+
+/// Why the main loop starts a round early. That round lists the node's jobs.
+pub(crate) enum Wake {
+    Epilog(Box<Ended>, Caller),
+    /// A job that the gate does not know has asked for a token.
+    NewJob,
 }
 
 /// The connection of an epilog that is waiting for a reply.
@@ -87,21 +94,24 @@ pub fn hand_over(
 }
 
 /// Listens for epilogs. The caller has locked the folder, so any existing socket is stale.
-pub(crate) fn listen(state: &Path) -> io::Result<Receiver<(Ended, Caller)>> {
+pub(crate) fn listen(state: &Path, sender: Sender<Wake>) -> io::Result<()> {
     let path = state.join(SOCKET);
     std::fs::remove_file(&path).ok();
     let listener = UnixListener::bind(&path)?;
     std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
-    let (sender, receiver) = mpsc::channel();
+
     std::thread::spawn(move || {
         let read_request = |stream: io::Result<UnixStream>| -> io::Result<_> {
             let stream = stream?;
             stream.set_read_timeout(Some(Duration::from_secs(1)))?;
-            Ok((serde_json::from_reader((&stream).take(MESSAGE_BYTES))?, Caller(stream)))
+            Ok(Wake::Epilog(
+                serde_json::from_reader((&stream).take(MESSAGE_BYTES))?,
+                Caller(stream),
+            ))
         };
         listener.incoming().flat_map(read_request).try_for_each(|call| sender.send(call).ok());
     });
-    Ok(receiver)
+    Ok(())
 }
 
 impl Caller {

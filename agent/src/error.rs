@@ -17,6 +17,8 @@ pub enum AgentError {
     /// A round could not get its configuration, or could not sign or save its evidence.
     #[error("{0}")]
     Round(String),
+    #[error("cannot listen at {}: {source}", socket.display())]
+    TokenSocket { socket: PathBuf, source: io::Error },
     #[error("a gate has not acknowledged the evidence, or does not count it")]
     Unacknowledged,
     #[error("the agent does not answer at {}: {source}", socket.display())]

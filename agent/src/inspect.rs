@@ -39,6 +39,7 @@ pub fn inspect(settings: &Settings) -> Result<HostReport, AgentError> {
         (Attest::Tpm, tpm),
         (Attest::Ima, ima),
         (Attest::Gpu, crate::probes::nvidia::can_attest(&host, &round)),
+        (Attest::Vm, crate::probes::vm::can_attest(&host)),
     ];
     Ok(HostReport {
         attestation: ways.map(|(way, can)| (way, can.err())).into(),

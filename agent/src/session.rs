@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use poolproof_evidence::NodeName;
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
-use poolproof_evidence::envelope::{Algorithm, Chain, Envelope, SigningIdentity, SigningKey};
+use poolproof_evidence::envelope::{Algorithm, Chain, Envelope, SigningIdentity};
 use poolproof_evidence::syntax::Problem;
 use poolproof_files::{KeyPair, NewFiles};
 use poolproof_protocol::{
@@ -21,13 +22,30 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const CERTIFICATE: &str = "node.pem";
 const IDENTITY: &str = "identity.jsonl";
 
+/// The files of the node's key and its certificate.
+#[derive(Clone)]
+pub(crate) struct KeyFiles {
+    key: PathBuf,
+    certificate: Option<PathBuf>,
+    /// False if the operator supplied them. The agent has no certificate until it has enrolled.
+    are_own: bool,
+}
+
+impl KeyFiles {
+    pub(crate) fn read(&self) -> Result<SigningIdentity, Problem> {
+        let is_there = |path: &&Path| {
+            !self.are_own || path.metadata().is_ok_and(|metadata| metadata.len() > 0)
+        };
+        poolproof_files::read_identity(&self.key, self.certificate.as_deref().filter(is_there))
+    }
+}
+
 pub(crate) struct GateSession<'a> {
     settings: &'a Settings,
     host: &'a Host,
     state: &'a Path,
     pub(crate) signer: SigningIdentity,
-    /// False if the operator supplied the key and certificate.
-    enrols: bool,
+    pub(crate) key_files: KeyFiles,
     /// The replica that answered last.
     preferred: usize,
     /// The gate's record of the enrolment, while some replica may lack it.
@@ -46,29 +64,21 @@ impl<'a> GateSession<'a> {
         schedule: &'a Schedule,
     ) -> Result<Self, String> {
         let state = &schedule.state;
-        let read = || {
-            let (key, certificate) = match &schedule.signer {
-                Some(given) => given.clone(),
-                None => (
-                    own_key(state)?,
-                    Some(state.join(CERTIFICATE))
-                        .filter(|path| path.metadata().is_ok_and(|metadata| metadata.len() > 0)),
-                ),
-            };
-            let chain = certificate.as_deref().map(poolproof_files::read_chain).transpose()?;
-            Ok(SigningIdentity {
-                key: poolproof_files::read_signing_key(&key)?,
-                chain: chain.unwrap_or_default(),
-            })
+        let key_files = match schedule.signer.clone() {
+            Some((key, certificate)) => KeyFiles { key, certificate, are_own: false },
+            None => {
+                let key = own_key(state).map_err(|problem| problem.to_string())?;
+                KeyFiles { key, certificate: Some(state.join(CERTIFICATE)), are_own: true }
+            }
         };
-        let signer = read().map_err(|problem: Problem| problem.to_string())?;
+        let signer = key_files.read().map_err(|problem| problem.to_string())?;
         let identity = std::fs::read_to_string(state.join(IDENTITY)).ok();
         Ok(Self {
             settings,
             host,
             state,
             signer,
-            enrols: schedule.signer.is_none(),
+            key_files,
             preferred: 0,
             is_clock_in_doubt: false,
             has_enrolled: false,
@@ -98,7 +108,7 @@ impl<'a> GateSession<'a> {
                 self.is_clock_in_doubt = response.as_ref().is_err_and(ClientError::is_bad_request);
             }
             let config = match response {
-                Err(error) if error.is_forbidden() && self.enrols => self
+                Err(error) if error.is_forbidden() && self.key_files.are_own => self
                     .enrol(gate, gates, error.to_string())
                     .inspect(|()| self.has_enrolled = true)
                     .and_then(|()| ask(self)?.map_err(|error| error.to_string())),
@@ -107,11 +117,12 @@ impl<'a> GateSession<'a> {
             match config {
                 Ok(config) => {
                     self.preferred = index;
-                    if config.must_enrol && self.enrols {
+                    if config.must_enrol && self.key_files.are_own {
                         let result = self.enrol(gate, gates, "its Node object is new".to_owned());
                         self.has_enrolled |= result.is_ok();
                         self.throttle.report("cannot enrol again", result);
-                    } else if config.lacks_tpm && self.enrols && self.settings.uses_tpm() {
+                    } else if config.lacks_tpm && self.key_files.are_own && self.settings.uses_tpm()
+                    {
                         // The certificate stays valid, so a failure holds up nothing else.
                         let result = self.enrol(gate, gates, "it enrolled without one".to_owned());
                         self.throttle.report("cannot add the TPM to the node's identity", result);
@@ -125,7 +136,7 @@ impl<'a> GateSession<'a> {
     }
 
     fn apply_config(&mut self, mut config: AgentConfig) -> Result<AgentConfig, String> {
-        if let Some(certificate) = config.renewal.take().filter(|_| self.enrols) {
+        if let Some(certificate) = config.renewal.take().filter(|_| self.key_files.are_own) {
             self.install_certificate(&certificate)?;
             tracing::info!("renewed the certificate");
         }
@@ -202,22 +213,28 @@ impl<'a> GateSession<'a> {
         proof: Option<Proof>,
         tpm: Option<TpmClaim>,
     ) -> Result<Box<serde_json::value::RawValue>, String> {
-        let SigningIdentity { key, chain } = &self.signer;
-        let request = AgentRequest {
-            node: self.settings.node.clone(),
-            at: Timestamp::now(),
-            key: key.public_pem(),
-            proof,
-            tpm,
-        };
-        signed(&request, key, chain)
+        signed(
+            &AgentRequest { proof, tpm, ..request(&self.settings.node, &self.signer) },
+            &self.signer,
+        )
     }
 }
 
-fn signed(
+pub(crate) fn request(node: &NodeName, signer: &SigningIdentity) -> AgentRequest {
+    let key = signer.key.public_pem();
+    AgentRequest {
+        node: node.clone(),
+        at: Timestamp::now(),
+        key,
+        proof: None,
+        tpm: None,
+        token: None,
+    }
+}
+
+pub(crate) fn signed(
     request: &AgentRequest,
-    key: &SigningKey,
-    chain: &Chain,
+    SigningIdentity { key, chain }: &SigningIdentity,
 ) -> Result<Box<serde_json::value::RawValue>, String> {
     let text = |error: serde_json::Error| error.to_string();
     let envelope = Envelope::sign(serde_json::to_vec(request).map_err(text)?, key, chain)?;

@@ -30,6 +30,8 @@ pub struct Settings {
     /// The timeout for each tool.
     pub timeout: Duration,
     pub attest: BTreeSet<Attest>,
+    /// Asked only on a confidential VM that has Azure's vTPM.
+    pub azure_metadata: Client,
     /// The clearing methods, in the order in which they are tried.
     pub methods: Vec<Method>,
 }
@@ -40,6 +42,7 @@ pub enum Attest {
     /// The TPM's quote comes with the IMA log.
     Ima,
     Gpu,
+    Vm,
 }
 
 impl Attest {
@@ -48,6 +51,7 @@ impl Attest {
             Self::Tpm => "tpm",
             Self::Ima => "ima",
             Self::Gpu => "gpu",
+            Self::Vm => "vm",
         }
     }
 }
@@ -90,6 +94,8 @@ pub struct Gates {
     pub invitation: Option<PathBuf>,
     /// A file with the pod's token.
     pub pod_token: Option<PathBuf>,
+    /// Where Slurm's jobs ask for tokens.
+    pub token_socket: Option<PathBuf>,
 }
 
 impl Settings {

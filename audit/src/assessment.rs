@@ -162,6 +162,8 @@ pub(crate) fn describe_problem(finding: &Finding) -> String {
         finding.details.iter().map(|detail| detail.text.clone()).collect()
     } else if finding.outcome == Outcome::Fail {
         finding.failed_comparisons()
+    } else if finding.outcome == Outcome::Pass {
+        vec!["it passes under a relaxed limit, without this".to_owned()]
     } else {
         let describe_gap = |gap: &poolproof_engine::facts::Gap| match &gap.detail {
             Some(detail) => format!("{}: {detail}", gap.kind),

@@ -40,6 +40,9 @@ pub(crate) struct HostOptions {
     /// http://127.0.0.1:9400/metrics
     #[arg(long, value_name = "URL")]
     dcgm: Option<String>,
+    /// Azure's metadata service, which only a confidential VM on Azure asks
+    #[arg(long, value_name = "URL", default_value = "http://169.254.169.254")]
+    azure_metadata: String,
     /// A file of the host to hash besides the baseline's
     #[arg(long, value_name = "PATH")]
     hash: Vec<String>,
@@ -75,6 +78,7 @@ impl HostOptions {
             files: self.hash,
             timeout: self.timeout,
             attest: [].into(),
+            azure_metadata: Client::for_service("Azure's metadata service", &self.azure_metadata)?,
             methods: Vec::new(),
         })
     }

@@ -41,8 +41,15 @@ pub(crate) fn read_reports(
     file: &Path,
     chain: Option<&Path>,
 ) -> Result<Vec<DeviceEvidence>, Failure> {
-    let bytes = poolproof_files::read_limited(file, bounds::ENVELOPE_BYTES)?;
-    let text = text::decode(&bytes);
+    parse_reports(file, &poolproof_files::read_limited(file, bounds::ENVELOPE_BYTES)?, chain)
+}
+
+pub(crate) fn parse_reports(
+    file: &Path,
+    bytes: &[u8],
+    chain: Option<&Path>,
+) -> Result<Vec<DeviceEvidence>, Failure> {
+    let text = text::decode(bytes);
     let reports = match (text.trim_start().starts_with(['[', '{']), chain) {
         (true, None) => DeviceEvidence::list(&text),
         (true, Some(_)) => Err("a list holds its own certificates: leave out --chain".to_owned()),
@@ -50,7 +57,7 @@ pub(crate) fn read_reports(
         (false, None) => Err("it is not a JSON list; for a single report, give --chain".to_owned()),
         (false, Some(chain)) => {
             let chain = poolproof_files::read_source(chain, bounds::POLICY_FILE_BYTES)?;
-            let report = DeviceEvidence::bare(&bytes, &chain.text);
+            let report = DeviceEvidence::bare(bytes, &chain.text);
             return Ok(vec![report.map_err(|why| Problem::new(&chain.name, why))?]);
         }
     };

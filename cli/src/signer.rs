@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use poolproof_evidence::envelope::{Bundle, Chain, SigningKey, Subject};
+use poolproof_evidence::envelope::{Bundle, Chain, SigningIdentity, SigningKey, Subject};
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{Document, UnsignedDocument};
 
@@ -27,9 +27,8 @@ pub(crate) struct Signer {
 
 impl SigningOptions {
     pub(crate) fn signer(&self, key: &Path) -> Result<Signer, Failure> {
-        let chain =
-            self.cert.as_deref().map(poolproof_files::read_chain).transpose()?.unwrap_or_default();
-        let key = poolproof_files::read_signing_key(key)?;
+        let SigningIdentity { key, chain } =
+            poolproof_files::read_identity(key, self.cert.as_deref())?;
         Ok(Signer { key, chain, bundle: self.bundle })
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::hardware::ChipId;
 use poolproof_evidence::hardware::nvidia::DeviceKind;
 use poolproof_evidence::{
-    Body, Devices, EnrolledHardware, GpuAttestation, Identity, Inventory, NodeName,
+    Body, Devices, EnrolledHardware, GpuAttestation, Identity, Inventory, NodeName, VmAttestation,
 };
 
 use crate::config::Pool;
@@ -42,6 +42,7 @@ pub fn next_enrolment(
         since: at,
         gpus: devices.gpus.iter().map(|gpu| gpu.uuid.clone()).collect(),
         chips: BTreeSet::new(),
+        cpu_id: None,
     };
     let known =
         documents.newest(&EnrolledHardware::KIND).ok().and_then(Verified::body::<EnrolledHardware>);
@@ -53,18 +54,29 @@ pub fn next_enrolment(
         let since = at;
         let kept = || EnrolledHardware { boot: fresh().boot, since, ..known.clone() };
         return Some(if known.chips.is_empty() {
-            EnrolledHardware { joined_at: known.joined_at, ..fresh() }
+            EnrolledHardware { joined_at: known.joined_at, cpu_id: known.cpu_id.clone(), ..fresh() }
         } else {
             kept()
         });
     }
-    if !known.chips.is_empty() || at.duration_since(known.joined_at) > TIME_TO_ATTEST {
+    if at.duration_since(known.joined_at) > TIME_TO_ATTEST {
         return None;
     }
-    let attestation = documents.newest(&GpuAttestation::KIND).ok()?;
-    let chips = chips_of(attestation, known.gpus.len())?;
-    (attestation.signing_key() == Some(identity.key))
-        .then(|| EnrolledHardware { chips, ..known.clone() })
+    let signed = |kind| {
+        documents.newest(&kind).ok().filter(|document| document.signing_key() == Some(identity.key))
+    };
+    let mut next = known.clone();
+    if next.chips.is_empty() {
+        next.chips = signed(GpuAttestation::KIND)
+            .and_then(|all| chips_of(all, known.gpus.len()))
+            .unwrap_or_default();
+    }
+    if next.cpu_id.is_none() {
+        next.cpu_id = signed(VmAttestation::KIND)
+            .and_then(Verified::body::<VmAttestation>)
+            .and_then(|own| own.vm.cpu_id());
+    }
+    (next != *known).then_some(next)
 }
 
 /// The chips that report, if every GPU does.

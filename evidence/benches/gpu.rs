@@ -1,9 +1,9 @@
 //! Times the whole appraisal of one real H100. `scripts/bench.sh gpu` runs it beside its peer.
 
-use std::error::Error;
+mod timing;
+
 use std::fs;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use jiff::SignedDuration;
 use poolproof_evidence::hardware::Status;
@@ -11,22 +11,7 @@ use poolproof_evidence::hardware::nvidia::{
     Appraisal, AppraisalPolicy, Device, DeviceEvidence, Reference, References, Roots,
 };
 
-const RUNS: usize = 200;
-
-type Outcome<T> = Result<T, Box<dyn Error>>;
-
-fn time(label: &str, run: impl Fn() -> Outcome<()>) -> Outcome<()> {
-    let mut times = Vec::new();
-    for _ in 0..RUNS {
-        let start = Instant::now();
-        run()?;
-        times.push(start.elapsed());
-    }
-    times.sort();
-    let median = times.get(RUNS / 2).ok_or("no runs")?;
-    println!("{label}: {:.2} ms", 1e3 * median.as_secs_f64());
-    Ok(())
-}
+use self::timing::{Outcome, time};
 
 fn main() -> Outcome<()> {
     let corpus = PathBuf::from(std::env::var("POOLPROOF_CORPUS")?).join("hardware");

@@ -16,7 +16,9 @@ pub const TABLE_BYTES: u64 = 256 * MIB;
 pub const POLICY_FILE_BYTES: u64 = MIB;
 /// The size of one rule with its comments. Parsing it can take 700 times as much memory.
 pub const RULE_BYTES: usize = 64 * 1024;
-/// The size of one of NVIDIA's manifests or OCSP replies, as it is served.
+/// The size of an SNP report or a TDX quote. The kernel gives no larger one.
+pub const VM_REPORT_BYTES: usize = 32 * 1024;
+/// The size of one file of `references/`, as its vendor serves it.
 pub const REFERENCE_BYTES: u64 = 2 * MIB;
 /// The size of a site's configuration.
 pub const CONFIG_BYTES: u64 = 8 * MIB;

@@ -23,3 +23,4 @@ pub use self::kinds::*;
 pub use self::layout::{GpuOrder, Holding, Layout, UnresolvedGrant};
 pub use self::slot::Slot;
 pub use self::submission::Submission;
+pub use self::syntax::Blob;

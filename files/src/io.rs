@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use poolproof_evidence::bounds::{CONFIG_BYTES, TOOL_OUTPUT_BYTES};
@@ -91,6 +92,23 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
         draft.as_file().set_permissions(metadata.permissions())?;
         draft.as_file().sync_all()?;
         draft.persist(&real).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| problem(path, &error))
+}
+
+/// Replaces a file atomically. It never has other permissions than `mode`, even for a moment.
+pub fn write_secret(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Problem> {
+    let write = || {
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+        draft.write_all(bytes)?;
+        draft.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(|error| problem(path, &error))
 }

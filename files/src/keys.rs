@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use poolproof_evidence::artifact::TrustedRoot;
 use poolproof_evidence::bounds;
-use poolproof_evidence::envelope::{Algorithm, CertificateAuthority, Chain, PublicKey, SigningKey};
+use poolproof_evidence::envelope::{
+    Algorithm, CertificateAuthority, Chain, PublicKey, SigningIdentity, SigningKey,
+};
 use poolproof_evidence::syntax::Problem;
 
 use crate::NewFiles;
@@ -24,6 +26,12 @@ pub fn read_signing_key(path: &Path) -> Result<SigningKey, Problem> {
 
 pub fn read_chain(path: &Path) -> Result<Chain, Problem> {
     read_parsed(path, Chain::from_pem)
+}
+
+/// A private key, with its certificates if it has any.
+pub fn read_identity(key: &Path, certificate: Option<&Path>) -> Result<SigningIdentity, Problem> {
+    let chain = certificate.map(read_chain).transpose()?.unwrap_or_default();
+    Ok(SigningIdentity { key: read_signing_key(key)?, chain })
 }
 
 pub fn read_ca(path: &Path) -> Result<CertificateAuthority, Problem> {

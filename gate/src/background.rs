@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use poolproof_evidence::envelope::SigningKey;
 use poolproof_protocol::Client;
 use poolproof_site::NodeCa;
 
@@ -23,6 +24,7 @@ use crate::series::SeriesPuller;
 use crate::signer::{GateSigner, SharedIdentity, is_signer};
 use crate::snapshot::Snapshot;
 use crate::tasks::{Interval, Tasks, Throttle};
+use crate::tokens::TokenKey;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -65,13 +67,24 @@ pub(crate) fn maintain_evidence(
     tasks.every(SECOND, "seal the log", move || sealer.run());
 }
 
-/// Takes up a new key of the gate, or of the nodes' CA.
+/// Takes up a new key of the gate, of the nodes' CA, or for tokens.
 pub(crate) fn follow_keys(
     tasks: &mut Tasks,
     ingestor: &Arc<Ingestor>,
     (identity, files): (&SharedIdentity, Option<KeyFiles>),
     registrar: Option<Arc<Registrar>>,
+    token_key: Option<Arc<TokenKey>>,
 ) {
+    if let Some(own) = token_key {
+        let mut watch = KeyWatch::new("the new key for tokens", [own.file.as_path()]);
+        let job = ingestor.on_snapshot(move |snapshot| {
+            let is_trusted = |key: &SigningKey| {
+                snapshot.config().tokens().is_some_and(|site| site.keys.contains(key.public_key()))
+            };
+            watch.poll(&own.key, || TokenKey::read(&own.file), is_trusted)
+        });
+        tasks.every(SECOND, "follow the key for tokens", job);
+    }
     if let Some(files) = files {
         let (identity, mut watch) =
             (Arc::clone(identity), KeyWatch::new("the gate's new key", files.paths()));

@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 64 << 20;
 #[derive(Serialize)]
 pub(crate) struct Entry<'a> {
     pub(crate) at: Timestamp,
-    /// `api`, `kubernetes`, `slurm`, `exec` or `attach`.
+    /// `api`, `kubernetes`, `slurm`, `exec`, `attach` or `token`.
     pub(crate) via: &'static str,
     /// The caller's name, or the scheduler's user.
     pub(crate) by: &'a str,

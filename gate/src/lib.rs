@@ -9,7 +9,7 @@
 //! builds these parts, and `background` runs the periodic ones as supervised `tasks`.
 //!
 //! `checkpoints` saves what is in memory, so that a start is quick. `journal` writes the summaries
-//! that an audit reads. `rotation` takes up new keys.
+//! that an audit reads. `rotation` takes up new keys. `tokens` puts an allow into a JWT.
 
 mod advisories;
 mod agents;
@@ -38,6 +38,7 @@ pub mod slurm;
 mod snapshot;
 mod steering;
 mod tasks;
+mod tokens;
 
 pub use agents::Registrar;
 pub use background::Services;
@@ -47,3 +48,4 @@ pub use ingestor::StoreAddress;
 pub use rollout::{Refused, Rollout};
 pub use rotation::KeyFiles;
 pub use service::{Options, SiteSource, serve};
+pub use tokens::TokenKey;

@@ -26,11 +26,7 @@ pub struct KeyFiles {
 
 impl KeyFiles {
     pub(crate) fn read(&self) -> Result<SigningIdentity, Problem> {
-        let chain = self.certificate.as_deref().map(poolproof_files::read_chain).transpose()?;
-        Ok(SigningIdentity {
-            key: poolproof_files::read_signing_key(&self.key)?,
-            chain: chain.unwrap_or_default(),
-        })
+        poolproof_files::read_identity(&self.key, self.certificate.as_deref())
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -55,8 +51,7 @@ impl KeyWatch {
         }
     }
 
-    /// Replaces a key whose files have changed, but only once the site trusts the new one. The two
-    /// changes can therefore arrive in either order.
+    /// Replaces a key whose files have changed, but only once the site trusts the new one.
     pub(crate) fn poll<T>(
         &mut self,
         current: &RwLock<Arc<T>>,

@@ -31,6 +31,7 @@ use crate::metrics::Metrics;
 use crate::rotation::KeyFiles;
 use crate::signer::{GateSigner, SharedIdentity};
 use crate::tasks::Tasks;
+use crate::tokens::TokenKey;
 
 /// How long a gate that is stopping waits for its last audit summary to be stored.
 const LAST_WRITE: Duration = Duration::from_secs(10);
@@ -59,6 +60,8 @@ pub struct Options {
     pub signer: Option<KeyFiles>,
     /// Without one, the gate enrols no node.
     pub registrar: Option<Registrar>,
+    /// Without one, the gate issues no tokens.
+    pub token_key: Option<TokenKey>,
     pub services: Services,
     pub report: ReportRenderer,
     pub clock: Clock,
@@ -138,6 +141,7 @@ async fn run(
         cluster,
         signer: signer.map(Arc::new),
         registrar: options.registrar.map(Arc::new),
+        token_key: options.token_key.map(Arc::new),
         incidents: Arc::default(),
         decisions: Arc::clone(&decisions),
         metrics,
@@ -163,6 +167,7 @@ async fn run(
         &state.ingestor,
         (&identity, options.signer),
         state.registrar.clone(),
+        state.token_key.clone(),
     );
     if let Some(registration) = registration {
         tasks.spawn("keep the webhooks' credentials", registration.maintain());

@@ -96,3 +96,38 @@
     attestation.gpus_verified: false
     attestation.host_verified: false
   expect: { attestation.hardware: fail }
+
+- name: no confidential VM is needed by default
+  class: restricted
+  without: [attestation]
+  expect: { attestation.confidential-vm: not-applicable }
+
+- name: a confidential VM is required and attested
+  given: { limits.require_confidential_vm: true }
+  expect: { attestation.confidential-vm: pass }
+
+- name: a confidential VM is required, and there is no report
+  given: { limits.require_confidential_vm: true }
+  without: [attestation.vm_verified]
+  expect: { attestation.confidential-vm: missing }
+
+- name: a confidential VM is required, and its report is bad
+  given: { limits.require_confidential_vm: true, attestation.vm_verified: false }
+  expect: { attestation.confidential-vm: fail }
+
+- name: a confidential VM has GPUs that fail to attest
+  given: { limits.require_confidential_vm: true, attestation.gpus_verified: false }
+  expect: { attestation.confidential-vm: fail }
+
+- name: a confidential VM has GPUs that are not in confidential mode
+  given: { limits.require_confidential_vm: true, attestation.confidential: false }
+  expect: { attestation.confidential-vm: fail }
+
+- name: only restricted work needs a confidential VM, and this is sensitive
+  given: { limits.require_confidential_vm_for_restricted: true, attestation.vm_verified: false }
+  expect: { attestation.confidential-vm: not-applicable }
+
+- name: only restricted work needs a confidential VM, and this is restricted
+  class: restricted
+  given: { limits.require_confidential_vm_for_restricted: true, attestation.vm_verified: false }
+  expect: { attestation.confidential-vm: fail }

@@ -18,6 +18,26 @@
   given: { tenancy.virtualized_gpus: 1 }
   expect: { tenancy.bare-metal: fail }
 
+- name: tenancy.bare-metal, in an attested confidential VM that the site accepts
+  class: restricted
+  given: { tenancy.virtualized_gpus: 8, limits.restricted_in_confidential_vm: true }
+  expect: { tenancy.bare-metal: pass }
+
+- name: tenancy.bare-metal, in a VM whose report is bad
+  class: restricted
+  given: { tenancy.virtualized_gpus: 8, limits.restricted_in_confidential_vm: true, attestation.vm_verified: false }
+  expect: { tenancy.bare-metal: fail }
+
+- name: tenancy.bare-metal, in a VM whose GPUs fail to attest
+  class: restricted
+  given: { tenancy.virtualized_gpus: 8, limits.restricted_in_confidential_vm: true, attestation.gpus_verified: false }
+  expect: { tenancy.bare-metal: fail }
+
+- name: tenancy.bare-metal, in a VM whose GPUs are not in confidential mode
+  class: restricted
+  given: { tenancy.virtualized_gpus: 8, limits.restricted_in_confidential_vm: true, attestation.confidential: false }
+  expect: { tenancy.bare-metal: fail }
+
 - name: tenancy.bare-metal, without evidence
   class: restricted
   without: [tenancy.virtualized_gpus]

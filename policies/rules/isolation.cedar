@@ -88,3 +88,29 @@ unless
    else
      true)
 };
+
+@id("attestation.confidential-vm")
+@title("The node is an attested confidential VM, and its GPUs are in confidential mode")
+@reason("Otherwise the provider's hypervisor can read the workload's memory, and what passes to its GPUs.")
+@remedy("Run the agent with --attest gpu,vm on a confidential VM. If its image changed on purpose, draft and sign a new baseline; if not, take the node out of service")
+@nist("IA-3(4) SC-39 SI-7(9)")
+@ccm("IVS-06")
+forbid (
+  principal,
+  action == Action::"host",
+  resource is Node
+)
+when
+{
+  (principal.sensitive && context.limits.require_confidential_vm) ||
+  (principal.restricted && context.limits.require_confidential_vm_for_restricted)
+}
+unless
+{
+  resource has attestation.vm_verified &&
+  resource.attestation.vm_verified &&
+  resource has attestation.gpus_verified &&
+  resource.attestation.gpus_verified &&
+  resource has attestation.confidential &&
+  resource.attestation.confidential
+};

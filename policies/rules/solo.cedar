@@ -17,7 +17,7 @@ unless { resource.dedicated };
 @id("tenancy.bare-metal")
 @title("No hypervisor is under the node")
 @reason("A guest cannot see its host's other guests, and the host can read all of its memory.")
-@remedy("Have the provider deliver the node as bare metal")
+@remedy("Have the provider deliver the node as bare metal, or accept attested confidential VMs with the limit restricted_in_confidential_vm")
 @stage("preflight")
 @nist("SC-4 SC-39 SC-7(21) SC-32")
 @ccm("IVS-06")
@@ -28,7 +28,18 @@ forbid (
   resource is Node
 )
 when { principal.restricted }
-unless { resource has tenancy.virtualized_gpus && resource.tenancy.virtualized_gpus == 0 };
+unless
+{
+  resource has tenancy.virtualized_gpus &&
+  (resource.tenancy.virtualized_gpus == 0 ||
+   (context.limits.restricted_in_confidential_vm &&
+    resource has attestation.vm_verified &&
+    resource.attestation.vm_verified &&
+    resource has attestation.gpus_verified &&
+    resource.attestation.gpus_verified &&
+    resource has attestation.confidential &&
+    resource.attestation.confidential))
+};
 
 @id("storage.dedicated")
 @title("Storage devices, controllers, front ends and data path serve this tenant alone")

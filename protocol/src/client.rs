@@ -23,6 +23,7 @@ pub struct Client {
     /// What messages call the server. They never show the URL, which can hold a secret.
     name: String,
     token: Option<String>,
+    header: Option<(&'static str, &'static str)>,
     /// The file of the roots to trust. It is read for each call, since a server's CA can be replaced.
     authority: Option<PathBuf>,
     /// The agent, and the text of the roots that it has.
@@ -85,6 +86,11 @@ impl ClientError {
         self.status() == Some(400)
     }
 
+    /// Whether the server lacks something that the caller can send first.
+    pub fn is_conflict(&self) -> bool {
+        self.status() == Some(409)
+    }
+
     /// Whether the request is too large for the server ever to accept.
     pub fn is_too_large(&self) -> bool {
         self.status() == Some(413)
@@ -138,9 +144,16 @@ impl Client {
             url: url.to_owned(),
             name: format!("{what} at {host}"),
             token: token.map(read).transpose()?.map(|file| file.text.trim().to_owned()),
+            header: None,
             authority: authority.map(Path::to_owned),
             agent: Arc::new(agent.into()),
         })
+    }
+
+    /// Sends this header with each request.
+    #[must_use]
+    pub fn with_header(self, name: &'static str, value: &'static str) -> Self {
+        Self { header: Some((name, value)), ..self }
     }
 
     /// While the file of the roots cannot be read, the last good ones stay.
@@ -242,6 +255,9 @@ impl Client {
         let mut request = Request::builder().method(method).uri(format!("{base}{path}"));
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
+        }
+        if let Some((name, value)) = self.header {
+            request = request.header(name, value);
         }
         let request = request.header("content-type", "application/json").body(body);
         let request = request.map_err(|error| self.bad_request(error))?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use poolproof_evidence::hardware::Nonce;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{GpuOrder, GpuSlot, Mode, NodeName, PoolName, TpmFile, WorkloadId};
+use poolproof_evidence::{Blob, GpuOrder, GpuSlot, Mode, NodeName, PoolName, WorkloadId};
 use serde::{Deserialize, Serialize};
 
 pub const EVIDENCE: &str = "/v1/evidence";
@@ -76,6 +76,16 @@ pub struct AgentRequest {
     /// Only for enrolling.
     pub proof: Option<Proof>,
     pub tpm: Option<TpmClaim>,
+    /// Only for a job's token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<JobToken>,
+}
+
+/// An agent's request for a job on its node.
+#[derive(Serialize, Deserialize)]
+pub struct JobToken {
+    pub job: WorkloadId,
+    pub audience: String,
 }
 
 /// How a node proves its name when it enrols.
@@ -91,18 +101,18 @@ pub const AUDIENCE: &str = "poolproof";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TpmClaim {
-    pub attestation_key: TpmFile,
-    pub endorsement_key: TpmFile,
-    pub certificate: Option<TpmFile>,
+    pub attestation_key: Blob,
+    pub endorsement_key: Blob,
+    pub certificate: Option<Blob>,
     /// The secret that the TPM decrypted from the gate's credential.
-    pub secret: Option<TpmFile>,
+    pub secret: Option<Blob>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Enrolment {
     /// A credential that only the claimed TPM can open, and only if it holds the claimed key.
-    Activate(TpmFile),
+    Activate(Blob),
     Enrolled {
         certificate: String,
         /// The signed `identity`, for the node to pass to replicas that share no store.

@@ -50,6 +50,7 @@ pub const EVIDENCE: &[(&str, &str)] = evidence![
     "clearing",
     "attestation.gpu",
     "attestation.tpm",
+    "attestation.vm",
     "fabric.topology",
     "fabric.config",
     "fabric.qos",

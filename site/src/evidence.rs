@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use poolproof_engine::config::Config;
 use poolproof_engine::verify::{EvidenceSet, Rejection, Verifier, VerifyError, VerifyOutput};
 use poolproof_evidence::bounds;
-use poolproof_evidence::hardware::nvidia::{Reference, References};
+use poolproof_evidence::hardware::{Reference, References};
 use poolproof_files as files;
 
 use poolproof_store::Store;
@@ -70,7 +70,7 @@ fn joined((outputs, rejected): (Vec<VerifyOutput>, Vec<Rejection>)) -> VerifyOut
         .fold(VerifyOutput { rejected, ..VerifyOutput::default() }, VerifyOutput::merge)
 }
 
-/// Adds a folder's NVIDIA manifests and OCSP replies, and returns the other files as rejections.
+/// Adds a folder's references, and returns the other files as rejections.
 pub fn read_references(folder: &Path, site: &Path, references: &mut References) -> Vec<Rejection> {
     let read = |_: &str, path: &Path| {
         Reference::read(&bytes_of(path, bounds::REFERENCE_BYTES)?).map_err(VerifyError::BadFormat)

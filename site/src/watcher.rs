@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use poolproof_engine::config::Config;
 use poolproof_engine::verify::{EvidenceSet, Rejection, Verifier, VerifyError, VerifyOutput};
-use poolproof_evidence::hardware::nvidia::References;
+use poolproof_evidence::hardware::References;
 use poolproof_evidence::syntax::Problem;
 use poolproof_evidence::{NodeName, PoolName, bounds};
 use poolproof_files as files;

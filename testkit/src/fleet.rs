@@ -8,7 +8,7 @@ use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::{CachedEngine, Engine, Finding, Question, Report, Verdict};
 use poolproof_engine::verify::{Cause, EvidenceSet, Verified, Verifier, VerifyOutput};
 use poolproof_evidence::envelope::{Algorithm, Chain, Envelope, Signed, SigningKey};
-use poolproof_evidence::hardware::nvidia::{Reference, References};
+use poolproof_evidence::hardware::{Reference, References};
 use poolproof_evidence::{Document, Kinds};
 use poolproof_site::{NodeCa, SiteFiles};
 use serde_json::{Value, json};

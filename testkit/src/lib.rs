@@ -13,3 +13,4 @@ pub mod fleet;
 pub mod postgres;
 pub mod scenarios;
 pub mod shell;
+pub mod vms;

@@ -79,6 +79,8 @@ impl<'a> RuleSupport<'a> {
             architecture_field.is_some_and(|field| text.contains(&format!("`{field}`")))
         };
         let outcome = match (finding.outcome, term, architecture_field) {
+            // A relaxed rule can pass without the fact that the question asks about.
+            (Outcome::Pass, Some(None), _) => Outcome::Missing,
             (Outcome::NotApplicable | Outcome::Pass, ..) | (_, None, None) => finding.outcome,
             (_, Some(term), _) => term
                 .and_then(|term| term.met)

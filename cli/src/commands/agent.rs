@@ -27,6 +27,9 @@ pub(crate) struct Agent {
     /// Enrol with the pod's service account token in this file. Its audience must be `poolproof`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "key"])]
     pod_token: Option<PathBuf>,
+    /// Get tokens for the node's Slurm jobs, which ask at this socket
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "/run/poolproof/token.sock", conflicts_with_all = ["out", "once"])]
+    token_socket: Option<PathBuf>,
     /// Write each round of evidence to a file in this folder instead of sending it
     #[arg(long, value_name = "DIR", requires = "pool")]
     out: Option<PathBuf>,
@@ -89,6 +92,8 @@ enum Attester {
     Ima,
     /// The GPUs, through nvattest
     Gpu,
+    /// The confidential VM, through the kernel or Azure's vTPM
+    Vm,
 }
 
 fn period(text: &str) -> Result<Duration, String> {
@@ -109,6 +114,7 @@ impl Agent {
             Attester::Tpm => Attest::Tpm,
             Attester::Ima => Attest::Ima,
             Attester::Gpu => Attest::Gpu,
+            Attester::Vm => Attest::Vm,
         });
         let settings = Settings { methods, attest: attest.collect(), ..self.host.settings()? };
         let delivery = match self.out.zip(self.pool) {
@@ -124,6 +130,7 @@ impl Agent {
                     replicas,
                     invitation: self.invitation,
                     pod_token: self.pod_token,
+                    token_socket: self.token_socket,
                 })
             }
         };

@@ -26,6 +26,7 @@ mod rollout;
 mod serve;
 mod sign;
 mod slurm;
+mod token;
 mod verify;
 
 use clap::Subcommand;
@@ -52,9 +53,9 @@ pub(crate) enum Command {
     Import(import::Import),
     /// Issue nonces for a pool's nodes to attest with
     Challenge(challenge::Challenge),
-    /// Download NVIDIA's manifests and OCSP replies, which GPU attestation needs
+    /// Download the vendors' manifests, certificates and revocation lists, which attestation needs
     #[command(subcommand)]
-    References(references::References),
+    References(Box<references::References>),
     /// Download NVIDIA's security bulletins, for a site whose gate does not
     #[command(subcommand)]
     Advisories(advisories::Advisories),
@@ -74,6 +75,8 @@ pub(crate) enum Command {
     /// The hooks that Slurm runs
     #[command(subcommand)]
     Slurm(slurm::Slurm),
+    /// In a pod or a Slurm job, get a token that says that the rules allow it here
+    Token(token::Token),
     /// List the running workloads that enforcing would refuse
     Rollout(rollout::Rollout),
     /// Write, evaluate or answer a questionnaire about GPU isolation
@@ -122,6 +125,7 @@ impl Command {
             Self::Doctor(command) => command.run(),
             Self::Draft(command) => command.run(),
             Self::Slurm(command) => command.run(),
+            Self::Token(command) => command.run(),
             Self::Rollout(command) => command.run(),
             Self::Questionnaire(command) => command.run(),
             Self::Pack(command) => command.run(),

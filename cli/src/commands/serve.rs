@@ -10,7 +10,7 @@ use poolproof_evidence::syntax::{Digest, Problem, time};
 use poolproof_gate::kubernetes::ClusterOptions;
 use poolproof_gate::{
     Clock, KeyFiles, Options, Registrar, ReportPage, ReportRenderer, Services, SiteSource,
-    StoreAddress,
+    StoreAddress, TokenKey,
 };
 use poolproof_protocol::Client;
 use poolproof_site::NodeCa;
@@ -77,6 +77,10 @@ pub(crate) struct Serve {
     /// That key's certificate, followed by any intermediates, for a signer with a `ca`
     #[arg(long, value_name = "PEM", requires = "key")]
     cert: Option<PathBuf>,
+    /// The P-256 key with which to sign workloads' tokens, for a site with [tokens]. It is read again
+    /// when it changes
+    #[arg(long, value_name = "FILE")]
+    token_key: Option<PathBuf>,
     #[command(flatten)]
     site: SiteFolder,
     #[command(flatten)]
@@ -192,6 +196,7 @@ impl Serve {
             webhook_secret: self.webhook_secret.as_deref().map(read_secret).transpose()?,
             signer: self.key.map(|key| KeyFiles { key, certificate: self.cert }),
             registrar: self.enrolment.registrar()?,
+            token_key: self.token_key.map(TokenKey::open).transpose()?,
             services: self.services.clients()?,
             report: ReportRenderer { html: report_page, content_policy: report::CONTENT_POLICY },
             clock: Clock::default(),

@@ -31,4 +31,6 @@ mod quirks;
 mod setup;
 mod sizes;
 mod solo;
+mod tokens;
 mod tpm;
+mod vms;

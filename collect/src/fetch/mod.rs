@@ -1,6 +1,8 @@
-//! Fetches from NVIDIA the manifests and OCSP replies that some reports need.
+//! Fetches from NVIDIA the manifests and OCSP replies that some reports need. `vm` does the same
+//! for AMD and Intel.
 
 mod service;
+mod vm;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +15,7 @@ use rayon::prelude::*;
 use ureq::http::Request;
 
 pub use self::service::Service;
+pub use self::vm::{AMD_URL, INTEL_ROOT_CRL_URL, INTEL_URL, Vendors};
 
 pub const MANIFEST_URL: &str = "https://rim.attestation.nvidia.com/v1/rim/";
 pub const OCSP_URL: &str = "https://ocsp.ndis.nvidia.com/";

@@ -12,7 +12,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 const PAUSE_SECONDS: [u64; 3] = [1, 3, 9];
 const MAX_PAUSE_SECONDS: u64 = 60;
 
-/// One of NVIDIA's services, or a mirror of it.
+/// One of a vendor's services, or a mirror of it.
 pub struct Service {
     pub(super) url: String,
     key: Option<String>,
@@ -57,10 +57,19 @@ impl Service {
 
     fn send(
         &self,
-        mut request: ureq::http::request::Builder,
+        request: ureq::http::request::Builder,
         body: &[u8],
         most_bytes: u64,
     ) -> Result<Option<Vec<u8>>, String> {
+        Ok(self.respond(request, body, most_bytes)?.map(Response::into_body))
+    }
+
+    pub(super) fn respond(
+        &self,
+        mut request: ureq::http::request::Builder,
+        body: &[u8],
+        most_bytes: u64,
+    ) -> Result<Option<Response<Vec<u8>>>, String> {
         if let Some(outage) = self.outage() {
             return Err(outage.to_owned());
         }
@@ -79,9 +88,10 @@ impl Service {
         match response.status() {
             StatusCode::OK => {
                 let body = response.body_mut().with_config().limit(most_bytes);
-                body.read_to_vec()
-                    .map(Some)
-                    .map_err(|error| format!("the answer cannot be read: {error}"))
+                let bytes = body
+                    .read_to_vec()
+                    .map_err(|error| format!("the answer cannot be read: {error}"))?;
+                Ok(Some(response.map(|_| bytes)))
             }
             StatusCode::NOT_FOUND => Ok(None),
             status if is_busy(status) => Err(fail(format!("it keeps answering {status}"))),

@@ -10,7 +10,7 @@ use poolproof_evidence::bounds::ENVELOPE_BYTES;
 use poolproof_evidence::hardware::Status;
 use poolproof_evidence::hardware::tpm::{Quote, Replay};
 use poolproof_evidence::syntax::{Problem, text};
-use poolproof_evidence::{Evidence, TpmAttestation, TpmFile};
+use poolproof_evidence::{Blob, Evidence, TpmAttestation};
 
 use crate::Input;
 use crate::reader::{About, Context, ReadError, Reading};
@@ -44,12 +44,12 @@ pub fn read_quote<'a>(
         |part: Part| parts.get(&part).ok_or_else(|| part.missing_error().in_file(&file.name));
     let values = needed(Part::Pcrs)?;
     Ok(TpmAttestation {
-        quote: TpmFile(file.bytes.clone()),
-        signature: TpmFile(needed(Part::Signature)?.bytes.clone()),
-        key: TpmFile(key(&needed(Part::Key)?.bytes)),
+        quote: Blob(file.bytes.clone()),
+        signature: Blob(needed(Part::Signature)?.bytes.clone()),
+        key: Blob(key(&needed(Part::Key)?.bytes)),
         pcrs: pcrs::read(&values.bytes, &quote).map_err(|error| error.in_file(&values.name))?,
-        boot_log: parts.get(&Part::BootLog).map(|log| TpmFile(log.bytes.clone())),
-        ima_log: parts.get(&Part::ImaLog).map(|log| TpmFile(ima_log(&log.bytes))),
+        boot_log: parts.get(&Part::BootLog).map(|log| Blob(log.bytes.clone())),
+        ima_log: parts.get(&Part::ImaLog).map(|log| Blob(ima_log(&log.bytes))),
     })
 }
 

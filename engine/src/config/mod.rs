@@ -21,6 +21,7 @@ mod signers;
 mod slurm;
 mod system;
 mod tenants;
+mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,6 +50,7 @@ pub use slurm::JobClass;
 pub(crate) use system::SystemWorkloads;
 pub use system::preset_for;
 pub use tenants::Tenants;
+pub use tokens::TokenSettings;
 
 use poolproof_evidence::syntax::{Digest, Problem, Problems, SourceFile, wording};
 use poolproof_evidence::{Kind, Kinds, NodeName, PoolName, Workload};
@@ -72,6 +74,7 @@ pub struct Config {
     pulls: Vec<PrometheusPull>,
     registries: Vec<Registry>,
     model_verifier: Option<String>,
+    tokens: Option<TokenSettings>,
     pub(crate) signers: Signers,
     pub(crate) publishers: Vec<Publisher>,
     pub(crate) system: SystemWorkloads,
@@ -124,6 +127,7 @@ struct RawConfig {
     prometheus: Vec<prometheus::RawPull>,
     registries: Vec<registries::RawRegistry>,
     models: RawModels,
+    tokens: Option<tokens::RawTokens>,
 }
 
 #[derive(Default, Deserialize)]
@@ -179,6 +183,7 @@ impl Config {
             pulls: prometheus::read(&raw.prometheus, (&pools, &kinds), &mut reader),
             registries: registries::read(&raw.registries, &mut reader),
             model_verifier: raw.models.verifier,
+            tokens: raw.tokens.map(|raw| TokenSettings::read(&raw, &mut reader)),
             signers: Signers::read(&raw.signers, &pools, &kinds, &mut reader),
             publishers: publishers::read(&raw.publishers, &pools, &mut reader),
             tenants: Tenants::read(&raw.tenants, &classes, &mut reader),
@@ -195,6 +200,9 @@ impl Config {
             level_mentions,
         };
         config.classifier = Classifier::new(&config);
+        if let Some(tokens) = &mut config.tokens {
+            tokens.keys.retain(|key| !config.revoked_keys.contains(&key.fingerprint()));
+        }
 
         reader.finish(config)
     }
@@ -245,6 +253,11 @@ impl Config {
     /// The image that verifies a pod's models.
     pub fn model_verifier(&self) -> Option<&str> {
         self.model_verifier.as_deref()
+    }
+
+    /// The `[tokens]` table, without its revoked keys. `None` if the gate issues no tokens.
+    pub fn tokens(&self) -> Option<&TokenSettings> {
+        self.tokens.as_ref()
     }
 
     /// Whether some publisher may approve artifacts for the pool.

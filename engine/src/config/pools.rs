@@ -3,6 +3,7 @@ use std::fmt;
 
 use jiff::SignedDuration;
 use poolproof_evidence::hardware::nvidia::Roots;
+use poolproof_evidence::hardware::vm;
 use poolproof_evidence::{Class, GpuOrder, Mode, PoolName, Tenant, bounds};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,8 @@ pub struct Pool {
     pub requires_chain: bool,
     /// The root certificates for GPU attestation.
     pub roots: Roots,
+    /// The root certificates for confidential VMs.
+    pub vm_roots: vm::Roots,
     /// The values that rules compare its facts with.
     pub limits: Limits,
     /// The rules whose level the site has changed.
@@ -165,10 +168,15 @@ pub(super) fn read(
         }
         let limits = site.limit_specs.apply(site.limits.clone(), &pool.limits, reader);
         let levels = site.levels.iter().chain(&pool.levels);
-        let roots =
-            pool.test_roots.as_ref().and_then(|path| reader.load(path, Roots::with_test_roots));
+        let read_roots =
+            |pem: &str| Ok((Roots::with_test_roots(pem)?, vm::Roots::with_test_roots(pem)?));
+        let (roots, vm_roots) = pool
+            .test_roots
+            .as_ref()
+            .and_then(|path| reader.load(path, read_roots))
+            .unwrap_or_default();
         let for_tests = pool.test_roots.iter().map(|path| {
-            Relaxation::new("test_roots".to_owned(), path.get_ref(), "NVIDIA's roots alone")
+            Relaxation::new("test_roots".to_owned(), path.get_ref(), "the vendors' roots alone")
         });
         let mode = pool.mode.unwrap_or(site.mode);
         let setting = if pool.mode.is_some() { "mode" } else { "gate.mode" };
@@ -192,7 +200,8 @@ pub(super) fn read(
                 .chain(for_tests)
                 .chain(unenforced)
                 .collect(),
-            roots: roots.unwrap_or_default(),
+            roots,
+            vm_roots,
             limits,
         };
         pools.insert(name, pool);

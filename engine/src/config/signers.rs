@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use poolproof_evidence::envelope::{CertificateAuthority, Chain, PublicKey};
 use poolproof_evidence::syntax::wording;
 use poolproof_evidence::{
-    Advisories, Baseline, Basis, Body, Challenge, EnrolledHardware, GpuAttestation, History,
+    ATTESTATIONS, Advisories, Baseline, Basis, Body, Challenge, EnrolledHardware, History,
     Identity, ImageSignatures, Kind, KindSpec, Kinds, Membership, NodeName, Occupancy, PoolName,
-    Scope, TpmAttestation,
+    Scope,
 };
 use serde::Deserialize;
 use toml::Spanned;
@@ -352,8 +352,7 @@ impl Signers {
     /// Whether this signer, or another that shares one of its keys, may sign attestation evidence.
     pub(crate) fn may_sign_attestation(&self, signer: &Signer, pool: &PoolName) -> bool {
         let attests = |other: &&Signer| {
-            let kinds = [GpuAttestation::KIND, TpmAttestation::KIND];
-            other.pools.contains(pool) && kinds.iter().any(|kind| other.kinds.contains(kind))
+            other.pools.contains(pool) && ATTESTATIONS.iter().any(|kind| other.kinds.contains(kind))
         };
         let is_ours = |key: &PublicKey| {
             signer.keys.iter().any(|public_key| public_key.fingerprint() == key.fingerprint())

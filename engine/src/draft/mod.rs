@@ -1,6 +1,7 @@
 //! Drafts an inventory and a baseline from what the nodes report, for an operator to review and
 //! sign.
 
+mod attested;
 mod node_types;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use poolproof_evidence::{
 };
 use serde::{Deserialize, Serialize};
 
+use self::attested::Attested;
 use crate::config::{Config, Pool};
 use crate::verdict::Verdict;
 use crate::verify::EvidenceSet;
@@ -67,7 +69,8 @@ impl Draft {
     ) -> Result<Self, DraftError> {
         let is_present =
             |node: &&NodeName| pool.selector.is_none() || evidence.is_in(config, (pool, node), at);
-        let by_type = pool.selector.is_some();
+        let (by_type, attested) =
+            (pool.selector.is_some(), Attested::of(config, evidence, pool, at));
         let (names_all, pool) = (pool.max_class == Class::Restricted, &pool.name);
         let last = evidence.of_pool(pool).filter_map(|document| {
             Some((
@@ -89,7 +92,7 @@ impl Draft {
             (true, true) => Approval::Both,
         };
         // Use the time of signing as the date, so that the draft replaces the earlier version.
-        Self::new(pool, last.into_values(), (&signed, approval), Some("now"))
+        Self::new(pool, last.into_values(), &attested, (&signed, approval), Some("now"))
     }
 
     /// Adds the templates of the statements that a verdict on the pool finds absent.
@@ -120,13 +123,20 @@ impl Draft {
         pool: &PoolName,
         documents: impl IntoIterator<Item = (&'a Header, &'a Evidence)>,
     ) -> Result<Self, DraftError> {
-        Self::new(pool, documents, (&Signed::default(), Approval::ByName), None)
+        Self::new(
+            pool,
+            documents,
+            &Attested::default(),
+            (&Signed::default(), Approval::ByName),
+            None,
+        )
     }
 
     /// Without a `date`, uses that of the oldest `driver.devices`.
     fn new<'a>(
         pool: &PoolName,
         documents: impl IntoIterator<Item = (&'a Header, &'a Evidence)>,
+        attested: &Attested<'_>,
         (signed, approval): (&Signed<'_>, Approval),
         date: Option<&str>,
     ) -> Result<Self, DraftError> {
@@ -187,7 +197,7 @@ impl Draft {
                 format!("no node runs the driver {version}, so the baseline no longer approves it")
             },
         ));
-        doubts.extend(hosts.warnings());
+        doubts.extend(hosts.warnings().chain(attested.doubts.clone()));
         let partitions = partitions(&nodes, signed.inventory, &mut doubts);
         let date = date.map_or(observed_at.to_string(), str::to_owned);
         let mut entries = enrolled(&nodes, &hosts, signed.inventory);
@@ -200,6 +210,7 @@ impl Draft {
         if approval == Approval::ByType {
             entries.retain(|entry| node_types::needs_its_name(entry, &nodes));
         }
+        entries.iter_mut().for_each(|entry| attested.enrol(entry));
         Ok(Self {
             nodes: covered,
             inventory: inventory(&heading("inventory", pool, &date), &entries, &partitions)
@@ -211,6 +222,7 @@ impl Draft {
                 &firmware,
                 signed.baseline,
             ) + &hosts.settings(signed.baseline)
+                + &attested.settings()
                 + &kept(signed.baseline, &DRAFTED_SETTINGS),
             doubts,
             templates: BTreeMap::new(),
@@ -234,8 +246,8 @@ struct Signed<'a> {
     baseline: Option<&'a Baseline>,
 }
 
-const DRAFTED_SETTINGS: [&str; 6] =
-    ["driver_versions", "vbios", "parameters", "files", "pcrs", "egress_bytes_per_second"];
+const DRAFTED_SETTINGS: [&str; 7] =
+    ["driver_versions", "vbios", "parameters", "files", "pcrs", "vms", "egress_bytes_per_second"];
 
 /// The fields of a signed statement as YAML, except those in `drafted`.
 fn kept(signed: Option<&impl Serialize>, drafted: &[&str]) -> String {
@@ -382,6 +394,7 @@ fn enrolled(
             gpus: Vec::new(),
             switches: Vec::new(),
             tpm_key: None,
+            cpu_id: None,
         });
         entry.tpm_key = hosts.unproved_key(node).copied().or(entry.tpm_key);
         let gpus = devices.gpus.iter().map(|gpu| EnrolledGpu {
@@ -421,13 +434,14 @@ fn partitions(
 
 fn inventory(heading: &str, nodes: &[EnrolledNode], partitions: &[PartitionMembers]) -> String {
     let mut text = format!("{heading}nodes:{}\n", if nodes.is_empty() { " []" } else { "" });
-    for EnrolledNode { name, status, gpus, switches, tpm_key } in nodes {
+    for EnrolledNode { name, status, gpus, switches, tpm_key, cpu_id } in nodes {
         let status = inline(status).replace('"', "");
         text += &format!(
             "  - name: {}\n    status: {status}   # in-service, spare or out\n",
             inline(name)
         );
         text.extend(tpm_key.map(|key| format!("    tpm_key: {key}\n")));
+        text.extend(cpu_id.iter().map(|id| format!("    cpu_id: \"{id}\"\n")));
         if !switches.is_empty() {
             text.push_str(&format!("    switches: {}\n", inline(switches)));
         }

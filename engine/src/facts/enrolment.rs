@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use poolproof_evidence::hardware::HexBytes;
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
     Body, Devices, EnrolledHardware, EnrolledNode, GpuId, Identity, Inventory, Kind, Membership,
@@ -68,6 +69,13 @@ impl<'a> Enrolled<'a> {
         match self {
             Self::ByName(entry) => entry.tpm_key,
             Self::ByType(_) => None,
+        }
+    }
+
+    pub(super) fn cpu_id(self) -> Option<&'a HexBytes> {
+        match self {
+            Self::ByName(entry) => entry.cpu_id.as_ref(),
+            Self::ByType(hardware) => hardware.cpu_id.as_ref(),
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::{
-    Advisories, Body, Challenge, Faults, GpuAttestation, History, Identity, Inventory, Kind,
+    ATTESTATIONS, Advisories, Body, Challenge, Faults, History, Identity, Inventory, Kind,
     Maintenance, PoolName, Processes, Record, TpmAttestation,
 };
 
@@ -59,9 +59,7 @@ pub(super) fn superseded<'a>(
             } else if *kind == Challenge::KIND {
                 // An old challenge shows that a nonce was issued before.
                 document.expires_at() >= earlier(present, MARGIN)
-            } else if document.accumulates()
-                || [GpuAttestation::KIND, TpmAttestation::KIND].contains(kind)
-            {
+            } else if document.accumulates() || ATTESTATIONS.contains(kind) {
                 document.expires_at() >= present
             } else {
                 false

@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{Class, NodeName, Tenant};
+use poolproof_evidence::{Basis, Class, NodeName, Tenant};
 
 use super::Finding;
 use super::cache::{CachedFacts, FactCache};
 use super::evaluator::{Accumulator, Evaluator, FactSources};
 use super::results::{ActionResult, CacheKey, HostResult, MAX_HOST_RESULTS};
-use crate::facts::{Principal, Target};
+use crate::facts::{Facts, Principal, Target, Value};
 use crate::policy::Actions;
 
 /// Whether a workload, or a class of workloads, may run on one node.
@@ -23,7 +24,31 @@ pub struct AdmissionDecision {
     pool: Arc<HostResult>,
     node: Arc<HostResult>,
     workload: Option<Arc<ActionResult>>,
+    node_facts: Arc<Facts>,
 }
+
+/// A part of a node that has proved its state with a chip's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum AttestedPart {
+    /// Every GPU.
+    Gpus,
+    /// The host's boot.
+    Tpm,
+    /// A confidential VM, with every GPU in confidential mode.
+    ConfidentialVm,
+}
+
+/// The facts that must hold for each part.
+const ATTESTED_PARTS: [(AttestedPart, &[&str]); 3] = [
+    (AttestedPart::Gpus, &["attestation.gpus_verified"]),
+    (AttestedPart::Tpm, &["attestation.host_verified"]),
+    (
+        AttestedPart::ConfidentialVm,
+        &["attestation.vm_verified", "attestation.gpus_verified", "attestation.confidential"],
+    ),
+];
 
 impl AdmissionDecision {
     fn parts(&self) -> impl Iterator<Item = &ActionResult> {
@@ -54,6 +79,33 @@ impl AdmissionDecision {
     /// Each rule that would deny but for a waiver.
     pub fn waived(&self) -> impl Iterator<Item = &(String, super::AppliedWaiver)> {
         self.parts().flat_map(|part| &part.waived)
+    }
+
+    /// The earliest expiry among its inputs. `None` if it used no evidence.
+    pub fn valid_until(&self) -> Option<Timestamp> {
+        self.parts().filter_map(|part| part.valid_until).min()
+    }
+
+    /// The weakest basis among its inputs. `None` if it used no evidence.
+    pub fn basis(&self) -> Option<Basis> {
+        self.parts().filter_map(|part| part.basis).min()
+    }
+
+    /// The parts of the node whose attestation holds, and lasts until `end`. No rule need have
+    /// asked for them.
+    pub fn attested_until(&self, end: Timestamp) -> Vec<AttestedPart> {
+        let holds = |name: &&str| {
+            self.node_facts.get(*name).is_some_and(|fact| {
+                fact.value == Some(Value::Flag(true))
+                    && fact.gaps.is_empty()
+                    && fact.valid_until.is_none_or(|until| end <= until)
+            })
+        };
+        ATTESTED_PARTS
+            .into_iter()
+            .filter(|(_, facts)| facts.iter().all(holds))
+            .map(|(part, _)| part)
+            .collect()
     }
 
     /// What went wrong while deciding. Any error is a deny.
@@ -102,7 +154,15 @@ impl AdmissionDecision {
                 evaluate_action(evaluator, subject, Actions::RUN)
             })
         });
-        Self { class: principal.class, tenant: key.1, pool, node: host_result, workload }
+        let node_facts = Arc::clone(&from_evidence.facts);
+        Self {
+            class: principal.class,
+            tenant: key.1,
+            pool,
+            node: host_result,
+            workload,
+            node_facts,
+        }
     }
 }
 
@@ -148,6 +208,7 @@ fn evaluate_action(
         denials: accumulator.findings.into_findings(evaluator.view),
         evidence: accumulator.evidence.into_iter().collect(),
         valid_until: accumulator.valid_until,
+        basis: accumulator.basis,
         waived: accumulator.waived,
         error: result.error().cloned(),
     }

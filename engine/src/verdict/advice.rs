@@ -33,9 +33,9 @@ pub(super) fn need(view: &PoolView<'_>, gap: &Gap, nodes: &[&NodeName]) -> Need 
              explain {kind}"
         )),
         Some(Origin::Issued) => Some(format!("poolproof challenge --pool {pool} {key} >> {file}")),
-        None if *kind == Kind::REFERENCES => {
-            Some("poolproof references fetch  # on a machine that reaches NVIDIA".to_owned())
-        }
+        None if *kind == Kind::REFERENCES => Some(
+            "poolproof references fetch  # on a machine that reaches the chips' vendors".to_owned(),
+        ),
         Some(Origin::Enrolled | Origin::Agent) => (!by_agent).then(|| agent(kind)),
         Some(Origin::Gate) => Some(
             "poolproof serve --kubernetes   # the gate signs it; docs/autoscaling.md says when"

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{NodeName, Scope};
+use poolproof_evidence::{Basis, NodeName, Scope};
 
 use super::finding::{FindingGroups, FindingKey};
 use super::waivers::{AppliedWaiver, Waivers};
@@ -60,6 +60,8 @@ pub(super) struct Accumulator<'a> {
     pub(super) evidence: BTreeSet<Digest>,
     pub(super) caveats: BTreeSet<&'a str>,
     pub(super) valid_until: Option<Timestamp>,
+    /// The weakest among the results.
+    pub(super) basis: Option<Basis>,
     /// With `denials_only`, the rules that would deny but for a waiver.
     pub(super) waived: Vec<(String, AppliedWaiver)>,
 }
@@ -150,6 +152,7 @@ impl<'a> Evaluator<'a> {
         let expiries = consulted.iter().filter_map(|fact| fact.valid_until);
         let expiries = expiries.chain(key.waiver.as_ref().map(|waiver| waiver.until));
         accumulator.valid_until = expiries.chain(accumulator.valid_until).min();
+        accumulator.basis = key.basis.into_iter().chain(accumulator.basis).min();
         accumulator
             .caveats
             .extend(consulted.iter().flat_map(|fact| &fact.caveats).map(String::as_str));

@@ -20,7 +20,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use admission::AdmissionDecision;
+pub use admission::{AdmissionDecision, AttestedPart};
 pub use cached_engine::CachedEngine;
 pub use error::DecideError;
 pub use expiry::Expiry;

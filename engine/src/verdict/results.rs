@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{Class, Tenant};
+use poolproof_evidence::{Basis, Class, Tenant};
 
 use super::finding::Finding;
 use crate::facts::Facts;
@@ -17,6 +17,7 @@ pub(super) struct ActionResult {
     pub(super) denials: Vec<Finding>,
     pub(super) waived: Vec<(String, super::AppliedWaiver)>,
     pub(super) evidence: Vec<Digest>,
+    pub(super) basis: Option<Basis>,
     pub(super) valid_until: Option<Timestamp>,
     pub(super) error: Option<String>,
 }

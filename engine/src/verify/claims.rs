@@ -1,8 +1,7 @@
-//! The parsed GPU reports or TPM quote of a document. They are parsed once, since that verifies
-//! signatures.
+//! What a document of attestation claims. It is parsed once, since that verifies signatures.
 
 use poolproof_evidence::hardware::nvidia::Device;
-use poolproof_evidence::hardware::{Check, ChipId, tpm};
+use poolproof_evidence::hardware::{Check, ChipId, Nonce, tpm};
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{Evidence, NvlinkPartition};
 
@@ -10,6 +9,8 @@ use poolproof_evidence::{Evidence, NvlinkPartition};
 pub(crate) enum HardwareClaims {
     Gpus(Vec<Result<Device, Check>>),
     Tpm(Box<tpm::Appraisal>),
+    /// A VM's report is appraised with the references, so only its nonce is kept here.
+    Vm(Nonce),
 }
 
 /// Hardware that several nodes' evidence can name. A chip or a TPM should belong to one node.
@@ -34,6 +35,7 @@ impl HardwareClaims {
                 Some(Self::Gpus(reports.devices.iter().map(Device::read).collect()))
             }
             Evidence::TpmAttestation(quote) => Some(Self::Tpm(Box::new(quote.appraise()))),
+            Evidence::VmAttestation(report) => Some(Self::Vm(report.nonce)),
             _ => None,
         }
     }
@@ -41,22 +43,23 @@ impl HardwareClaims {
     pub(crate) fn devices(&self) -> &[Result<Device, Check>] {
         match self {
             Self::Gpus(devices) => devices,
-            Self::Tpm(_) => &[],
+            Self::Tpm(_) | Self::Vm(_) => &[],
         }
     }
 
     pub(crate) fn quote(&self) -> Option<&tpm::Attested> {
         match self {
-            Self::Gpus(_) => None,
+            Self::Gpus(_) | Self::Vm(_) => None,
             Self::Tpm(appraisal) => appraisal.attested.as_ref(),
         }
     }
 
     /// Whether any report or quote has this nonce.
-    pub(super) fn has_nonce(&self, nonce: &[u8]) -> bool {
+    pub(crate) fn has_nonce(&self, nonce: &[u8]) -> bool {
         let mut devices = self.devices().iter().flatten();
         devices.any(|device| device.identity().nonce.0 == nonce)
             || self.quote().is_some_and(|quote| quote.nonce == nonce)
+            || matches!(self, Self::Vm(own) if own.0 == nonce)
     }
 
     pub(super) fn hardware_ids(&self) -> impl Iterator<Item = HardwareId> {

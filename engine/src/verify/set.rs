@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_evidence::bounds::CLOCK_SKEW;
-use poolproof_evidence::hardware::nvidia::{DeviceEvidence, References};
+use poolproof_evidence::hardware::References;
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::{
-    Advisories, Body, Challenge, Devices, EnrolledNode, GpuAttestation, Header, History, Identity,
-    Inventory, Kind, NodeName, NvlinkPartition, Occupancy, PoolName, Registered, Release,
-    TpmAttestation, Waiver,
+    ATTESTATIONS, Advisories, Body, Challenge, Devices, EnrolledNode, Header, History, Identity,
+    Inventory, Kind, NodeName, NvlinkPartition, Occupancy, PoolName, Registered, Release, Waiver,
 };
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
@@ -74,8 +73,7 @@ impl Extend<Verified> for EvidenceSet {
 }
 
 impl EvidenceSet {
-    /// Sets NVIDIA's manifests and OCSP replies. `rejected` lists the reference files that could
-    /// not be read.
+    /// Sets the vendors' references. `rejected` lists the files that could not be read.
     #[must_use]
     pub fn with_references(mut self, references: References, rejected: Vec<Rejection>) -> Self {
         self.add_rejections(rejected);
@@ -199,7 +197,7 @@ impl EvidenceSet {
         };
         let mut affected = BTreeSet::new();
         for (node, nonce) in &challenge.nonces {
-            let kinds = [GpuAttestation::KIND, TpmAttestation::KIND];
+            let kinds = ATTESTATIONS;
             let answers = kinds.iter().flat_map(|kind| self.history(pool, Some(node), kind));
             for claims in
                 answers.filter_map(Verified::claims).filter(|claims| claims.has_nonce(&nonce.0))
@@ -441,19 +439,6 @@ impl EvidenceSet {
         self.nodes_by_hardware(id.into()).filter_map(move |(pool, node)| {
             let devices = self.about(pool, Some(node), at).newest(&Devices::KIND).ok()?;
             devices.body::<Devices>()?.nvlink_partitions().contains(id).then_some(node)
-        })
-    }
-
-    /// The last GPU reports of each node of a pool, however old.
-    pub fn gpu_reports(
-        &self,
-        pool: &PoolName,
-    ) -> impl Iterator<Item = (&NodeName, &DeviceEvidence)> {
-        let nodes = self.pools.get(pool).into_iter().flat_map(|pool| &pool.nodes);
-        nodes.flat_map(|(node, index)| {
-            let last = index.history(&GpuAttestation::KIND).last();
-            let reports = last.and_then(|last| last.body::<GpuAttestation>()).into_iter();
-            reports.flat_map(|attestation| &attestation.devices).map(move |report| (node, report))
         })
     }
 

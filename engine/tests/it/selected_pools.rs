@@ -3,8 +3,10 @@
 use poolproof_engine::node_types::next_enrolment;
 use poolproof_engine::verdict::Decision;
 use poolproof_engine::verify::Cause;
+use poolproof_evidence::hardware::vm::{Cpu, VmEvidence};
 use poolproof_evidence::{Baseline, Body};
 use poolproof_testkit::fleet::{Doc, Fleet, OWN, at, gpu};
+use poolproof_testkit::vms::{Amd, SnpGuest};
 use serde_json::{Value, json};
 
 const POOL: &str = "clinical";
@@ -132,6 +134,24 @@ fn a_statement_warns_before_it_ends() {
     let fleet = fleet.without("baseline", POOL).plus(old);
     assert_eq!(decision(&fleet), Decision::Allow);
     assert!(notes(&fleet).contains("`baseline` ends at 2026-09-02T09:00:00Z"), "{}", notes(&fleet));
+}
+
+#[test]
+fn the_cpu_that_attests_in_the_first_hour_is_enrolled_and_stays_over_a_reboot() {
+    let vm = VmEvidence::bare(Cpu::Snp, Amd::generate().report(&SnpGuest::default(), &[]));
+    let report = Doc::new("attestation.vm", OWN, json!({ "nonce": "00".repeat(32), "vm": vm }));
+    let cpu = json!("07".repeat(64));
+    let first = enrolment_of(&by_type(4), OWN).unwrap();
+    let with = |field: &str, value: Value| {
+        let hardware = Doc::new("enrolment", OWN, first.clone()).with(field, value);
+        from_gate(&by_type(4), &hardware).plus(report.clone())
+    };
+    let known = enrolment_of(&with("/joined_at", json!(at(-59))), OWN).unwrap();
+    assert_eq!(known["cpu_id"], cpu);
+    assert_eq!(enrolment_of(&with("/joined_at", json!(at(-61))), OWN), None);
+
+    let earlier_boot = Doc::new("enrolment", OWN, known).with("/boot", json!("earlier"));
+    assert_eq!(enrolment_of(&from_gate(&by_type(4), &earlier_boot), OWN).unwrap()["cpu_id"], cpu);
 }
 
 #[test]

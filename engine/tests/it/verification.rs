@@ -263,7 +263,6 @@ fn a_set_tells_the_nodes_of_a_pool_and_what_was_last_seen_of_them() {
     let (evidence, config) = (&cached_engine.evidence, cached_engine.engine().config());
     assert_eq!(evidence.enrolled(&solo, at(0)).len(), 3);
     assert_eq!(evidence.nodes_of(config, config.pool(&solo).unwrap(), at(0)).len(), 3);
-    assert_eq!(evidence.gpu_reports(&shared).count(), 16);
     assert_eq!(evidence.last_seen::<Inventory>(&shared, None).unwrap().nodes.len(), 2);
     let own = fleet.docs.iter().filter(|doc| doc.fields["pool"] == "serving");
     assert_eq!(evidence.of_pool(&shared).count(), own.count());

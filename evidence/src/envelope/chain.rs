@@ -23,7 +23,7 @@ impl Chain {
         Self::from_der(certificates_in(text)?)
     }
 
-    pub(super) fn from_der(certificates: Vec<Vec<u8>>) -> Result<Self, String> {
+    pub(crate) fn from_der(certificates: Vec<Vec<u8>>) -> Result<Self, String> {
         if certificates.len() > bounds::CERTIFICATES {
             return Err(format!("a chain has more than {} certificates", bounds::CERTIFICATES));
         }

@@ -125,6 +125,10 @@ impl PublicKey {
         &self.der
     }
 
+    pub(super) fn p256_point(&self) -> Option<&[u8]> {
+        (self.family == Family::P256).then_some(&self.material)
+    }
+
     /// Whether [`Self::verify_digest`] works with this key.
     pub(crate) fn verifies_digests(&self) -> bool {
         self.family == Family::P256

@@ -81,3 +81,50 @@ impl Nonce {
         Ok(Self(bytes))
     }
 }
+
+/// Some bytes, written in hex.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct HexBytes(pub Vec<u8>);
+
+impl FromStr for HexBytes {
+    type Err = String;
+
+    /// Rejects an empty value, which an unset variable in a script would give.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = hex::decode(text.trim().trim_start_matches("0x"))
+            .ok()
+            .filter(|bytes| !bytes.is_empty());
+        bytes.map(Self).ok_or_else(|| format!("{} is not pairs of hex digits", quoted(text)))
+    }
+}
+
+impl TryFrom<String> for HexBytes {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<HexBytes> for String {
+    fn from(bytes: HexBytes) -> Self {
+        bytes.to_string()
+    }
+}
+
+impl fmt::Display for HexBytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(&self.0))
+    }
+}
+
+impl JsonSchema for HexBytes {
+    fn schema_name() -> Cow<'static, str> {
+        "HexBytes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "pattern": "^(0x)?([0-9a-fA-F]{2})+$" })
+    }
+}

@@ -1,4 +1,4 @@
-//! Appraises GPU reports and TPM quotes. All input here is untrusted.
+//! Appraises GPU reports, TPM quotes and the reports of confidential VMs. All input here is untrusted.
 //!
 //! An appraisal establishes what a chip signed. The engine's facts check that the chip belongs to
 //! the node, and that it signed that node's nonce.
@@ -7,7 +7,10 @@ mod check;
 mod cursor;
 mod ids;
 pub mod nvidia;
+mod references;
 pub mod tpm;
+pub mod vm;
 
 pub use check::{Check, Status};
-pub use ids::{ChipId, Nonce};
+pub use ids::{ChipId, HexBytes, Nonce};
+pub use references::{Reference, References};

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::kind::each_once;
-use super::{Basis, Body, Kind, KindSpec, NodeName, Origin};
+use super::{Basis, Body, Kind, KindSpec, NodeName, Origin, TpmAttestation, VmAttestation};
 use crate::hardware::Nonce;
 use crate::hardware::nvidia::DeviceEvidence;
+use crate::syntax::Digest;
 
 /// Nonces for nodes to include in their attestation. A signer of attestation may not sign this.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +43,21 @@ pub struct GpuAttestation {
     /// One report for each GPU and NVSwitch.
     pub devices: Vec<DeviceEvidence>,
 }
+
+impl GpuAttestation {
+    /// The digest of the reports, by which a confidential VM says that it collected them.
+    pub fn digest(&self) -> Digest {
+        let digests = self
+            .devices
+            .iter()
+            .flat_map(|device| Digest::of(device.report.as_bytes()).bytes().to_vec());
+        Digest::of(&Vec::from_iter(digests))
+    }
+}
+
+/// The kinds that answer a challenge.
+pub const ATTESTATIONS: [Kind; 3] =
+    [GpuAttestation::KIND, TpmAttestation::KIND, VmAttestation::KIND];
 
 impl Body for GpuAttestation {
     const KIND: Kind = Kind::named("attestation.gpu");

@@ -12,8 +12,9 @@ use super::{
     Body, Devices, GpuId, Kind, KindSpec, ModuleFlavor, NodeName, NvlinkPartition, ParameterValue,
     Version,
 };
-use crate::hardware::ChipId;
 use crate::hardware::tpm::PcrValues;
+use crate::hardware::vm::Measurements;
+use crate::hardware::{ChipId, HexBytes};
 use crate::syntax::{Digest, hostlist};
 
 /// The pool's nodes and the GPUs that belong in each.
@@ -117,6 +118,9 @@ pub struct EnrolledNode {
     pub switches: Vec<ChipId>,
     /// The fingerprint of its TPM's attestation key, as `poolproof verify tpm` prints it.
     pub tpm_key: Option<Digest>,
+    /// For a confidential VM, the id of its host's CPU, as `poolproof draft` writes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_id: Option<HexBytes>,
 }
 
 impl EnrolledNode {
@@ -199,6 +203,9 @@ pub struct Baseline {
     /// Approved boots, each as PCR values by bank. A quote must match all values of one of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pcrs: Vec<PcrValues>,
+    /// Approved images of confidential VMs. A report must match all values of one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vms: Vec<Measurements>,
     /// A node's usual outbound traffic.
     pub egress_bytes_per_second: Option<u64>,
     /// The probe's usual bus bandwidth. Default: that of the accepted soak.
@@ -259,6 +266,9 @@ impl Body for Baseline {
         if self.pcrs.iter().any(|set| set.iter().all(|(pcr, _)| pcr.index >= 16)) {
             return Err("an entry of `pcrs` names no PCR below 16, and so no boot".to_owned());
         }
-        Ok(())
+        self.vms
+            .iter()
+            .try_for_each(Measurements::validate)
+            .map_err(|why| format!("in `vms`, {why}"))
     }
 }

@@ -17,8 +17,8 @@ use crate::bounds::CLOCK_SKEW;
 pub struct Kind(Cow<'static, str>);
 
 impl Kind {
-    /// The name under which missing NVIDIA manifests and OCSP replies are reported. They are not
-    /// documents.
+    /// The name under which missing manifests, OCSP replies and collateral are reported. They are
+    /// not documents.
     pub const REFERENCES: Self = Self::named("references");
 
     pub(super) const fn named(name: &'static str) -> Self {
@@ -67,7 +67,7 @@ pub enum Basis {
     Audited,
     /// Read from the system by a collector.
     Measured,
-    /// Signed by a key in a GPU or TPM. Only successful appraisal grants it.
+    /// Signed by a key in a GPU, a TPM or a CPU. Only successful appraisal grants it.
     Hardware,
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::kind::each_once;
 use super::names::Time;
 use super::{Body, GpuId, Kind, KindSpec, NodeName, Origin};
-use crate::hardware::ChipId;
+use crate::hardware::{ChipId, HexBytes};
 
 /// All the nodes of a pool that has a `selector`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +61,9 @@ pub struct EnrolledHardware {
     /// The chip ids of its GPUs and NVSwitches, where they attest.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub chips: BTreeSet<ChipId>,
+    /// For a confidential VM, the id of its host's CPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_id: Option<HexBytes>,
 }
 
 impl Body for EnrolledHardware {

@@ -36,6 +36,7 @@ mod tpm;
 mod unseen;
 mod unsigned;
 mod upkeep;
+mod vm;
 mod workload;
 
 pub use advisories::*;
@@ -73,4 +74,5 @@ pub use tpm::*;
 pub use unseen::Unseen;
 pub use unsigned::UnsignedDocument;
 pub use upkeep::*;
+pub use vm::*;
 pub use workload::*;

@@ -143,6 +143,7 @@ impl Evidence {
             | Self::Traffic(_)
             | Self::GpuAttestation(_)
             | Self::TpmAttestation(_)
+| Self::VmAttestation(_)
             | Self::Topology(_)
             | Self::FabricConfig(_)
             | Self::Qos(_)

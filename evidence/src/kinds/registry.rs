@@ -12,7 +12,7 @@ use super::{
     Membership, MemoryPressure, Module, Occupancy, Owners, Parameters, Partitions, Pentest, Probe,
     Processes, Qos, ReadLatency, Record, Release, Retransmits, Runtime, Samples, Sharing,
     SlurmConfig, StorageLayout, StorageSoak, Sweep, Toolkit, Topology, TpmAttestation, Traffic,
-    Unseen, Waiver,
+    Unseen, VmAttestation, Waiver,
 };
 use crate::DocumentError;
 use crate::syntax::{json, wording};
@@ -153,6 +153,7 @@ registry![
     Clearing,
     GpuAttestation,
     TpmAttestation,
+    VmAttestation in Box,
     Topology,
     FabricConfig,
     Qos,

@@ -1,29 +1,28 @@
 //! A host's TPM quote. It proves nothing until it is appraised.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Body, Kind, KindSpec, Origin};
 use crate::hardware::tpm::{self, Appraisal, Material, PcrValues};
+use crate::syntax::Blob;
 
 /// A TPM's quote, and the logs that explain it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TpmAttestation {
     /// The `TPMS_ATTEST` that the TPM signed, in base64.
-    pub quote: TpmFile,
+    pub quote: Blob,
     /// Its `TPMT_SIGNATURE` or bare signature, in base64.
-    pub signature: TpmFile,
+    pub signature: Blob,
     /// The attestation key as `TPM2B_PUBLIC`, `TPMT_PUBLIC`, PEM or DER, in base64.
-    pub key: TpmFile,
+    pub key: Blob,
     /// The values of the quoted PCRs.
     pub pcrs: PcrValues,
     /// The firmware's `binary_bios_measurements`, in base64.
-    pub boot_log: Option<TpmFile>,
+    pub boot_log: Option<Blob>,
     /// The kernel's IMA log, binary or text, in base64.
-    pub ima_log: Option<TpmFile>,
+    pub ima_log: Option<Blob>,
 }
 
 impl TpmAttestation {
@@ -47,27 +46,5 @@ impl Body for TpmAttestation {
     fn spec() -> KindSpec {
         const COMMAND: &str = "poolproof import tpm ak.pub quote.msg quote.sig quote.pcrs";
         KindSpec::measured::<Self>(60, Origin::Imported(&[COMMAND]))
-    }
-}
-
-/// A file's bytes, in base64.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "String", into = "String")]
-#[schemars(inline)]
-pub struct TpmFile(pub Vec<u8>);
-
-impl TryFrom<String> for TpmFile {
-    type Error = &'static str;
-
-    fn try_from(mut text: String) -> Result<Self, Self::Error> {
-        // The `base64` program breaks its output into lines.
-        text.retain(|c| !c.is_ascii_whitespace());
-        STANDARD.decode(text).map(Self).map_err(|_| "it is not base64")
-    }
-}
-
-impl From<TpmFile> for String {
-    fn from(file: TpmFile) -> Self {
-        STANDARD.encode(file.0)
     }
 }

@@ -1,5 +1,6 @@
 //! Plain syntax that every stage shares: text encodings, JSON, YAML, host lists and digests.
 
+mod blob;
 pub mod cedar;
 mod defect;
 mod digest;
@@ -11,6 +12,7 @@ pub mod time;
 pub mod wording;
 pub mod yaml;
 
+pub use blob::Blob;
 pub use defect::Defect;
 pub use digest::Digest;
 pub use problem::{Excerpt, Fix, Problem, Problems, SourceFile};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use poolproof_engine::verify::{EvidenceSet, Verifier};
+use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::hardware::Nonce;
 use poolproof_evidence::{Baseline, Body, Challenge, Identity, NodeName, PoolName, Scope};
 use poolproof_protocol::AgentConfig;
@@ -21,12 +21,7 @@ pub(crate) fn agent_config(
 ) -> Result<AgentConfig, AgentApiError> {
     let (config, evidence) = (snapshot.config(), snapshot.evidence());
     let (node, at) = (&verified.request.node, verified.at);
-    let node_signer = Verifier::new(config, at)
-        .node_signer(&verified.envelope, node)
-        .map_err(|error| AgentApiError::Refused(error.to_string()))?;
-    if node_signer.key != verified.key {
-        return Err(AgentApiError::Refused("it names a key that is not the node's".into()));
-    }
+    let node_signer = verified.node_signer(config)?;
     let pool = super::pool_of(snapshot, node)?;
 
     let identity =

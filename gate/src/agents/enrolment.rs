@@ -11,7 +11,7 @@ use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::{CertificateAuthority, Chain};
 use poolproof_evidence::hardware::tpm::TpmKeys;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{Identity, TpmFile, TpmIdentity};
+use poolproof_evidence::{Blob, Identity, TpmIdentity};
 use poolproof_protocol::{Enrolment, Proof, TpmClaim};
 use poolproof_site::NodeCa;
 use tokio::runtime::Handle;
@@ -203,7 +203,7 @@ impl Registrar {
         &self,
         verified: &VerifiedRequest,
         claim: &TpmClaim,
-    ) -> Result<Result<TpmIdentity, TpmFile>, AgentApiError> {
+    ) -> Result<Result<TpmIdentity, Blob>, AgentApiError> {
         let keys = TpmKeys::read(&claim.attestation_key.0, &claim.endorsement_key.0)
             .map_err(AgentApiError::Malformed)?;
         if let Some(makers) = &self.tpm_roots {
@@ -225,9 +225,9 @@ impl Registrar {
             .read()
             .secret(&format!("activation {node} {key} {name} {}", keys.endorsement));
         match &claim.secret {
-            None => Ok(Err(TpmFile(
-                credential::seal(&keys, &secret).map_err(AgentApiError::Malformed)?,
-            ))),
+            None => {
+                Ok(Err(Blob(credential::seal(&keys, &secret).map_err(AgentApiError::Malformed)?)))
+            }
             Some(found) if Digest::of(&found.0) == Digest::of(&secret) => Ok(Ok(TpmIdentity {
                 key: keys.attestation,
                 endorsement_key: keys.endorsement,

@@ -6,7 +6,8 @@ mod credential;
 mod enrolment;
 
 use jiff::Timestamp;
-use poolproof_engine::config::Pool;
+use poolproof_engine::config::{Config, Pool};
+use poolproof_engine::verify::{NodeSigner, Verifier};
 use poolproof_evidence::NodeName;
 use poolproof_evidence::bounds::CLOCK_SKEW;
 use poolproof_evidence::envelope::{Envelope, PublicKey, Signed};
@@ -39,7 +40,7 @@ pub(crate) enum AgentApiError {
 /// A fresh request whose signature matches the key in it. Whether that key is the node's is not yet
 /// checked.
 pub(crate) struct VerifiedRequest {
-    request: AgentRequest,
+    pub(crate) request: AgentRequest,
     envelope: Envelope,
     key: Digest,
     at: Timestamp,
@@ -62,5 +63,18 @@ impl VerifiedRequest {
             Ok(Self { request, envelope, key: key.fingerprint(), at })
         };
         read().map_err(AgentApiError::Malformed)
+    }
+
+    /// Checks that the key is the node's.
+    pub(crate) fn node_signer<'a>(
+        &self,
+        config: &'a Config,
+    ) -> Result<NodeSigner<'a>, AgentApiError> {
+        let signer = Verifier::new(config, self.at).node_signer(&self.envelope, &self.request.node);
+        let signer = signer.map_err(|error| AgentApiError::Refused(error.to_string()))?;
+        if signer.key != self.key {
+            return Err(AgentApiError::Refused("it names a key that is not the node's".into()));
+        }
+        Ok(signer)
     }
 }

@@ -31,6 +31,7 @@ pub(crate) struct Limits {
     pub(super) verdicts: ConcurrencyLimit,
     pub(super) evidence: ConcurrencyLimit,
     pub(super) agents: ConcurrencyLimit,
+    pub(super) tokens: ConcurrencyLimit,
     pub(super) hooks: ConcurrencyLimit,
 }
 
@@ -61,6 +62,7 @@ impl Limits {
             // Most of the time in a slot is spent waiting for the disk.
             evidence: limit(ENVELOPE_BYTES as usize + 1, (2 * cores).max(2 * SLOTS_PER_PEER)),
             agents: limit(MIB, cores.max(2 * SLOTS_PER_PEER)),
+            tokens: limit(MIB, cores.max(2 * SLOTS_PER_PEER)),
             // A review holds two objects, of at most 3 MiB each.
             hooks: limit(8 * MIB, cores),
         }

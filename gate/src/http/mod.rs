@@ -14,6 +14,7 @@ mod peer;
 mod server;
 mod state;
 mod tls;
+mod tokens;
 mod verdict_context;
 mod verdicts;
 
@@ -62,6 +63,10 @@ fn router(gate: Arc<AppState>) -> Router {
         .route(poolproof_protocol::EVIDENCE, post(evidence::post_evidence))
         .route(poolproof_protocol::ENROL, post(agents::enrol))
         .route(poolproof_protocol::AGENT_CONFIG, post(agents::agent_config))
+        .route(poolproof_protocol::AGENT_TOKEN, post(tokens::for_job))
+        .route(poolproof_protocol::POD_TOKEN, post(tokens::for_pod))
+        .route("/.well-known/openid-configuration", get(tokens::discovery))
+        .route(crate::tokens::KEY_SET, get(tokens::key_set))
         .route("/v1/kubernetes/validate", post(hooks::validate))
         .route("/v1/kubernetes/mutate", post(hooks::mutate))
         .route("/v1/kubernetes/validate/{secret}", post(hooks::validate))

@@ -15,12 +15,14 @@ use crate::kubernetes::{Cluster, WebhookSecret};
 use crate::metrics::Metrics;
 use crate::signer::GateSigner;
 use crate::snapshot::Snapshot;
+use crate::tokens::TokenKey;
 
 pub(crate) struct AppState {
     pub(crate) ingestor: Arc<Ingestor>,
     pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) signer: Option<Arc<GateSigner>>,
     pub(crate) registrar: Option<Arc<Registrar>>,
+    pub(crate) token_key: Option<Arc<TokenKey>>,
     pub(crate) incidents: Arc<OpenIncidents>,
     pub(crate) decisions: Arc<DecisionLog>,
     pub(crate) metrics: Arc<Metrics>,

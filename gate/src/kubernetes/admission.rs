@@ -1,21 +1,17 @@
 //! The validating webhook: every route by which a pod gets onto a node, or changes there.
-//!
-//! Calls to the API server are boxed. Their futures are large, and every review would copy them.
 
 use k8s_openapi::api::core::v1 as core;
-use poolproof_collect::kubernetes::{Claimed, Metadata, Pod, has_admin_access};
-use poolproof_evidence::{
-    Artifact, ArtifactForm, Class, Escape, Mode, NodeName, Occupant, Submission, Workload,
-};
+use poolproof_collect::kubernetes::{Metadata, Pod};
+use poolproof_evidence::{Artifact, ArtifactForm, Class, Mode, NodeName, Workload};
 use serde::Deserialize;
-use serde_json::Value;
+
 use serde_json::value::RawValue;
 use tokio::task::block_in_place;
 
 use super::api::objects;
 use super::images::Images;
-use super::objects::Object;
-use super::pod::{Namespace, NodeConstraints};
+use super::pod::NodeConstraints;
+use super::pod_review::PodReview;
 use super::review::{Operation, Request, Response, object};
 use super::{Cluster, events, hand_over, labels};
 use crate::feasibility::Feasibility;
@@ -28,13 +24,6 @@ pub(crate) struct Admission<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) request: &'a Request<'a>,
-}
-
-/// The pod under review, with its namespace's class applied, and any reason to deny it on every
-/// node.
-pub(super) struct PodReview {
-    pub(super) occupant: Occupant,
-    pub(super) deny_reason: Option<DenyReason>,
 }
 
 #[derive(Deserialize)]
@@ -93,7 +82,7 @@ impl Admission<'_> {
         pod.metadata.annotations.extend(metadata.annotations);
         let mut pod_review = self.pod_review(&pod).await?;
         pod_review.deny_reason =
-            self.lowering(&before, &pod_review.occupant.workload).or(pod_review.deny_reason);
+            self.class_change(&before, &pod_review.occupant.workload).or(pod_review.deny_reason);
         let occupant = pod_review.occupant.clone();
         let mut response = self.review_placement(pod_review, &target.name.parse()?).await;
         if let Response::Deny(message) = &mut response
@@ -153,104 +142,42 @@ impl Admission<'_> {
             });
             return Ok(deny_reason.map_or(Response::Allow, |reason| self.deny(after, None, reason)));
         };
-        pod_review.deny_reason = self.lowering(&before, after).or(pod_review.deny_reason);
+        pod_review.deny_reason = self.class_change(&before, after).or(pod_review.deny_reason);
         Ok(self.review_placement(pod_review, &node.parse()?).await)
     }
 
     pub(super) async fn pod_review(&self, pod: &Pod) -> Result<PodReview, String> {
-        let (config, mut flaws) = (self.snapshot.config(), Vec::new());
-        let mut occupant = pod.occupant_as(&self.request.uid, &mut flaws)?;
-        let namespace = match self.watched_namespace() {
-            Some(namespace) => namespace,
-            None => Box::pin(self.fetch_namespace()).await?,
-        };
-        occupant.workload.owner.clone_from(&self.request.namespace);
-        occupant.workload = namespace.classify(occupant.workload, config);
-        let workload = &mut occupant.workload;
-        flaws.extend_from_slice(&namespace.flaws);
-        for claim in pod.claims() {
-            workload.escapes.extend(Box::pin(self.escape_by(claim, &namespace)).await?);
-        }
-        let unknown = config.class_of(workload).err().map(DenyReason::unknown_class);
-        let flaw =
-            flaws.into_iter().next().map(|why| DenyReason::new("gate.unreadable-workload", why));
-        let deny_reason = flaw.or(unknown).or_else(|| self.class_left_behind(pod, workload));
-        Ok(PodReview { occupant, deny_reason })
-    }
-
-    /// Denies a controller whose class label is not on its pod template, since its pods would not
-    /// get the class.
-    fn class_left_behind(&self, pod: &Pod, workload: &Workload) -> Option<DenyReason> {
-        pod.controllers.first()?;
-
-        let stated = pod
-            .controllers
-            .iter()
-            .filter_map(|metadata| metadata.class_recording_errors(&mut Vec::new()));
-        let submission = Submission { inherited: stated.collect(), ..workload.clone().into() };
-        let meant = self.snapshot.config().classifier().classify(submission);
-        let reason = format!(
-            "its pods would not have the class that it states; put the label `{}` on its pod template",
-            Metadata::CLASS_LABEL
-        );
-        let is_lost = self.class(&meant) != self.class(workload);
-        is_lost.then(|| DenyReason::unknown_class(reason))
-    }
-
-    fn watched_namespace(&self) -> Option<Namespace> {
-        let view = self.cluster.view.read();
-        view.namespaces.get(&self.request.namespace).filter(|_| view.is_current()).cloned()
-    }
-
-    async fn fetch_namespace(&self) -> Result<Namespace, String> {
-        let name = &self.request.namespace;
-        let found = self
-            .cluster
-            .api
-            .get::<Object>(objects::<core::Namespace>(None), name)
-            .await
-            .map_err(|error| error.to_string())?;
-        found
-            .map(|object| Namespace::new(&object.metadata))
-            .ok_or_else(|| "there is no such namespace".to_owned())
-    }
-
-    async fn escape_by(
-        &self,
-        claim: Claimed<'_>,
-        namespace: &Namespace,
-    ) -> Result<Option<Escape>, String> {
-        let (collection, name) = match claim {
-            Claimed::Claim(name) => ("resourceclaims", name),
-            Claimed::Template(name) => ("resourceclaimtemplates", name),
-        };
-        let namespace_name = &self.request.namespace;
-        for version in Claimed::API_VERSIONS {
-            let claims =
-                format!("/apis/resource.k8s.io/{version}/namespaces/{namespace_name}/{collection}");
-            if let Some(claim) = self
-                .cluster
-                .api
-                .get::<Value>(kube::core::Request::new(claims), name)
-                .await
-                .map_err(|error| error.to_string())?
-            {
-                return Ok(has_admin_access(claim)?.then_some(Escape::AdminDeviceClaim));
-            }
-        }
-        // The claim does not exist yet, and could be created with admin access later.
-        Ok(namespace.allows_admin_claims.then_some(Escape::UnseenDeviceClaim))
+        PodReview::of(
+            self.cluster,
+            self.snapshot,
+            pod,
+            (&self.request.namespace, &self.request.uid),
+        )
+        .await
     }
 
     fn class(&self, workload: &Workload) -> Option<Class> {
         self.snapshot.config().class_of(workload).ok().flatten()
     }
 
-    /// Denies lowering a pod's class, since the data that it has read stays in its memory.
-    fn lowering(&self, before: &Workload, after: &Workload) -> Option<DenyReason> {
-        let (before, after) = self.class(before).zip(self.class(after))?;
-        let reason = || format!("a pod's class cannot go from {before} to {after}; make a new pod");
-        (after < before).then(|| DenyReason::new("gate.class-lowered", reason()))
+    /// Denies lowering a pod's class, since the data that it has read stays in its memory. Where the
+    /// gate issues tokens it also denies raising it, since whatever ran in the pod until then could ask.
+    fn class_change(&self, before: &Workload, after: &Workload) -> Option<DenyReason> {
+        let (before, after) = (self.class(before), self.class(after)?);
+        let id = if Some(after) < before {
+            "gate.class-lowered"
+        } else if after > before.unwrap_or(Class::General)
+            && self.snapshot.config().tokens().is_some()
+        {
+            "gate.class-raised"
+        } else {
+            return None;
+        };
+        let before = before.unwrap_or(Class::General);
+        Some(DenyReason::new(
+            id,
+            format!("a pod's class cannot go from {before} to {after}; make a new pod"),
+        ))
     }
 
     /// The rules accept any version of the verifier, so that an upgrade leaves running pods approved.

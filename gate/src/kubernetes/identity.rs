@@ -9,8 +9,37 @@ use super::Cluster;
 use super::api::{ApiError, objects};
 use super::objects::Object;
 
-const NODE_CLAIM: &str = "authentication.kubernetes.io/node-name";
-const NODE_UID_CLAIM: &str = "authentication.kubernetes.io/node-uid";
+const CLAIM_PREFIX: &str = "authentication.kubernetes.io/";
+
+/// What the API server says of a token that is bound to a pod.
+pub(super) struct BoundToken {
+    pub(super) namespace: String,
+    account: String,
+    pub(super) pod: String,
+    pub(super) pod_uid: String,
+    pub(super) node: NodeName,
+    node_uid: String,
+}
+
+impl BoundToken {
+    fn of(user: &UserInfo) -> Option<Self> {
+        let (namespace, account) =
+            user.username.as_ref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+        let claim =
+            |name| match user.extra.as_ref()?.get(&format!("{CLAIM_PREFIX}{name}"))?.as_slice() {
+                [only] => Some(only.clone()),
+                _ => None,
+            };
+        Some(Self {
+            namespace: namespace.to_owned(),
+            account: account.to_owned(),
+            pod: claim("pod-name")?,
+            pod_uid: claim("pod-uid")?,
+            node: claim("node-name")?.parse().ok()?,
+            node_uid: claim("node-uid")?,
+        })
+    }
+}
 
 /// Why a token does not prove that its sender is on a node.
 #[derive(Debug, thiserror::Error)]
@@ -55,27 +84,29 @@ impl Cluster {
         account: &str,
         node: &NodeName,
     ) -> Result<String, PodTokenError> {
+        let bound = self.review_bound_token(token).await?;
+        if account.split_once('/') != Some((&bound.namespace, &bound.account)) {
+            Err(PodTokenError::OtherAccount(account.to_owned()))
+        } else if bound.node != *node {
+            Err(PodTokenError::OtherNode(bound.node.to_string()))
+        } else {
+            Ok(bound.node_uid)
+        }
+    }
+
+    pub(super) async fn review_bound_token(
+        &self,
+        token: &str,
+    ) -> Result<BoundToken, PodTokenError> {
         let user = self
             .authenticate(token, Some(AUDIENCE))
             .await?
             .ok_or(PodTokenError::Unauthenticated)?;
-        if user.username != Some(format!("system:serviceaccount:{}", account.replacen('/', ":", 1)))
-        {
-            return Err(PodTokenError::OtherAccount(account.to_owned()));
-        }
-        let extra = user.extra.unwrap_or_default();
-        let uid =
-            match [NODE_CLAIM, NODE_UID_CLAIM].map(|claim| extra.get(claim).map(Vec::as_slice)) {
-                [Some([name]), _] if name != node.as_str() => {
-                    return Err(PodTokenError::OtherNode(name.clone()));
-                }
-                [Some([_]), Some([uid])] => uid.clone(),
-                _ => return Err(PodTokenError::NoNode),
-            };
+        let bound = BoundToken::of(&user).ok_or(PodTokenError::NoNode)?;
         // A review does not compare the uid with the Node that exists now.
-        let live = self.api.get::<Object>(objects::<Node>(None), node.as_str()).await?;
-        if live.is_some_and(|live| live.metadata.uid == uid) {
-            Ok(uid)
+        let live = self.api.get::<Object>(objects::<Node>(None), bound.node.as_str()).await?;
+        if live.is_some_and(|live| live.metadata.uid == bound.node_uid) {
+            Ok(bound)
         } else {
             Err(PodTokenError::EarlierNode)
         }

@@ -7,6 +7,7 @@
 //! `occupancy` signs what runs where, `identity` checks which node an agent is on, `response` acts
 //! on incidents, `sessions` guards `kubectl exec`, and `site` reads the site from ConfigMaps.
 //!
+//! `pod_review` reads a pod for the rules, and `pod_proof` finds the one that asks for a token.
 //! `selection` and `membership` say which nodes a selector has, and `growth` and `starting` let an
 //! autoscaler add more. `preparation` and `images` get a pod's images and models approved. `kueue`
 //! answers a queue. `conditions` and `gpu_pools` show the state to `kubectl`, and `accounts` and
@@ -33,6 +34,8 @@ mod node_claims;
 mod objects;
 mod occupancy;
 mod pod;
+mod pod_proof;
+mod pod_review;
 mod preparation;
 mod registration;
 mod remote;
@@ -111,6 +114,8 @@ pub(crate) struct Cluster {
     answers_kueue: bool,
     /// Held for writing while a change of the site is applied.
     site_change: tokio::sync::RwLock<()>,
+    /// Any pod can ask for a token, and each request calls the API server that admission needs too.
+    token_reviews: tokio::sync::Semaphore,
     clock: Clock,
 }
 
@@ -125,6 +130,7 @@ impl Cluster {
             accounts: options.release.map(Accounts::new),
             answers_kueue: options.kueue,
             site_change: ().into(),
+            token_reviews: tokio::sync::Semaphore::new(4),
             clock,
         })
     }

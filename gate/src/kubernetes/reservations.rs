@@ -63,7 +63,13 @@ impl Cluster {
         dry_run: bool,
     ) -> Result<Placement<'a>, DenyReason> {
         let judge = |reserved: &[Reservation]| {
-            let others = others(&self.view.read(), snapshot.config(), node, pod, reserved)?;
+            let view = self.view.read();
+            let mut others = others(&view, snapshot.config(), node, pod)?;
+            let unsettled = reserved.iter().filter(|reservation| {
+                reservation.until.keys().any(|id| !view.is_bound_or_ended(id))
+            });
+            others.extend(unsettled.map(|reservation| reservation.example.clone()));
+            drop(view);
             Ok(Placement::new(snapshot, &pod.workload, node, &others))
         };
         let placement = judge(&[]);
@@ -136,13 +142,12 @@ impl Cluster {
     }
 }
 
-/// The pods of other namespaces on the node, and every pod with an outstanding reservation.
-fn others(
+/// The pods of other namespaces on the node.
+pub(super) fn others(
     view: &View,
     config: &Config,
     node: &NodeName,
     pod: &Occupant,
-    reserved: &[Reservation],
 ) -> Result<Vec<Occupant>, String> {
     if !view.is_current() || view.has_unparsed_pod(node) {
         return Err("the gate cannot see what runs on the node".to_owned());
@@ -153,10 +158,7 @@ fn others(
         .pods_on(node)
         .filter(|pod| is_other(&pod.occupant.workload))
         .map(|pod| view.occupant(pod, config));
-    let unsettled = reserved
-        .iter()
-        .filter(|reservation| reservation.until.keys().any(|id| !view.is_bound_or_ended(id)));
-    Ok(bound.chain(unsettled.map(|reservation| reservation.example.clone())).collect())
+    Ok(bound.collect())
 }
 
 fn read(written: Option<&String>, now: Timestamp) -> serde_json::Result<Vec<Reservation>> {

@@ -216,7 +216,7 @@ mod tests {
             ),
             "[]"
         );
-        assert_eq!(run.coverage.len(), 67);
+        assert_eq!(run.coverage.len(), 68);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::bounds::POLICY_FILE_BYTES;
 use poolproof_evidence::syntax::time::earlier;
 use poolproof_evidence::syntax::{Digest, Problem, Problems};
-use poolproof_evidence::{Mode, PoolName};
+use poolproof_evidence::{Body, GpuAttestation, Mode, PoolName, VmAttestation};
 use poolproof_files as files;
 use toml::{Table, Value};
 use wildmatch::WildMatch;
@@ -70,7 +70,8 @@ impl Contents {
         documents::add_evidence(folder, &signed, horizon, &mut redactor, &mut files)?;
         let has_signatures =
             documents::add_signatures(folder, &signed, at, &mut redactor, &mut files)?;
-        if evidence.gpu_reports(pool).next().is_some() {
+        let needs_references = [GpuAttestation::KIND, VmAttestation::KIND];
+        if evidence.of_pool(pool).any(|document| needs_references.contains(document.kind())) {
             documents::copy(folder, REFERENCES_FOLDER, &mut files)?;
         }
         if !has_signatures {
@@ -137,7 +138,8 @@ fn add_rules(own: &Sources, files: &mut Files) {
 fn keep_only_pool(config_toml: &mut Table, config: &Config, pool: &Pool) {
     let name = pool.name.as_str();
     config_toml.retain(|key, _| {
-        !["gate", "callers", "slurm", "incidents", "prometheus", "registries"].contains(&key)
+        !["gate", "callers", "slurm", "incidents", "prometheus", "registries", "tokens"]
+            .contains(&key)
     });
     if let Some(pools) = settings::table(config_toml, "pools") {
         pools.retain(|other, _| other == name);

@@ -3,11 +3,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use jiff::SignedDuration;
 use poolproof_evidence::hardware::nvidia::{
-    Appraisal, AppraisalPolicy, Device, Identity, Mode, References, Roots,
+    Appraisal, AppraisalPolicy, Device, Identity, Mode, Roots,
 };
-use poolproof_evidence::hardware::{Nonce, Status};
-use serde::{Serialize, Serializer};
+use poolproof_evidence::hardware::{Nonce, References};
 
+use super::checked::Checked;
 use crate::arguments::Moment;
 use crate::commands::Outcome;
 use crate::inputs;
@@ -39,22 +39,6 @@ pub(crate) struct VerifyGpu {
     output: Output,
 }
 
-#[derive(Serialize)]
-struct Checked {
-    /// The worst result of the steps that were asked for.
-    #[serde(serialize_with = "as_conclusion")]
-    result: Status,
-    /// Whether every step was taken and passed.
-    complete: bool,
-    #[serde(flatten)]
-    appraisal: Appraisal,
-}
-
-/// Reports success as `verified`, like the other `verify` commands.
-fn as_conclusion<S: Serializer>(status: &Status, to: S) -> Result<S::Ok, S::Error> {
-    if *status == Status::Ok { to.serialize_str("verified") } else { status.serialize(to) }
-}
-
 impl VerifyGpu {
     pub(super) fn run(self) -> Outcome {
         let Self { file, chain, nonce, rims, ocsp, ocsp_grace_days, at, output } = self;
@@ -73,38 +57,30 @@ impl VerifyGpu {
         let terms = AppraisalPolicy {
             at: at.resolve(),
             roots: &Roots::default(),
-            references: &references,
+            references: &references.gpus,
             nonce: Some(nonce),
             compares_measurements: rims.is_some(),
             ocsp_grace: ocsp.map(|_| SignedDuration::from_hours(24 * i64::from(ocsp_grace_days))),
         };
         let appraisal = Appraisal::new(&devices, &terms);
-        let worst = appraisal.status();
-        let result = if worst == Status::NotChecked { Status::Ok } else { worst };
-        let checked = Checked { result, complete: worst == Status::Ok, appraisal };
-        output.show(&checked, |page| checked.write(page))?;
-        Ok((result == Status::Ok).into())
+        let checked = Checked::new(appraisal.status(), appraisal);
+        output.show(&checked, |page| write(page, &checked))?;
+        Ok(checked.is_verified().into())
     }
 }
 
-impl Checked {
-    fn write(&self, page: &mut Page) {
-        for (place, device) in self.appraisal.devices.iter().enumerate() {
-            let heading = device.identity.as_ref().map(describe);
-            page.styled(Tone::Strong, &heading.unwrap_or(format!("Report {}", place + 1))).line("");
-            write_checks(page, &device.checks);
-        }
-        if !self.appraisal.checks.is_empty() {
-            page.styled(Tone::Strong, "All together").line("");
-            write_checks(page, &self.appraisal.checks);
-        }
-        match self.result {
-            Status::Ok if self.complete => page.styled(Tone::Good, "verified"),
-            Status::Ok => page.styled(Tone::Warn, "verified in part").text(": see `not checked`"),
-            status => page.styled(Tone::Bad, "not verified").text(&format!(": {status}")),
-        }
-        .line("");
+fn write(page: &mut Page, checked: &Checked<Appraisal>) {
+    let Appraisal { devices, checks } = &checked.appraisal;
+    for (place, device) in devices.iter().enumerate() {
+        let heading = device.identity.as_ref().map(describe);
+        page.styled(Tone::Strong, &heading.unwrap_or(format!("Report {}", place + 1))).line("");
+        write_checks(page, &device.checks);
     }
+    if !checks.is_empty() {
+        page.styled(Tone::Strong, "All together").line("");
+        write_checks(page, checks);
+    }
+    checked.write_conclusion(page);
 }
 
 fn describe(identity: &Identity) -> String {

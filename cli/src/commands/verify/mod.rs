@@ -1,6 +1,7 @@
 //! Commands that verify a single signature, report or log, without a site.
 
 mod bundle;
+mod checked;
 mod clearing;
 mod envelope;
 mod findings;
@@ -9,6 +10,7 @@ mod image;
 mod model;
 mod tpm;
 mod trust;
+mod vm;
 
 use clap::Subcommand;
 
@@ -30,6 +32,12 @@ pub(crate) enum Verify {
     Gpu(gpu::VerifyGpu),
     /// Check a TPM's quote and its logs, and print the values for an inventory and a baseline
     Tpm(tpm::VerifyTpm),
+    /// Check the report of an AMD SEV-SNP virtual machine
+    Snp(vm::VerifySnp),
+    /// Check the quote of an Intel TDX virtual machine
+    Tdx(vm::VerifyTdx),
+    /// Check the evidence of a confidential VM on Azure
+    Azure(vm::VerifyAzure),
 }
 
 impl Verify {
@@ -42,6 +50,9 @@ impl Verify {
             Self::Clearing(command) => command.run(),
             Self::Gpu(command) => command.run(),
             Self::Tpm(command) => command.run(),
+            Self::Snp(command) => command.run(),
+            Self::Tdx(command) => command.run(),
+            Self::Azure(command) => command.run(),
         }
     }
 }

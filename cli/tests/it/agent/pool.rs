@@ -8,32 +8,32 @@ use crate::daemon::{Caller, Daemon, Gate, eventually, until_it_says};
 use crate::gate::live::APPROVED;
 
 /// Puts the stand-in for `chroot` on a command's path.
-pub(super) const STAND_INS: &str = "env PATH=$CHECKOUT/testdata/stand-ins:$PATH";
-pub(super) const KEYS: &str = "--key keys/gate.key --enrol-key keys/nodes-ca.key";
-pub(super) const DEDICATED: &str = "--agents --dedicated-to vision";
+pub(crate) const STAND_INS: &str = "env PATH=$CHECKOUT/testdata/stand-ins:$PATH";
+pub(crate) const KEYS: &str = "--key keys/gate.key --enrol-key keys/nodes-ca.key";
+pub(crate) const DEDICATED: &str = "--agents --dedicated-to vision";
 /// For a shared pool whose nodes have no TPM.
-pub(super) const UNATTESTED: &str = "[levels]\n'attestation.hardware' = 'off'\n";
+pub(crate) const UNATTESTED: &str = "[levels]\n'attestation.hardware' = 'off'\n";
 
-pub(super) struct Pool {
-    pub(super) shell: Shell,
-    pub(super) nodes: Vec<String>,
+pub(crate) struct Pool {
+    pub(crate) shell: Shell,
+    pub(crate) nodes: Vec<String>,
 }
 
-pub(super) struct Host<'a> {
+pub(crate) struct Host<'a> {
     shell: &'a Shell,
-    pub(super) name: String,
-    pub(super) root: String,
+    pub(crate) name: String,
+    pub(crate) root: String,
 }
 
 impl Pool {
     /// `gpu-001` and on, with a stand-in for Slurm. `options` are those of `init`.
-    pub(super) fn new(count: usize, options: &str) -> Self {
+    pub(crate) fn new(count: usize, options: &str) -> Self {
         let pool = Self::of_hosts(count, "slurm");
         pool.init(&format!("--node {} {options}", pool.nodes.join(",")));
         pool
     }
 
-    pub(super) fn of_hosts(count: usize, scheduler: &str) -> Self {
+    pub(crate) fn of_hosts(count: usize, scheduler: &str) -> Self {
         let (shell, mut nodes) = (Shell::new(), Vec::new());
         for number in 1..=count {
             nodes.push(format!("gpu-00{number}"));
@@ -48,7 +48,7 @@ impl Pool {
         Self { shell, nodes }
     }
 
-    pub(super) fn init(&self, options: &str) {
+    pub(crate) fn init(&self, options: &str) {
         let tokens = format!("poolproof key invite {} --out tokens", self.nodes.join(","));
         self.shell.run(&format!("poolproof init {options}; {tokens}")).exits(0);
         let jobs = format!(
@@ -57,25 +57,25 @@ impl Pool {
         self.configure(&format!("[limits]\ntelemetry_window_minutes = 1\n{jobs}"));
     }
 
-    pub(super) fn configure(&self, more: &str) {
+    pub(crate) fn configure(&self, more: &str) {
         self.reconfigure(|config| format!("{config}\n{more}\n"));
     }
 
-    pub(super) fn reconfigure(&self, change: impl FnOnce(String) -> String) {
+    pub(crate) fn reconfigure(&self, change: impl FnOnce(String) -> String) {
         replace(&self.shell, "poolproof.toml", &change(self.shell.read("poolproof.toml")));
     }
 
-    pub(super) fn host(&self, index: usize) -> Host<'_> {
+    pub(crate) fn host(&self, index: usize) -> Host<'_> {
         let name = self.nodes[index].clone();
         Host { shell: &self.shell, root: format!("hosts/{name}"), name }
     }
 
-    pub(super) fn gate(&self, options: &str) -> Gate {
+    pub(crate) fn gate(&self, options: &str) -> Gate {
         Gate::start(&self.shell, &format!("{KEYS} {options}"))
     }
 
     /// Starts every node's agent, and has the pool allowed.
-    pub(super) fn prove(&self, gate: &Caller, options: &str) -> Vec<Daemon> {
+    pub(crate) fn prove(&self, gate: &Caller, options: &str) -> Vec<Daemon> {
         let agents =
             (0..self.nodes.len()).map(|index| self.host(index).agent(gate, options)).collect();
         self.approve();
@@ -84,7 +84,7 @@ impl Pool {
     }
 
     /// Signs all that people state, with the nodes as they are.
-    pub(super) fn approve(&self) {
+    pub(crate) fn approve(&self) {
         let all = format!("of {} node", self.nodes.len());
         until_it_says(&all, || {
             let ran = self.shell.run("rm -rf drafts; poolproof draft");
@@ -106,57 +106,57 @@ impl Pool {
 
     /// Waits until `check`, with these options, prints some text.
     #[track_caller]
-    pub(super) fn shows(&self, text: &str, options: &str) {
+    pub(crate) fn shows(&self, text: &str, options: &str) {
         until_it_says(text, || self.shell.run(&format!("poolproof check {options}")).out);
     }
 }
 
 /// No reader sees half of it.
-pub(super) fn replace(shell: &Shell, name: &str, text: &str) {
+pub(crate) fn replace(shell: &Shell, name: &str, text: &str) {
     shell.write("next", text);
     std::fs::rename(shell.path("next"), shell.path(name)).unwrap();
 }
 
 impl Host<'_> {
     /// `poolproof agent` on this host.
-    pub(super) fn command(&self, options: &str) -> String {
+    pub(crate) fn command(&self, options: &str) -> String {
         let Self { name, root, .. } = self;
         format!(
             "{STAND_INS} poolproof agent --node {name} --root {root} --state {root}/state {options}"
         )
     }
 
-    pub(super) fn agent(&self, gate: &Caller, options: &str) -> Daemon {
+    pub(crate) fn agent(&self, gate: &Caller, options: &str) -> Daemon {
         self.start(&format!(
             "--gate {} --invitation tokens/{}.token {options}",
             gate.url, self.name
         ))
     }
 
-    pub(super) fn start(&self, options: &str) -> Daemon {
+    pub(crate) fn start(&self, options: &str) -> Daemon {
         Daemon::start(self.shell, &self.name, &self.command(&format!("--period 1s {options}")))
     }
 
-    pub(super) fn gpu(&self, index: u32) -> String {
+    pub(crate) fn gpu(&self, index: u32) -> String {
         format!("GPU-5a119{}-0000-4000-8000-{index:012}", self.name.strip_prefix("gpu-").unwrap())
     }
 
-    pub(super) fn read(&self, path: &str) -> String {
+    pub(crate) fn read(&self, path: &str) -> String {
         std::fs::read_to_string(self.shell.path(&format!("{}/{path}", self.root)))
             .unwrap_or_default()
     }
 
-    pub(super) fn write(&self, path: &str, text: &str) {
+    pub(crate) fn write(&self, path: &str, text: &str) {
         replace(self.shell, &format!("{}/{path}", self.root), text);
     }
 
     /// What its `nvidia-smi` does before anything else.
-    pub(super) fn set_fault(&self, script: &str) {
+    pub(crate) fn set_fault(&self, script: &str) {
         self.write("gpus/fault", script);
     }
 
     /// Has the stand-in for Slurm show these jobs, each with its number, account and GPU.
-    pub(super) fn set_jobs(&self, jobs: &[(u32, &str, u32)]) {
+    pub(crate) fn set_jobs(&self, jobs: &[(u32, &str, u32)]) {
         let jobs = jobs.iter().map(|(id, account, gpu)| {
             json!({
                 "job_id": id, "name": "job", "job_state": "RUNNING", "account": account, "user_id": 1000,
@@ -171,7 +171,7 @@ impl Host<'_> {
     }
 
     /// Has the driver show a real process on a GPU, for as long as that lives.
-    pub(super) fn show(&self, process: &Daemon, gpu: u32) {
+    pub(crate) fn show(&self, process: &Daemon, gpu: u32) {
         self.write(
             "gpus/processes",
             &format!("{}{gpu} {}\n", self.read("gpus/processes"), process.child.id()),
@@ -179,14 +179,14 @@ impl Host<'_> {
     }
 
     /// A process of no pod or job.
-    pub(super) fn intrude(&self, gpu: u32) -> Daemon {
+    pub(crate) fn intrude(&self, gpu: u32) -> Daemon {
         let stranger = Daemon::start(self.shell, "stranger", "sleep 600");
         self.show(&stranger, gpu);
         stranger
     }
 
     /// Ends a job as Slurm does, which lists it until its epilog is over.
-    pub(super) fn epilog(
+    pub(crate) fn epilog(
         &self,
         (id, account, gpu): (u32, &str, u32),
     ) -> poolproof_testkit::shell::Ran {
@@ -195,14 +195,14 @@ impl Host<'_> {
     }
 
     /// The entries of the clearing log that have this field.
-    pub(super) fn logged(&self, field: &str) -> Vec<Value> {
+    pub(crate) fn logged(&self, field: &str) -> Vec<Value> {
         let log = self.read("state/clearing.jsonl");
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         entries.filter_map(|entry| entry.get(field).cloned()).collect()
     }
 
     #[track_caller]
-    pub(super) fn awaits(&self, count: usize, field: &str) -> Value {
+    pub(crate) fn awaits(&self, count: usize, field: &str) -> Value {
         eventually(&format!("the log has {count} of `{field}`"), || {
             self.logged(field).len() >= count
         });

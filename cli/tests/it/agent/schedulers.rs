@@ -25,7 +25,7 @@ struct Confined<'a> {
     process: Option<Daemon>,
 }
 
-fn in_hierarchy(script: &str) -> String {
+pub(crate) fn in_hierarchy(script: &str) -> String {
     format!(
         "unshare --mount sh -ec 'mkdir -p cgroups; mount -t cgroup -o none,name=poolproof-test none cgroups; cd cgroups; {script}'"
     )

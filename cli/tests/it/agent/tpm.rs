@@ -4,7 +4,7 @@ use super::pool::{Host, Pool};
 use crate::daemon::{Daemon, eventually};
 
 /// A TPM whose endorsement key the folder `maker` has certified. The host's tools then reach it.
-fn fit(pool: &Pool, host: &Host<'_>, name: &str, maker: &str) -> Daemon {
+pub(crate) fn fit(pool: &Pool, host: &Host<'_>, name: &str, maker: &str) -> Daemon {
     let script = format!(
         "mkdir -p {name} {maker}
          printf 'statedir = %s\nsigningkey = %s/key.pem\nissuercert = %s/issuer.pem\ncertserial = %s/serial\n' \
@@ -29,6 +29,30 @@ fn fit(pool: &Pool, host: &Host<'_>, name: &str, maker: &str) -> Daemon {
     let tpm = Daemon::start(&pool.shell, name, &command);
     eventually("it listens", || pool.shell.path(&format!("{name}/socket.ctrl")).exists());
     tpm
+}
+
+#[test]
+#[ignore = "needs swtpm, tpm2-tools and openssl"]
+fn a_tpm_with_only_an_ecc_certificate_is_enrolled() {
+    // swtpm's maker certifies RSA and P-384 keys, so openssl adds the certificate for P-256.
+    let p256 = "tpm2_nvundefine -C p 0x01c00016; tpm2_createek -G ecc -c ek.ctx -u ek.pem -f pem
+        echo basicConstraints=CA:false >extensions
+        openssl x509 -new -subj /CN=ek -force_pubkey ek.pem -CA maker/issuer.pem -CAkey maker/key.pem -extfile extensions -outform der -out ek.der
+        tpm2_nvdefine -C o -s $(wc -c <ek.der) 0x01c0000a; tpm2_nvwrite -C o -i ek.der 0x01c0000a";
+    for (more, curve) in [("", "p384"), (p256, "p256")] {
+        let pool = Pool::new(1, "--agents");
+        let _tpm = fit(&pool, &pool.host(0), "tpm", "maker");
+        let tools = "PATH=$PWD/hosts/gpu-001/usr/bin:$PATH";
+        pool.shell.run(&format!("{tools}; tpm2_nvundefine -C p 0x01c00002; {more}")).exits(0);
+        pool.shell
+            .run("cat maker/issuer.pem maker/swtpm-localca-rootca-cert.pem >makers.pem")
+            .exits(0);
+        let gate = pool.gate("--tpm-roots makers.pem");
+        let _agents = pool.prove(&gate, "--attest tpm");
+        pool.shell
+            .run("tpm2_print -t TPM2B_PUBLIC hosts/gpu-001/state/tpm/ek.pub")
+            .prints(&format!("NIST {curve}"));
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{APPROVED, FIRST, Rig};
 
 /// Reports as `nvattest` prints them.
-pub(super) fn nvattest(reports: &[Value]) -> String {
+pub(crate) fn nvattest(reports: &[Value]) -> String {
     let entries = reports.iter().map(|report| {
         let blocks = report["chain"].as_array().unwrap().iter().map(|der| {
             let der = der.as_str().unwrap();

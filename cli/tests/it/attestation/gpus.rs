@@ -4,7 +4,7 @@ use poolproof_demo::chips::Firmware;
 use poolproof_engine::verdict::{CachedEngine, Decision, Question};
 use poolproof_engine::verify::Cause;
 use poolproof_evidence::Basis;
-use poolproof_evidence::hardware::nvidia::References;
+use poolproof_evidence::hardware::References;
 use poolproof_evidence::hardware::{ChipId, Nonce};
 use poolproof_testkit::fleet::{Doc, at};
 use serde_json::{Value, json};

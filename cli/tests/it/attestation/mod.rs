@@ -1,6 +1,6 @@
 //! Hardware attestation: reports and quotes, tied to nodes by challenges and the inventory.
 
-mod commands;
+pub(crate) mod commands;
 mod fetching;
 mod gpus;
 mod hosts;
@@ -11,23 +11,24 @@ use poolproof_evidence::hardware::{ChipId, Nonce};
 use poolproof_testkit::fleet::{Fleet, at};
 use serde_json::{Value, json};
 
-const RULE: &str = "attestation.hardware";
-const POOL: &str = "serving";
+pub(crate) const RULE: &str = "attestation.hardware";
+pub(crate) const POOL: &str = "serving";
 const NODES: [&str; 2] = ["serving-1", "serving-2"];
-const FIRST: &str = NODES[0];
-const SECOND: &str = NODES[1];
-const APPROVED: Firmware<'_> = Firmware { driver: "580.178.04", vbios: "96.00.99.00.01" };
+pub(crate) const FIRST: &str = NODES[0];
+pub(crate) const SECOND: &str = NODES[1];
+pub(crate) const APPROVED: Firmware<'_> =
+    Firmware { driver: "580.178.04", vbios: "96.00.99.00.01" };
 
 /// The demo's shared pool, with chips whose keys the test holds.
-struct Rig {
-    fleet: Fleet,
+pub(crate) struct Rig {
+    pub(crate) fleet: Fleet,
     maker: Maker,
     /// Eight for each node.
     chips: Vec<Chip>,
 }
 
 impl Rig {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (demo, maker) = (Fleet::of(&[POOL]), Maker::new().unwrap());
         demo.shell.write("keys/test-root.pem", maker.root_pem());
         let inventory = demo.doc("inventory", POOL).fields;
@@ -55,12 +56,17 @@ impl Rig {
         chips.chain(self.maker.replies(at(minute)).unwrap()).collect()
     }
 
-    fn nonce(&self, node: &str) -> Nonce {
+    pub(crate) fn nonce(&self, node: &str) -> Nonce {
         self.fleet.doc("challenge", POOL).fields["nonces"][node].as_str().unwrap().parse().unwrap()
     }
 
     /// The answers of a node's own chips.
-    fn reports(&self, node: &str, nonce: Nonce, firmware: [Firmware<'_>; 2]) -> Vec<Value> {
+    pub(crate) fn reports(
+        &self,
+        node: &str,
+        nonce: Nonce,
+        firmware: [Firmware<'_>; 2],
+    ) -> Vec<Value> {
         let chips = self.chips.iter().skip(if node == FIRST { 0 } else { 8 }).take(8);
         chips.map(|chip| json!(self.maker.report(chip, nonce, firmware).unwrap())).collect()
     }

@@ -23,7 +23,7 @@ fn evaluate(shell: &Shell, arguments: &str) -> Value {
     shell.run(&format!("poolproof questionnaire evaluate {arguments} {at} --format json")).json()["providers"][0].take()
 }
 
-fn by_id(evaluation: &Value, field: &str) -> BTreeMap<String, String> {
+pub(crate) fn by_id(evaluation: &Value, field: &str) -> BTreeMap<String, String> {
     let text = |value: &Value| value.as_str().unwrap_or("none").to_owned();
     evaluation["answers"]
         .as_array()

@@ -14,7 +14,7 @@ use poolproof_testkit::shell::{Shell, checkout};
 use crate::daemon::Gate;
 
 /// The tables of `poolproof.toml` that have keys of their own.
-const TABLES: [&str; 15] = [
+const TABLES: [&str; 16] = [
     "[models]",
     "[[registries]]",
     "[[callers]]",
@@ -30,6 +30,7 @@ const TABLES: [&str; 15] = [
     "[system]",
     "[[system.workloads]]",
     "[tenants.NAME]",
+    "[tokens]",
 ];
 
 /// Holds some names against the lines of the file that are about the same things.

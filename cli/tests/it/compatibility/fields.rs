@@ -5,6 +5,7 @@ use std::net::TcpListener;
 
 use poolproof_evidence::hardware::Nonce;
 use poolproof_testkit::shell::Shell;
+use poolproof_testkit::vms::{Amd, Intel, SnpGuest, TdxGuest};
 use serde_json::Value;
 
 use super::contract::{every_command, keeps};
@@ -63,6 +64,10 @@ const VERIFYING: Runs = &[
     ("verify clearing", "$CHECKOUT/testdata/stored/0.1.0/clearing.jsonl"),
     ("verify gpu", "gpus.json --nonce $NONCE"),
     ("verify tpm", "quote/*"),
+    ("verify snp", "report.bin --cert vcek.der"),
+    ("verify tdx", "quote.bin"),
+    ("verify azure", "quote.bin"),
+    ("token", "--audience vault --socket agent.sock"),
     ("references fetch", "gpus.json --rim-url $UNUSED --ocsp-url $UNUSED"),
 ];
 const WITH_A_SOLVER: Runs =
@@ -171,6 +176,11 @@ fn verifying() {
     let mut answer: Value = serde_json::from_str(&attestation::manual::answer_to(nonce)).unwrap();
     let twice = vec![answer["evidences"][0].take(); 2];
     shell.write("gpus.json", Value::from(twice).to_string());
+    let amd = Amd::generate();
+    shell.write("vcek.der", amd.vcek.der());
+    shell.write("report.bin", amd.report(&SnpGuest::default(), &[]));
+    shell.write("quote.bin", Intel::generate().quote(&TdxGuest::default(), &[]));
+    crate::tokens::command::agent(&shell)(crate::tokens::command::issued("token"));
     // Nothing is asked about a simulated chip.
     let service = TcpListener::bind("127.0.0.1:0").unwrap();
     keep_their_fields(

@@ -45,6 +45,12 @@ const FATES: &[(&str, &str, Fate)] = &[
     ("buyers.md", "", Run("manual.rs", "from_a_provider_to_a_buyer")),
     ("clearing.md", "poolproof agent", Parsed("the scrubber needs a GPU")),
     ("clearing.md", "", Run("manual/agents.rs", "a_buyer_verifies_the_clearing_log")),
+    (
+        "confidential-vms.md",
+        "poolproof verify",
+        Run("vms/corpus.rs", "the_manual_checks_reports_in_every_form_that_people_save"),
+    ),
+    ("confidential-vms.md", "", Run("vms/agent.rs", "on_tdx_with_an_event_log")),
     ("enrolment.md", "", Run("manual/agents.rs", "a_site_that_exists_takes_up_enrolment")),
     (
         "evidence.md",
@@ -54,6 +60,12 @@ const FATES: &[(&str, &str, Fate)] = &[
     ("evidence.md", "cosign verify", Run("peers.rs", "cosign_accepts_ours_as_the_manual_says")),
     ("gate.md", "poolproof demo", Run("manual.rs", "the_gate")),
     ("importing-tests.md", "", Run("manual.rs", "a_table_of_series")),
+    ("key-release.md", "gcloud ", Parsed("it needs a cloud's account")),
+    (
+        "key-release.md",
+        "",
+        Run("tokens/vault.rs", "vault_releases_a_key_to_allowed_work_and_to_no_other"),
+    ),
     ("kubernetes.md", "", Run("gate/chart.rs", CHART)),
     ("policy-tools.md", "", Run("manual.rs", "a_pull_request_and_an_editor")),
     ("providers.md", "", Run("manual.rs", "from_a_provider_to_a_buyer")),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use poolproof_evidence::hardware::Status;
 use poolproof_evidence::hardware::tpm::{FileHash, MeasuredFiles};
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{TpmAttestation, TpmFile};
+use poolproof_evidence::{Blob, TpmAttestation};
 use ring::digest::SHA256;
 
 use super::assert_refused;
@@ -26,7 +26,7 @@ fn running() -> SoftwareTpm {
 fn with_logs(tpm: &SoftwareTpm, entries: &[Measurement]) -> [TpmAttestation; 2] {
     let text: String = entries.iter().map(Measurement::line).collect();
     [entries.iter().flat_map(Measurement::record).collect(), text.into_bytes()]
-        .map(|log| TpmAttestation { ima_log: Some(TpmFile(log)), ..tpm.quote(b"") })
+        .map(|log| TpmAttestation { ima_log: Some(Blob(log)), ..tpm.quote(b"") })
 }
 
 fn measured(quote: &TpmAttestation) -> Option<MeasuredFiles> {
@@ -108,7 +108,7 @@ fn a_signed_entry_is_read_as_text_with_or_without_its_signature() {
         let template_hash = hash(&SHA256, &fields);
         let mut quote = SoftwareTpm::new().extend(10, &template_hash).quote(b"");
         let line = format!("10 {} ima-sig {digest} /a 12{ending}\n", hex::encode(template_hash));
-        quote.ima_log = Some(TpmFile(line.into_bytes()));
+        quote.ima_log = Some(Blob(line.into_bytes()));
         assert_eq!(measured(&quote).unwrap().files["/a 12"], [FileHash::Sha256(digest)].into());
     }
 }

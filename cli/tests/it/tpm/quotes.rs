@@ -3,7 +3,7 @@
 use poolproof_evidence::hardware::Status;
 use poolproof_evidence::hardware::tpm::{Bank, Pcr};
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{TpmAttestation, TpmFile};
+use poolproof_evidence::{Blob, TpmAttestation};
 use serde_json::json;
 
 use super::software::{SoftwareTpm, sized_be};
@@ -15,7 +15,7 @@ fn a_quote_attests_its_key_its_nonce_and_only_the_quoted_pcrs() {
     let mut quote = tpm.quote(b"nonce");
     quote.pcrs.insert(Pcr { bank: Bank::Sha256, index: 9 }, &[9; 32]).unwrap();
     for key in [quote.key.0.clone(), quote.key.0[2..].to_vec(), tpm.key_in_pem().into()] {
-        quote.key = TpmFile(key);
+        quote.key = Blob(key);
         let attested = quote.appraise().attested.unwrap();
         assert_eq!((attested.key, attested.nonce), (tpm.fingerprint(), b"nonce".to_vec()));
         assert_eq!(json!(attested.pcrs), tpm.boot_pcrs());
@@ -90,7 +90,7 @@ fn nothing_may_follow_a_quote_and_its_key_must_be_labelled_as_one() {
     longer.quote.0.push(0);
     longer.signature = tpm.sign(&longer.quote.0);
     assert_refused(&longer, Status::Invalid, "should be last");
-    let key = TpmFile(tpm.key_in_pem().replace("PUBLIC KEY", "PRIVATE KEY").into());
+    let key = Blob(tpm.key_in_pem().replace("PUBLIC KEY", "PRIVATE KEY").into());
     assert_eq!(TpmAttestation { key, ..tpm.quote(b"") }.appraise().attested, None);
 }
 

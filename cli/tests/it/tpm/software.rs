@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{TpmAttestation, TpmFile};
+use poolproof_evidence::{Blob, TpmAttestation};
 use poolproof_testkit::shell::Shell;
 use rcgen::{KeyPair, PublicKeyData, SigningKey};
 use ring::digest::{self, SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256};
@@ -126,11 +126,11 @@ impl SoftwareTpm {
         let ima_log: Vec<u8> = self.measurements.iter().flat_map(Measurement::record).collect();
         TpmAttestation {
             signature: self.sign(&quote),
-            quote: TpmFile(quote),
-            key: TpmFile(sized_be(&[head.to_vec(), sized_be(x), sized_be(y)].concat())),
+            quote: Blob(quote),
+            key: Blob(sized_be(&[head.to_vec(), sized_be(x), sized_be(y)].concat())),
             pcrs: serde_json::from_value(self.values(|_| true)).unwrap(),
-            boot_log: Some(TpmFile(self.boot_log.clone())),
-            ima_log: (!ima_log.is_empty()).then_some(TpmFile(ima_log)),
+            boot_log: Some(Blob(self.boot_log.clone())),
+            ima_log: (!ima_log.is_empty()).then_some(Blob(ima_log)),
         }
     }
 
@@ -140,20 +140,20 @@ impl SoftwareTpm {
         for (name, file) in [
             ("quote.msg", Some(quote)),
             ("quote.sig", Some(signature)),
-            ("quote.pcrs", Some(TpmFile(self.bare_values()))),
+            ("quote.pcrs", Some(Blob(self.bare_values()))),
             ("ak.pub", Some(key)),
             ("boot.log", boot_log),
             ("ima.log", ima_log),
         ] {
-            if let Some(TpmFile(bytes)) = file {
+            if let Some(Blob(bytes)) = file {
                 shell.write(&format!("{folder}/{name}"), bytes);
             }
         }
     }
 
     /// Signs anything, as no real attestation key would.
-    pub(super) fn sign(&self, message: &[u8]) -> TpmFile {
-        TpmFile(self.key.sign(message).unwrap())
+    pub(super) fn sign(&self, message: &[u8]) -> Blob {
+        Blob(self.key.sign(message).unwrap())
     }
 
     pub(super) fn key_in_pem(&self) -> String {

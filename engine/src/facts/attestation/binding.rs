@@ -87,7 +87,7 @@ fn nonces_signed<'a>(
     claims: &'a HardwareClaims,
     hardware: HardwareId,
 ) -> Vec<&'a [u8]> {
-    let references = ctx.evidence().references();
+    let references = &ctx.evidence().references().gpus;
     let devices = claims.devices().iter().flatten().filter(|device| {
         HardwareId::Chip(device.identity().chip_id) == hardware
             && references.check_genuine(device, &ctx.pool.roots).is_ok()

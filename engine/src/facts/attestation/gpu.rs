@@ -25,7 +25,7 @@ pub(super) fn faults(ctx: &FactContext<'_>) -> Vec<String> {
     let policy = AppraisalPolicy {
         at: ctx.at,
         roots: &ctx.pool.roots,
-        references: ctx.evidence().references(),
+        references: &ctx.evidence().references().gpus,
         nonce: None,
         compares_measurements: true,
         ocsp_grace: Some(SignedDuration::from_hours(24 * grace_days)),

@@ -1,13 +1,14 @@
-//! Whether a node's GPUs or TPM prove its state, in response to a challenge issued to that node.
+//! Whether a node's GPUs, TPM or CPU prove its state, in response to a challenge issued to that node.
 
 mod binding;
 mod gpu;
 pub(super) mod tpm;
+mod vm;
 
 use poolproof_evidence::hardware::{Check, Status};
 use poolproof_evidence::{
     Baseline, Body, Challenge, Confidential, GpuAttestation, Identity, Inventory, Kind,
-    TpmAttestation,
+    TpmAttestation, VmAttestation,
 };
 
 use super::FactSpec;
@@ -25,7 +26,12 @@ pub(super) fn facts() -> Vec<FactSpec> {
             "attestation.verified",
             "Every GPU is attested, or the TPM's quote matches the baseline, and nothing that the \
              node presents fails",
-            &reading(&[GpuAttestation::KIND, TpmAttestation::KIND, Identity::KIND]),
+            &reading(&[
+                GpuAttestation::KIND,
+                TpmAttestation::KIND,
+                VmAttestation::KIND,
+                Identity::KIND,
+            ]),
             verified,
         )
         .under_limit(GRACE),
@@ -43,6 +49,12 @@ pub(super) fn facts() -> Vec<FactSpec> {
             |ctx| proved(ctx, tpm::appraise(ctx).faults),
         ),
         FactSpec::node(
+            "attestation.vm_verified",
+            "The node is a confidential VM of an approved image, which collected its GPUs' reports",
+            &reading(&[VmAttestation::KIND, GpuAttestation::KIND]),
+            |ctx| proved(ctx, vm::faults(ctx)),
+        ),
+        FactSpec::node(
             "attestation.confidential",
             "The driver says that the GPUs are in confidential mode, and not simulating it",
             &[Confidential::KIND],
@@ -56,8 +68,8 @@ fn proved(ctx: &FactContext<'_>, faults: Vec<String>) -> Option<bool> {
     ctx.any_fault(faults).map(|faulty| !faulty)
 }
 
-/// A node that has ever sent GPU reports or a TPM quote must keep sending them. Otherwise it could
-/// hide a failure by letting the document expire.
+/// A node that has ever sent one form of attestation must keep sending it. Otherwise it could hide
+/// a failure by letting the document expire.
 fn verified(ctx: &FactContext<'_>) -> Option<bool> {
     let (has_gpus, has_tpm) =
         (ctx.has_any(&GpuAttestation::KIND), ctx.has_any(&TpmAttestation::KIND));
@@ -71,7 +83,8 @@ fn verified(ctx: &FactContext<'_>) -> Option<bool> {
     }
     let gpus = has_gpus.then(|| gpu::faults(ctx));
     let host = has_tpm.then(|| tpm::appraise(ctx).faults);
-    proved(ctx, gpus.into_iter().chain(host).flatten().collect())
+    let vm = ctx.has_any(&VmAttestation::KIND).then(|| vm::faults(ctx));
+    proved(ctx, [gpus, host, vm].into_iter().flatten().flatten().collect())
 }
 
 fn confidential(ctx: &FactContext<'_>) -> Option<bool> {

@@ -2,6 +2,7 @@
 
 use poolproof_evidence::{
     Architecture, Body, Devices, FabricConfig, Inventory, Qos, StorageSeparation, Virtualization,
+    VmAttestation,
 };
 
 use super::{in_service, listed};
@@ -16,7 +17,7 @@ pub(super) fn facts() -> Vec<FactSpec> {
         FactSpec::node(
             "tenancy.virtualized_gpus",
             "GPUs that are seen through a hypervisor, or that one hands out",
-            &[Devices::KIND],
+            &[Devices::KIND, VmAttestation::KIND],
             virtualized,
         ),
         FactSpec::pool(
@@ -108,6 +109,10 @@ fn undocumented(ctx: &FactContext<'_>) -> Option<usize> {
 }
 
 fn virtualized(ctx: &FactContext<'_>) -> Option<usize> {
+    if !ctx.history::<VmAttestation>().is_empty() {
+        ctx.show_fault("the node attests as a confidential VM".to_owned());
+        return Some(gpus(ctx).len().max(1));
+    }
     let modes = gpus(ctx)
         .iter()
         .filter_map(|gpu| require_gpu_field(ctx, "virtualisation", gpu.virtualization));

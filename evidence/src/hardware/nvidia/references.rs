@@ -46,7 +46,7 @@ impl Reference {
                 .map(Content::Manifest)
                 .map_err(|why| format!("bad manifest: {why}")),
             Some('M') => reply(&decode(&text, "the OCSP reply")?),
-            _ => Err("it is neither a manifest nor an OCSP reply".to_owned()),
+            _ => Err("it is not a manifest, an OCSP reply or a VM's collateral".to_owned()),
         }
         .map(Self)
     }

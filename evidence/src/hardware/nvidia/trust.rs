@@ -37,8 +37,7 @@ pub struct Roots {
 impl Roots {
     /// Also trusts the certificates in some PEM, for devices and for manifests.
     pub fn with_test_roots(pem: &str) -> Result<Self, String> {
-        let roots = Certificate::parse_chain(&certificates_in(pem)?)?;
-        Ok(Self { for_tests: roots.iter().map(|root| root.digest).collect() })
+        Ok(Self { for_tests: certificates_in(pem)?.iter().map(|der| Digest::of(der)).collect() })
     }
 
     /// Validates a chain up to a trusted root, and returns that root's name.

@@ -48,7 +48,7 @@ impl Bank {
     }
 
     /// What a TPM does to a PCR when it is given a measurement.
-    pub(super) fn extend(self, value: &mut Vec<u8>, measurement: &[u8]) {
+    pub(in crate::hardware) fn extend(self, value: &mut Vec<u8>, measurement: &[u8]) {
         value.extend(measurement);
         *value = self.hash(value);
     }

@@ -16,11 +16,42 @@ const FIRMWARE_PCRS: u8 = 8;
 /// The size of each algorithm's digests, by `TPM_ALG_ID`.
 type DigestSizes = BTreeMap<u16, u16>;
 
-struct Event<'a> {
-    index: u32,
-    kind: u32,
-    digests: Vec<(Bank, &'a [u8])>,
-    data: &'a [u8],
+pub(in crate::hardware) struct Event<'a> {
+    pub(in crate::hardware) index: u32,
+    pub(in crate::hardware) kind: u32,
+    pub(in crate::hardware) digests: Vec<(Bank, &'a [u8])>,
+    pub(in crate::hardware) data: &'a [u8],
+}
+
+impl Event<'_> {
+    pub(in crate::hardware) fn is_extended(&self) -> bool {
+        self.kind != NO_ACTION
+    }
+
+    /// The sizes of the later events' digests, if this is the header of a log with several banks.
+    fn digest_sizes(&self) -> Result<Option<DigestSizes>, String> {
+        self.data
+            .strip_prefix(SPEC_ID)
+            .filter(|_| !self.is_extended())
+            .map(read_digest_sizes)
+            .transpose()
+    }
+}
+
+/// The events of a log whose buffer may end in padding, and how many bytes they take.
+pub(in crate::hardware) fn logged_events(log: &[u8]) -> Result<(Vec<Event<'_>>, usize), String> {
+    let (mut cursor, mut events, mut sizes) = (Cursor::new(log), Vec::new(), None);
+    let is_padding =
+        |rest: &[u8]| [0, 0xff].iter().any(|filler| rest.iter().all(|byte| byte == filler));
+    while events.is_empty() || !is_padding(cursor.rest().get(..32).unwrap_or(cursor.rest())) {
+        let about = |why| format!("event {}: {why}", events.len());
+        let event = read_event(&mut cursor, sizes.as_ref()).map_err(about)?;
+        if events.is_empty() {
+            sizes = event.digest_sizes().map_err(about)?;
+        }
+        events.push(event);
+    }
+    Ok((events, log.len() - cursor.rest().len()))
 }
 
 /// A log that has been replayed.
@@ -55,8 +86,7 @@ impl BootLog {
 
     fn read_events(&mut self, mut cursor: Cursor<'_>) -> Result<(), String> {
         let first = read_event(&mut cursor, None)?;
-        let header = first.data.strip_prefix(SPEC_ID).filter(|_| first.kind == NO_ACTION);
-        let sizes = header.map(read_digest_sizes).transpose()?;
+        let sizes = first.digest_sizes()?;
         if let Some(sizes) = &sizes {
             self.banks = sizes.keys().copied().filter_map(Bank::from_id).collect();
         }
@@ -68,7 +98,7 @@ impl BootLog {
     }
 
     fn apply(&mut self, event: &Event<'_>) -> Result<(), String> {
-        if event.kind != NO_ACTION {
+        if event.is_extended() {
             for (bank, digest) in &event.digests {
                 self.pcrs.extend(Pcr::new(*bank, event.index)?, digest);
             }

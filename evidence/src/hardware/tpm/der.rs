@@ -17,6 +17,10 @@ pub(super) fn integer_pair(first: &[u8], second: &[u8]) -> Vec<u8> {
     })
 }
 
+pub(in crate::hardware) fn rsa_key_info(modulus: &[u8], exponent: &[u8]) -> Vec<u8> {
+    key_info(None, &integer_pair(modulus, exponent))
+}
+
 /// A SubjectPublicKeyInfo for a point on `curve`, or for an RSA key if there is no curve.
 pub(super) fn key_info(curve: Option<&[u64]>, material: &[u8]) -> Vec<u8> {
     let oid = ObjectIdentifier::from_slice;

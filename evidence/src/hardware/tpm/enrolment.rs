@@ -1,14 +1,13 @@
 //! The two keys with which a TPM is enrolled.
 
 use jiff::Timestamp;
+use ring::digest;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 use x509_parser::public_key::PublicKey as Parsed;
 
-use super::key::AttestationKey;
+use super::key::{AttestationKey, Family};
 use crate::envelope::CertificateAuthority;
 use crate::syntax::Digest;
-
-const SHA256: [u8; 2] = [0x00, 0x0b];
 
 /// The keys that a node presents. Only credential activation proves that they are in the same TPM.
 #[non_exhaustive]
@@ -19,10 +18,35 @@ pub struct TpmKeys {
     pub name: Vec<u8>,
     /// The endorsement key's fingerprint.
     pub endorsement: Digest,
-    /// The endorsement key's modulus, big-endian.
-    pub modulus: Vec<u8>,
-    /// The endorsement key's exponent, big-endian.
-    pub exponent: Vec<u8>,
+    /// The endorsement key's numbers.
+    pub endorsement_key: EndorsementKey,
+}
+
+/// An endorsement key of one of the TCG's standard templates.
+pub enum EndorsementKey {
+    /// RSA, with SHA-256 and AES-128.
+    Rsa {
+        /// Big-endian.
+        modulus: Vec<u8>,
+        /// Big-endian.
+        exponent: Vec<u8>,
+    },
+    /// An uncompressed point on P-256, with SHA-256 and AES-128.
+    P256(Vec<u8>),
+    /// An uncompressed point on P-384, with SHA-384 and AES-256.
+    P384(Vec<u8>),
+}
+
+/// A key's TPM name. tpm2-tools names an attestation key by its endorsement key's hash.
+fn name_of(key: &[u8]) -> Option<Vec<u8>> {
+    let (size, public) = key.split_first_chunk()?;
+    let id = public.get(2..4).filter(|_| usize::from(u16::from_be_bytes(*size)) == public.len())?;
+    let algorithm = match id {
+        [0, 0x0b] => &digest::SHA256,
+        [0, 0x0c] => &digest::SHA384,
+        _ => return None,
+    };
+    Some([id, digest::digest(algorithm, public).as_ref()].concat())
 }
 
 impl TpmKeys {
@@ -31,29 +55,28 @@ impl TpmKeys {
         let read =
             |bytes, what| AttestationKey::parse(bytes).map_err(|why| format!("{what}: {why}"));
         let key = read(attestation, "the attestation key")?;
-        let public = match attestation {
-            [high, low, public @ ..]
-                if usize::from(u16::from_be_bytes([*high, *low])) == public.len()
-                    && public.get(2..4) == Some(&SHA256) =>
-            {
-                public
-            }
-            _ => return Err("the attestation key is no `TPM2B_PUBLIC` named by SHA-256".to_owned()),
-        };
+        let name = name_of(attestation)
+            .ok_or("the attestation key is no `TPM2B_PUBLIC` named by SHA-256 or SHA-384")?;
         if key.lacking_attributes().is_none_or(|lacking| !lacking.is_empty()) {
             return Err("the attestation key could leave its TPM, or sign anything".to_owned());
         }
-        let endorsement = read(endorsement, "the endorsement key")?.public;
+        let AttestationKey { family, material, public: endorsement, .. } =
+            read(endorsement, "the endorsement key")?;
         let info = SubjectPublicKeyInfo::from_der(endorsement.der()).ok().map(|(_, info)| info);
-        let Some(Ok(Parsed::RSA(numbers))) = info.as_ref().map(SubjectPublicKeyInfo::parsed) else {
-            return Err("the endorsement key is not RSA".to_owned());
+        let endorsement_key = match (family, info.as_ref().map(SubjectPublicKeyInfo::parsed)) {
+            (Family::P256, _) => EndorsementKey::P256(material),
+            (Family::P384, _) => EndorsementKey::P384(material),
+            (Family::Rsa { .. }, Some(Ok(Parsed::RSA(key)))) => EndorsementKey::Rsa {
+                modulus: key.modulus.to_vec(),
+                exponent: key.exponent.to_vec(),
+            },
+            (Family::Rsa { .. }, _) => return Err("the endorsement key is malformed".to_owned()),
         };
         Ok(Self {
             attestation: key.public.fingerprint(),
-            name: [&SHA256, Digest::of(public).bytes()].concat(),
+            name,
             endorsement: endorsement.fingerprint(),
-            modulus: numbers.modulus.to_vec(),
-            exponent: numbers.exponent.to_vec(),
+            endorsement_key,
         })
     }
 

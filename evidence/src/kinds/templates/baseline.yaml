@@ -13,6 +13,8 @@ files:                            # binaries, driver libraries and configuration
 # egress_bytes_per_second: 5000000   # a node's usual outbound traffic
 # pcrs:                           # one entry for each approved boot, from `poolproof verify tpm`
 #   - sha256: { "0": "...", "4": "...", "7": "..." }
+# vms:                            # one entry for each image of a confidential VM, from `poolproof draft`
+#   - { platform: snp, vmpl: 0, registers: { measurement: "..." } }
 # For restricted work. The first three otherwise come from the accepted soak.
 # probe_bytes_per_second: 360000000000
 # read_p99_microseconds: 900
