@@ -26,6 +26,8 @@ keys:
   gate: ""
   nodesCa: ""
 
+# A Secret with `token.key`, which signs the tokens of the site's [tokens].
+tokenSecret: ""
 # Pull secrets (kubernetes.io/dockerconfigjson) for the site's [[registries]].
 registrySecrets: []
 # Add the AdmissionCheck `poolproof` for Kueue's ClusterQueues. It needs Kueue's API v1beta2.
@@ -62,7 +64,7 @@ agent:
   # How a GPU is cleared between tenants: of reset, scrubber and driver-scrub, the first that works and
   # that the pool accepts. A dedicated pool needs reset or scrubber.
   clear: [driver-scrub, scrubber]
-  # Any of tpm, ima and gpu. A shared pool needs one for sensitive work.
+  # Any of tpm, ima, gpu and vm. A shared pool needs one for sensitive work.
   attest: []
   # That of the device plugin's ConfigMaps, which the agent may then read.
   pluginNamespace: gpu-operator

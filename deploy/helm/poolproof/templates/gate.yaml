@@ -100,6 +100,9 @@ spec:
             {{- if .Values.signerSecret }}
             - --key=/signer/gate.key
             {{- end }}
+            {{- if .Values.tokenSecret }}
+            - --token-key=/token/token.key
+            {{- end }}
             {{- if .Values.agent.enabled }}
             - --enrol-key=/signer/nodes-ca.key
             - --enrol-account={{ .Release.Namespace }}/{{ .Release.Name }}-agent
@@ -152,6 +155,9 @@ spec:
             {{- if .Values.signerSecret }}
             - {name: signer, mountPath: /signer, readOnly: true}
             {{- end }}
+            {{- if .Values.tokenSecret }}
+            - {name: token, mountPath: /token, readOnly: true}
+            {{- end }}
       volumes:
         - name: tmp
           emptyDir: {medium: Memory}
@@ -170,6 +176,10 @@ spec:
         {{- with .Values.signerSecret }}
         - name: signer
           secret: {secretName: {{ . }}, defaultMode: 0440}
+        {{- end }}
+        {{- with .Values.tokenSecret }}
+        - name: token
+          secret: {secretName: {{ quote . }}, defaultMode: 0440}
         {{- end }}
   {{- if not .Values.database }}
   volumeClaimTemplates:
