@@ -5,7 +5,7 @@ set -euo pipefail
 checkout=$(realpath "$(dirname "$0")/..") corpus=$POOLPROOF_CORPUS count=0
 mkdir -p "$1"
 cd "$1"
-mkdir -p reports manifests quotes logs clearings envelopes statements tools series hostlists questionnaires packs stores made
+mkdir -p reports manifests quotes logs vms collateral clearings envelopes statements tools series hostlists questionnaires packs stores made
 
 # together TARGET FILE...: one input of several files.
 together() {
@@ -23,6 +23,16 @@ for gpu in "$corpus"/hardware/nvidia-gpu/*-*.*; do together reports "$gpu"/repor
 each reports "$corpus"/hardware/nvidia-{nvattest-json,switch}
 each manifests "$corpus"/hardware/nvidia-{rim,ocsp}
 each logs "$corpus"/hardware/{ima,tpm-eventlog}
+platforms=$corpus/platforms
+each vms "$platforms/azure"
+for snp in "$platforms"/sev-snp/*-v*; do together vms "$snp"/{report.bin,vcek.pem}; done
+for tdx in "$platforms"/tdx/*/quote.bin; do together vms "$tdx" "$platforms/tdx/v5-body-4/collateral.json"; done
+head -c 8192 "$platforms/tdx/v4-with-logs/ccel.bin" >made/ccel
+together vms "$platforms/tdx/v4-with-logs/quote.bin" made/ccel
+python3 -c '
+import json, sys
+sys.stdout.buffer.write(bytes(json.load(open(sys.argv[1]))["report"]))' "$platforms/azure/snp-genoa-byte-arrays.json" >vms/hcl
+each collateral "$platforms"/{sev-snp/roots,tdx/pcs-*,*/*/collateral.*}
 each clearings "$checkout"/testdata/stored/*/clearing.jsonl
 each envelopes "$corpus"/signatures/{dsse,cosign-key,oms,sigstore-bundles,trusted-roots}
 while IFS= read -r index; do

@@ -17,8 +17,11 @@ use poolproof_evidence::envelope::{
 };
 use poolproof_evidence::hardware::nvidia::{Device, DeviceEvidence, Reference};
 use poolproof_evidence::hardware::tpm::{Replay, TpmKeys};
+use poolproof_evidence::hardware::vm::{
+    self, AppraisalPolicy, Collateral, Endorsement, HclReport, Roots, TcbFloors, VmEvidence,
+};
 use poolproof_evidence::syntax::{Digest, SourceFile, hostlist, text};
-use poolproof_evidence::{Evidence, Kinds, UnsignedDocument};
+use poolproof_evidence::{Blob, Evidence, Kinds, UnsignedDocument};
 use poolproof_site::pack::Pack;
 use poolproof_site::summary::SignedSummary;
 use poolproof_store::{Entry, compress, frames};
@@ -27,11 +30,13 @@ use zip::{CompressionMethod, ZipWriter};
 
 pub(crate) type Target = fn(&[u8]);
 
-pub(crate) const ALL: [(&str, Target); 13] = [
+pub(crate) const ALL: [(&str, Target); 15] = [
     ("reports", reports),
     ("manifests", manifests),
     ("quotes", quotes),
     ("logs", logs),
+    ("vms", vms),
+    ("collateral", collateral),
     ("clearings", clearings),
     ("envelopes", envelopes),
     ("statements", statements),
@@ -107,6 +112,39 @@ fn quotes(bytes: &[u8]) {
 
 fn logs(bytes: &[u8]) {
     black_box((Replay::of_boot_log(bytes), Replay::of_ima_log(bytes)));
+}
+
+/// A confidential VM's report in any form, and then any of its certificates, collateral and event log.
+fn vms(bytes: &[u8]) {
+    let (files, mut collateral) = (files(bytes), Collateral::default());
+    _ = black_box(HclReport::parse(bytes));
+    let Some(mut evidence) = VmEvidence::recognise(files[0]) else { return };
+    for file in &files[1..] {
+        match Endorsement::read(file) {
+            Some(read) => read.into_iter().flatten().for_each(|one| collateral.add(one)),
+            None => evidence.event_log = Some(Blob(vm::without_padding(file).to_vec())),
+        }
+    }
+    let policy = AppraisalPolicy {
+        at: "2026-10-09T00:00:00Z".parse().unwrap(),
+        roots: &Roots::default(),
+        collateral: &collateral,
+        floors: TcbFloors::default(),
+        nonce: Some(&[0]),
+        requires_crl: true,
+    };
+    _ = black_box((evidence.needs(&policy), evidence.cpu_id()));
+    if let Some(claims) = evidence.appraise(&policy).claims {
+        black_box((claims.differences(&[claims.reference()]), claims.measurements.to_yaml()));
+    }
+}
+
+/// What AMD and Intel publish, and what an SNP host supplies.
+fn collateral(bytes: &[u8]) {
+    black_box(vm::read_certificate_table(bytes));
+    for one in Endorsement::read(bytes).into_iter().flatten().flatten() {
+        black_box((one.end(), Collateral::default().is_authentic(&one, &Roots::default())));
+    }
 }
 
 fn clearings(bytes: &[u8]) {
