@@ -1,4 +1,4 @@
-//! Maps a pool's findings to NIST, CCM and CIS controls.
+//! Maps a pool's findings to the controls of security frameworks.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,13 @@ use crate::assessment::worst;
 type Ids = fn(&Controls) -> &Vec<String>;
 
 pub(crate) const NIST: (&str, Ids) = ("NIST SP 800-53 r5", |controls| &controls.nist);
-pub(crate) const FRAMEWORKS: [(&str, Ids); 3] = [
+pub(crate) const FRAMEWORKS: [(&str, Ids); 6] = [
     NIST,
     ("CSA CCM 4.0", |controls| &controls.ccm),
     ("CIS Controls v8", |controls| &controls.cis),
+    ("HIPAA Security Rule", |controls| &controls.hipaa),
+    ("ISO/IEC 27001:2022", |controls| &controls.iso),
+    ("SOC 2", |controls| &controls.soc2),
 ];
 
 pub(crate) struct Control<'a> {

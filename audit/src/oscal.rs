@@ -123,13 +123,10 @@ fn observation(assessment: &Assessment, result: Uuid, findings: &[&Finding]) -> 
         props.push(prop("unmet-on", unmet));
     }
     let (_, controls) = assessment.rules.get(&most_severe.rule)?;
-    props.extend(
-        controls
-            .ccm
-            .iter()
-            .map(|id| prop("ccm", id))
-            .chain(controls.cis.iter().map(|id| prop("cis", id))),
-    );
+    // NIST's ids are the findings' targets.
+    for (framework, ids) in controls.by_framework().into_iter().filter(|(name, _)| *name != "NIST") {
+        props.extend(ids.iter().map(|id| prop(&framework.to_lowercase(), id)));
+    }
     // List only some documents. A fleet has too many, and the pack has them all.
     let documents = most_severe
         .evidence

@@ -5,6 +5,8 @@
 @stage("preflight")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -26,6 +28,8 @@ unless
 @stage("preflight")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -41,6 +45,8 @@ unless { resource has preflight.drops && resource.preflight.drops == 0 };
 @stage("preflight")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -62,6 +68,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -83,6 +91,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -102,6 +112,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -118,6 +130,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -139,6 +153,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -159,6 +175,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -178,6 +196,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -197,6 +217,8 @@ unless
 @stage("soak")
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",

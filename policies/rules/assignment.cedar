@@ -6,6 +6,8 @@
 @nist("CM-8 CM-8(3)")
 @ccm("DCS-06")
 @cis("1.1")
+@iso("A.5.9")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -26,6 +28,8 @@ unless
 @remedy("Add the node to the inventory's nodes, sign it, and run the pool's tests with the node")
 @nist("CM-8")
 @ccm("DCS-06")
+@iso("A.5.9")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -40,6 +44,9 @@ unless { resource has inventory.named && resource.inventory.named };
 @remedy("End the process and find out how it reached the GPU; or, if it is the site's own, list it under [system] in poolproof.toml")
 @nist("AC-3 SI-4")
 @ccm("IVS-06")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3 A.8.16")
+@soc2("CC6.1 CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -55,6 +62,8 @@ unless { resource has assignment.strangers && resource.assignment.strangers == 0
 @nist("SI-4")
 @ccm("LOG-03 IVS-06")
 @cis("13.2")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -69,6 +78,9 @@ unless { resource has assignment.recent_breaches && resource.assignment.recent_b
 @remedy("Find out why the documents are missing, then wait out the hold or sign a waiver for this rule (poolproof explain waiver)")
 @nist("SI-4")
 @ccm("LOG-03")
+@hipaa("164.312(b)")
+@iso("A.8.15 A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -91,6 +103,9 @@ unless
 @remedy("In the container toolkit set accept-nvidia-visible-devices-envvar-when-unprivileged = false and no-cgroups = false; under the GPU Operator, set ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED=false in toolkit.env. First have the device plugin use CDI or volume-mounts, or pods get no GPUs (docs/kubernetes.md). In Slurm use TaskPlugin=task/cgroup with ConstrainDevices=yes")
 @nist("AC-3")
 @ccm("IVS-06")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",

@@ -5,6 +5,8 @@
 @nist("CM-2 CM-6")
 @ccm("CCC-06 CCC-07 IVS-04")
 @cis("4.1")
+@iso("A.8.9")
+@soc2("CC7.1")
 forbid (
   principal,
   action == Action::"host",
@@ -25,6 +27,8 @@ unless
 @remedy("Upgrade to a fixed version, and sign a baseline that lists it. For a branch newer than every bulletin, state its floor under [floors] in poolproof.toml")
 @nist("SI-2 SA-22")
 @cis("2.2")
+@iso("A.8.8")
+@soc2("CC7.1")
 forbid (
   principal,
   action == Action::"host",
@@ -47,6 +51,8 @@ unless
 @remedy("Upgrade to a fixed version before that day, and sign a baseline that lists it")
 @level("warn")
 @nist("SI-2")
+@iso("A.8.8")
+@soc2("CC7.1")
 forbid (
   principal,
   action == Action::"host",
@@ -61,6 +67,8 @@ unless { resource has driver.fixes_due && resource.driver.fixes_due == 0 };
 @remedy("Let the gate reach NVIDIA's bulletins, or run: poolproof advisories fetch --key KEY >> evidence/advisories.jsonl")
 @level("warn")
 @nist("SI-5")
+@iso("A.8.8")
+@soc2("CC7.1")
 forbid (
   principal,
   action == Action::"host",
@@ -76,6 +84,8 @@ unless { resource has driver.advisories_ageing && !resource.driver.advisories_ag
 @nist("CM-6 CM-7 SC-4")
 @ccm("IVS-04 IVS-06")
 @cis("4.1")
+@iso("A.8.9")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -91,6 +101,8 @@ unless { resource has driver.debug_open && !resource.driver.debug_open };
 @nist("SI-7 SI-7(1) SI-7(6) CM-3(5)")
 @ccm("CCC-07 CCC-04")
 @cis("2.5 2.6 13.2")
+@iso("A.8.19")
+@soc2("CC6.8")
 forbid (
   principal,
   action == Action::"host",

@@ -6,6 +6,9 @@
 @nist("SC-4 SC-28 SC-28(1) AC-3")
 @ccm("IVS-06 CEK-03")
 @cis("3.3 3.11 3.12")
+@hipaa("164.312(a)(1) 164.312(a)(2)(iv)")
+@iso("A.8.3 A.8.24")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -35,6 +38,8 @@ unless
 @nist("SC-7 SC-7(21) SC-7(22) AC-4(21)")
 @ccm("IVS-03 IVS-06")
 @cis("12.2 13.4")
+@iso("A.8.20 A.8.22")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -50,6 +55,9 @@ unless { resource has network.segmented && resource.network.segmented };
 @nist("CA-8")
 @ccm("TVM-06")
 @cis("18.5")
+@hipaa("164.308(a)(8)")
+@iso("A.8.8")
+@soc2("CC4.1")
 forbid (
   principal,
   action == Action::"host",
@@ -82,6 +90,9 @@ unless
 @nist("SC-2 SC-7(13) IA-2(1)")
 @ccm("IAM-14")
 @cis("6.5 12.3")
+@hipaa("164.312(d)")
+@iso("A.8.5 A.8.22")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",

@@ -5,6 +5,9 @@
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -33,6 +36,9 @@ unless
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -48,6 +54,8 @@ unless
 @remedy("Attest again under a new challenge. If a chip, firmware or boot changed on purpose, sign a new inventory or baseline; if not, take the node out of service")
 @nist("IA-3 IA-3(4) SI-7(9)")
 @ccm("DCS-08")
+@iso("A.8.9")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -95,6 +103,9 @@ unless
 @remedy("Run the agent with --attest gpu,vm on a confidential VM. If its image changed on purpose, draft and sign a new baseline; if not, take the node out of service")
 @nist("IA-3(4) SC-39 SI-7(9)")
 @ccm("IVS-06")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",

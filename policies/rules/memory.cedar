@@ -4,6 +4,9 @@
 @remedy("Remove RMDisableScrubOnFree from NVreg_RegistryDwords, leave NVreg_InitializeSystemMemoryAllocations at 1, and reload the driver")
 @nist("SC-4")
 @ccm("IVS-06")
+@hipaa("164.310(d)(2)(ii)")
+@iso("A.8.10")
+@soc2("C1.2")
 forbid (
   principal,
   action == Action::"host",
@@ -18,6 +21,9 @@ unless { resource has memory.scrub_disabled && !resource.memory.scrub_disabled }
 @remedy("Reset or overwrite the idle GPU (nvidia-smi --gpu-reset), check it, and sign the record (poolproof explain clearing)")
 @nist("SC-4")
 @ccm("IVS-06")
+@hipaa("164.310(d)(2)(ii)")
+@iso("A.8.10")
+@soc2("C1.2")
 forbid (
   principal,
   action == Action::"host",
@@ -32,6 +38,9 @@ unless { resource has memory.uncleared_gpus && resource.memory.uncleared_gpus ==
 @remedy("End the process or reset the GPU. On GH200 and GB200, freed memory counts as used unless the driver has NVreg_CoherentGPUMemoryMode=driver")
 @nist("SC-4")
 @ccm("IVS-06")
+@hipaa("164.310(d)(2)(ii)")
+@iso("A.8.10")
+@soc2("C1.2")
 forbid (
   principal,
   action == Action::"host",
@@ -53,6 +62,8 @@ unless
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("3.12")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -68,6 +79,8 @@ unless { resource has memory.promised_percent && resource.memory.promised_percen
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("3.12")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"run",
@@ -89,6 +102,8 @@ unless
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("3.12")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",

@@ -6,6 +6,9 @@
 @nist("SC-4 SC-39 SC-7(21) SC-32")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -22,6 +25,9 @@ unless { resource.dedicated };
 @nist("SC-4 SC-39 SC-7(21) SC-32")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -49,6 +55,9 @@ unless
 @nist("SC-4 AC-3")
 @ccm("IVS-06")
 @cis("3.3 3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -71,6 +80,8 @@ unless
 @nist("SC-7 SC-7(21) SC-7(22) AC-4(21)")
 @ccm("IVS-03 IVS-06")
 @cis("12.2 13.4")
+@iso("A.8.20 A.8.22")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -93,6 +104,8 @@ unless
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("12.2")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -113,6 +126,8 @@ unless
 @nist("SC-6 SC-5(2)")
 @ccm("IVS-02")
 @cis("12.2")
+@iso("A.8.6")
+@soc2("A1.1")
 forbid (
   principal,
   action == Action::"host",
@@ -135,6 +150,8 @@ unless
 @nist("SC-7 SC-7(21) SC-7(22) AC-4(21)")
 @ccm("IVS-03 IVS-06")
 @cis("12.2 13.4")
+@iso("A.8.20 A.8.22")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",

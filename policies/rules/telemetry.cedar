@@ -5,6 +5,9 @@
 @nist("SI-4 AU-12")
 @ccm("LOG-03")
 @cis("8.2")
+@hipaa("164.312(b)")
+@iso("A.8.15 A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -23,6 +26,8 @@ unless
 @remedy("Drain the node, find the cause, and reboot it; without an agent, import each kernel log with --boot-id, or reset the GPU, record that in `clearing` and import a log that starts after it")
 @nist("SI-4")
 @ccm("LOG-03")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -51,6 +56,8 @@ unless
 @remedy("Find what is using the GPU, and end it")
 @nist("SI-4")
 @ccm("LOG-03")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -70,6 +77,8 @@ unless
 @level("warn")
 @nist("SI-4")
 @ccm("LOG-03")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -86,6 +95,8 @@ unless { resource has telemetry.overdue_workloads && resource.telemetry.overdue_
 @nist("SI-4(4)")
 @ccm("LOG-03")
 @cis("13.6")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",

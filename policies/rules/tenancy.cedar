@@ -6,6 +6,9 @@
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -21,6 +24,9 @@ unless { principal.owns_pool };
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -36,6 +42,9 @@ unless { principal.level <= resource.max_level };
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action in [Action::"host", Action::"run"],
@@ -80,6 +89,9 @@ unless
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -95,6 +107,9 @@ unless { resource has tenancy.strangers && resource.tenancy.strangers == 0 };
 @nist("SC-4 SC-39 SC-7(21) AC-4")
 @ccm("IVS-06")
 @cis("3.12")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",

@@ -4,6 +4,8 @@
 @remedy("Have the provider set spares aside on the pool's fabric. List them in the pool's nodes, and as spares in the inventory")
 @stage("soak")
 @nist("CP-10")
+@iso("A.8.14")
+@soc2("A1.2")
 forbid (
   principal,
   action == Action::"host",
@@ -26,6 +28,8 @@ unless
 @remedy("Mount the checkpoint volumes on each spare, and import the storage listings again")
 @stage("soak")
 @nist("CP-10")
+@iso("A.8.14")
+@soc2("A1.2")
 forbid (
   principal,
   action == Action::"host",
@@ -40,6 +44,8 @@ unless { resource has recovery.unmounted_spares && resource.recovery.unmounted_s
 @remedy("Fail a node on purpose, replace it with a spare, and sign the record (poolproof explain drill)")
 @stage("soak")
 @nist("CP-4 CP-10")
+@iso("A.8.14")
+@soc2("A1.3")
 forbid (
   principal,
   action == Action::"host",

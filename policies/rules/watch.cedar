@@ -3,6 +3,8 @@
 @reason("A neighbour can arrive after acceptance. Only a probe tells a slow fabric from an idle one.")
 @remedy("Treat it as an incident: find out what else was on the fabric. It holds until its time is up, or until you sign a waiver")
 @nist("SI-4")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -19,6 +21,8 @@ unless
 @reason("A lossless fabric of its own retransmits next to nothing.")
 @remedy("Treat it as an incident: look for a bad link or foreign traffic. It holds until its time is up, or until you sign a waiver")
 @nist("SI-4")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -37,6 +41,8 @@ unless
 @remedy("See whether your own jobs explain it, and if not, ask the provider")
 @level("warn")
 @nist("SI-4")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -54,6 +60,8 @@ unless
 @reason("A failover to a shared controller shows first in the tail.")
 @remedy("Treat it as an incident: ask the provider whether the storage failed over. It holds until its time is up, or until you sign a waiver")
 @nist("SI-4")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",
@@ -73,6 +81,8 @@ unless
 @nist("SI-4 SC-7")
 @ccm("LOG-03")
 @cis("13.6")
+@iso("A.8.20 A.8.22")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"host",
@@ -88,6 +98,8 @@ unless { resource has watch.foreign_transfers && resource.watch.foreign_transfer
 @nist("SC-2 SC-7(13) SI-4")
 @ccm("LOG-03")
 @cis("13.6")
+@iso("A.8.16")
+@soc2("CC7.2")
 forbid (
   principal,
   action == Action::"host",

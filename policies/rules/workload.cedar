@@ -5,6 +5,9 @@
 @nist("AC-6 CM-7 SC-39")
 @ccm("IAM-05 IVS-04 IVS-06")
 @cis("4.1")
+@hipaa("164.312(a)(1)")
+@iso("A.8.3")
+@soc2("CC6.1")
 forbid (
   principal,
   action == Action::"run",
@@ -20,6 +23,8 @@ unless { context.workload.escapes.isEmpty() };
 @nist("CM-14 SI-7(15) SR-4")
 @ccm("CCC-04")
 @cis("2.5")
+@iso("A.8.19")
+@soc2("CC6.8")
 forbid (
   principal,
   action == Action::"run",
@@ -35,6 +40,8 @@ unless { context has workload.unapproved && context.workload.unapproved == 0 };
 @level("warn")
 @nist("SI-7")
 @ccm("CCC-04")
+@iso("A.8.19")
+@soc2("CC6.8")
 forbid (
   principal,
   action == Action::"run",

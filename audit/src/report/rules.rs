@@ -16,7 +16,7 @@ pub(super) fn controls(assessment: &Assessment) -> Markup {
     };
     html! {
         h3 { "Controls" }
-        p.legend { "Each stands for the rules that bear on it, in this pool. That is a part of a control, and no standards body has endorsed the mapping." }
+        p.legend { "Each stands for the rules that bear on it, in this pool. That is a part of a control, and no certification. The mapping is model-labelled, and no standards body has endorsed it." }
         @for (framework, ids) in controls::FRAMEWORKS { .block {
             @let all = controls::of(assessment, ids);
             h4 { (framework) }
@@ -44,7 +44,7 @@ pub(super) fn all(assessment: &Assessment) -> Markup {
                             @if finding.outcome.is_unmet() { .faint { (prose(&describe_problem(finding))) } }
                             @if let Some(waiver) = &finding.waiver { .faint { "Waived until " (waiver.until) ": " (waiver.reason) } }
                         }
-                        td.faint { @if let Some((_, controls)) = assessment.rules.get(&finding.rule) { ([&controls.nist[..], &controls.ccm, &controls.cis].concat().join(", ")) } }
+                        td.faint { @if let Some((_, controls)) = assessment.rules.get(&finding.rule) { (controls.by_framework().map(|(_, ids)| ids).concat().join(", ")) } }
                     }
                 } }
             } }

@@ -175,12 +175,8 @@ impl<'a> RuleEntry<'a> {
             ("level", self.level.to_string()),
             ("stage", self.stage.map(|stage| stage.to_string()).unwrap_or_default()),
         ];
-        let support = [
-            ("evidence", wording::first_of(&self.evidence, usize::MAX)),
-            ("NIST", self.controls.nist.join(", ")),
-            ("CCM", self.controls.ccm.join(", ")),
-            ("CIS", self.controls.cis.join(", ")),
-        ];
+        let controls = self.controls.by_framework().map(|(name, ids)| (name, ids.join(", ")));
+        let support = [("evidence", wording::first_of(&self.evidence, usize::MAX))].into_iter().chain(controls);
         for (label, text) in
             fields.into_iter().chain(limits).chain(support).filter(|(_, text)| !text.is_empty())
         {

@@ -89,7 +89,7 @@ fn rule_reference() {
             ("Fix", rule.remedy.clone()),
             (
                 "Controls",
-                [("NIST", &controls.nist), ("CCM", &controls.ccm), ("CIS", &controls.cis)]
+                controls.by_framework()
                     .iter()
                     .filter(|(_, ids)| !ids.is_empty())
                     .map(|(name, ids)| format!("{name} {}", ids.join(", ")))

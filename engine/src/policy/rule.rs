@@ -121,4 +121,18 @@ pub struct Controls {
     pub ccm: Vec<String>,
     /// CIS Controls version 8.
     pub cis: Vec<String>,
+    /// The HIPAA Security Rule, by section of 45 CFR.
+    pub hipaa: Vec<String>,
+    /// Annex A of ISO/IEC 27001:2022.
+    pub iso: Vec<String>,
+    /// The trust services criteria of SOC 2.
+    pub soc2: Vec<String>,
+}
+
+impl Controls {
+    /// Each framework's short name, with its ids. The name in lower case is its annotation.
+    pub fn by_framework(&self) -> [(&'static str, &[String]); 6] {
+        let Self { nist, ccm, cis, hipaa, iso, soc2 } = self;
+        [("NIST", nist), ("CCM", ccm), ("CIS", cis), ("HIPAA", hipaa), ("ISO", iso), ("SOC2", soc2)]
+    }
 }

@@ -108,7 +108,7 @@ pub(super) fn rule(
         remedy: text("remedy"),
         level: if text("level") == "warn" { Level::Warn } else { Level::Deny },
         stage: text("stage").parse().ok(),
-        controls: Controls { nist: list("nist"), ccm: list("ccm"), cis: list("cis") },
+        controls: Controls { nist: list("nist"), ccm: list("ccm"), cis: list("cis"), hipaa: list("hipaa"), iso: list("iso"), soc2: list("soc2") },
         scope,
         actions: actions_of(&body.action, scope),
         file: source.file.name.clone(),

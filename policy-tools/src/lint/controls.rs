@@ -7,6 +7,9 @@ use serde::Deserialize;
 #[derive(Default, Deserialize)]
 pub(super) struct Frameworks {
     cis: Vec<usize>,
+    hipaa: Vec<String>,
+    iso: BTreeMap<String, usize>,
+    soc2: BTreeMap<String, usize>,
     ccm: BTreeMap<String, usize>,
     nist: BTreeMap<String, Vec<usize>>,
 }
@@ -19,7 +22,7 @@ impl Frameworks {
 
     /// The usual spelling of an id, if it names a control of the framework.
     pub(super) fn spelling(&self, framework: &str, id: &str) -> Option<String> {
-        let id = id.to_uppercase();
+        let (written, id) = (id, id.to_uppercase());
         let number = |digits: &str, most: usize| {
             digits.parse().ok().filter(|number| (1..=most).contains(number))
         };
@@ -28,6 +31,20 @@ impl Frameworks {
                 let (control, safeguard) = id.split_once('.')?;
                 let control = number(control, self.cis.len())?;
                 Some(format!("{control}.{}", number(safeguard, *self.cis.get(control - 1)?)?))
+            }
+            "hipaa" => {
+                let (section, paragraphs) = written.trim_start_matches('§').split_once('(')?;
+                let is_plain = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric());
+                let is_known = self.hipaa.iter().any(|known| known == section);
+                (is_known && paragraphs.strip_suffix(')')?.split(")(").all(is_plain)).then(|| format!("{section}({paragraphs}"))
+            }
+            "iso" => {
+                let (theme, control) = id.trim_start_matches("A.").split_once('.')?;
+                Some(format!("A.{theme}.{}", number(control, *self.iso.get(theme)?)?))
+            }
+            "soc2" => {
+                let (series, criterion) = id.split_once('.')?;
+                Some(format!("{series}.{}", number(criterion, *self.soc2.get(series)?)?))
             }
             "ccm" => {
                 let (domain, control) = id.split_once('-')?;
@@ -46,6 +63,26 @@ impl Frameworks {
                     None => format!("{family}-{control}"),
                 })
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Frameworks;
+
+    #[test]
+    fn ids_of_hipaa_iso_and_soc2_are_respelt_or_refused() {
+        for (framework, id, usual) in [
+            ("hipaa", "§164.308(a)(1)(ii)(D)", Some("164.308(a)(1)(ii)(D)")),
+            ("hipaa", "164.312(a", None),
+            ("hipaa", "164.502(a)", None),
+            ("iso", "8.22", Some("A.8.22")),
+            ("iso", "A.9.1.1", None),
+            ("soc2", "cc6.1", Some("CC6.1")),
+            ("soc2", "CC6.9", None),
+        ] {
+            assert_eq!(Frameworks::load().spelling(framework, id).as_deref(), usual, "{id}");
         }
     }
 }

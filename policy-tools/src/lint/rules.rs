@@ -206,6 +206,9 @@ impl Checker<'_> {
             ("nist", &controls.nist, "SC-7(21)"),
             ("ccm", &controls.ccm, "IVS-06"),
             ("cis", &controls.cis, "3.12"),
+            ("hipaa", &controls.hipaa, "164.312(a)(1)"),
+            ("iso", &controls.iso, "A.8.22"),
+            ("soc2", &controls.soc2, "CC6.1"),
         ] {
             let (file, annotation) = (self.source.file, self.source.find(&format!("@{framework}")));
             let mut from = annotation.end;
