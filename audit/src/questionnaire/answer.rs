@@ -57,7 +57,9 @@ const HEDGES: [&str; 25] = [
 impl Answer {
     pub(super) fn read(text: &str) -> Self {
         let text = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
-        let text = text
+        // HECVAT numbers some of its choices, as in `1) Yes`.
+        let unnumbered = text.strip_prefix(|c: char| c.is_ascii_digit()).and_then(|rest| rest.strip_prefix(") "));
+        let text = unnumbered.unwrap_or(&text)
             .trim_start_matches(['\'', '"', '_', '✓', '✔', '✅', '❌', '\u{fe0f}', ' '])
             .trim_end_matches(['"', '_']);
         if text.is_empty() {
@@ -93,9 +95,9 @@ mod tests {
         let cases = [
             (
                 Answer::Yes,
-                "Yes|YES |y|Yes.|Yes - because we reset it|yes – see 4.2|Yes, no GPU is shared|Yes because|TRUE|✅ Yes",
+                "Yes|YES |y|Yes.|Yes - because we reset it|yes – see 4.2|Yes, no GPU is shared|Yes because|TRUE|1) Yes|✅ Yes",
             ),
-            (Answer::No, "No|n|No - planned for May|NO."),
+            (Answer::No, "No|n|No - planned for May|NO.|2) No"),
             (Answer::NotApplicable, "NA|n/a|N/A - no fabric|Not  Applicable|n.a."),
             (Answer::Blank, "| \u{a0}"),
             (

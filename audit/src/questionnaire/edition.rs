@@ -13,12 +13,20 @@ pub enum Edition {
     Caiq40,
     Caiq41,
     AiCaiq11,
+    HecvatFull211,
+    HecvatLite211,
+    HecvatFull3,
+    HecvatLite3,
     Hecvat41,
+    /// CoSN's questionnaire for schools. Its version number is its own.
+    K12CvatLite41,
 }
 
 impl Edition {
-    const ALL: [Self; 5] =
-        [Self::Caiq301, Self::Caiq40, Self::Caiq41, Self::AiCaiq11, Self::Hecvat41];
+    const ALL: [Self; 10] = [
+        Self::Caiq301, Self::Caiq40, Self::Caiq41, Self::AiCaiq11, Self::HecvatFull211, Self::HecvatLite211,
+        Self::HecvatFull3, Self::HecvatLite3, Self::Hecvat41, Self::K12CvatLite41,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -26,8 +34,30 @@ impl Edition {
             Self::Caiq40 => "caiq-4.0",
             Self::Caiq41 => "caiq-4.1",
             Self::AiCaiq11 => "ai-caiq-1.1",
+            Self::HecvatFull211 => "hecvat-full-2.11",
+            Self::HecvatLite211 => "hecvat-lite-2.11",
+            Self::HecvatFull3 => "hecvat-full-3",
+            Self::HecvatLite3 => "hecvat-lite-3",
             Self::Hecvat41 => "hecvat-4.1",
+            Self::K12CvatLite41 => "k12cvat-lite-4.1",
         }
+    }
+
+    /// Which of a workbook's sheets hold the vendor's answers. The others are for the buyer or
+    /// hidden, and repeat the ids.
+    pub(super) fn vendors_sheets(self, names: &[&str]) -> Vec<bool> {
+        const OTHERS: [&str; 9] = [
+            "evaluation", "analyst", "questions", "autoresponses", "backend", "summary", "crosswalk", "highrisk", "values",
+        ];
+        let names = Vec::from_iter(names.iter().map(|name| normalised(name)));
+        // Until version 4, the vendor's one sheet has the questionnaire's name.
+        let is_named = |name: &String| name.contains("cvat");
+        let is_vendors = |name: &String| match self {
+            Self::Caiq301 | Self::Caiq40 | Self::Caiq41 | Self::AiCaiq11 => true,
+            _ if self != Self::Hecvat41 && names.iter().any(is_named) => is_named(name),
+            _ => names.len() == 1 || !OTHERS.iter().any(|other| name.contains(other)),
+        };
+        names.iter().map(is_vendors).collect()
     }
 
     fn choices() -> String {
@@ -49,13 +79,20 @@ impl Edition {
             ids.iter()
                 .any(|id| id.split_once('-').is_some_and(|(domain, _)| domains.contains(&domain)))
         };
+        let is_lite = ids.iter().any(|id| is_hecvat_id(id) && id.starts_with("HL"));
         let family = if ids.iter().any(|id| is_caiq_id(id)) {
             if has(&["MDS"]) || says(&["aicaiq", "aicontrolsmatrix"]) { "ai-caiq" } else { "caiq" }
         } else if ids.iter().any(|id| is_hecvat_id(id))
-            && (says(&["hecvat"])
+            && (says(&["cvat"])
+                || is_lite
                 || has(&["GNRL", "REQU", "DATA", "DCTR", "VULN", "FIDP", "CHNG", "PPPR"]))
         {
-            "hecvat"
+            match (is_lite, says(&["k12"]), says(&["hecvatonprem"])) {
+                (true, true, _) => "k12cvat-lite",
+                (true, false, _) => "hecvat-lite",
+                (false, _, true) => "hecvat-on-premise",
+                (false, _, false) => "hecvat",
+            }
         } else {
             return Ok(None);
         };
@@ -83,6 +120,8 @@ impl Edition {
             }
             stated => stated.unwrap_or(by_ids.to_owned()),
         };
+        // Version 4 merged Full and Lite.
+        let family = if family == "hecvat" && version.starts_with(['2', '3']) { "hecvat-full" } else { family };
         Self::of(family, &version).map(Some).ok_or_else(|| match version.as_str() {
             "" => format!("it does not say which edition of {family} it is"),
             _ => format!("it is {family} {version}, which is not one known edition"),
@@ -133,7 +172,7 @@ fn stated_version(titles: &[&str]) -> Option<String> {
     };
     let named = titles
         .iter()
-        .find_map(|title| after(&["caiq", "hecvat", "initiative questionnaire"], title));
+        .find_map(|title| after(&["caiq", "cvat", "initiative questionnaire"], title));
     named.or_else(|| {
         titles.iter().find_map(|title| after(&["version", "\0v"], &format!("\0{title}")))
     })
@@ -162,7 +201,7 @@ mod tests {
 
     #[test]
     fn an_edition_is_read_and_never_guessed() {
-        let cases: [(&[&str], &[&str], &str); 14] = [
+        let cases: [(&[&str], &[&str], &str); 21] = [
             (&["CAIQv4.0.3"], &["TVM-06.1"], "caiq-4.0"),
             (&["v4.1.0", "Some title"], &["TVM-06.1"], "caiq-4.1"),
             (&["Our CAIQ 2026", "CAIQ Lite version 4.0.3"], &["IVS-06.1"], "caiq-4.0"),
@@ -176,7 +215,14 @@ mod tests {
             (&["AI-CAIQ v1.0.2"], &["MDS-08.1"], "it is ai-caiq 1.0.2,"),
             (&["CAIQ v4.0.3"], &["I&S-06.1"], "it calls itself caiq 4.0.3, and has the ids of 4.1"),
             (&[], &["IVS-06.1"], "it does not say"),
-            (&["HECVAT Full 3.06"], &["DATA-19"], "it is hecvat 3.06,"),
+            (&["HECVAT Full 3.06"], &["DATA-19"], "hecvat-full-3"),
+            (&["HECVAT - Full", "Version 2.11"], &["DATA-01"], "hecvat-full-2.11"),
+            (&["HECVAT - Lite | Vendor Response", "Version 3.04"], &["GNRL-01", "HLDA-01"], "hecvat-lite-3"),
+            (&["Version 2.11"], &["HLDA-01"], "hecvat-lite-2.11"),
+            (&["CoSN K-12CVAT", "Version 4.1"], &["GNRL-01", "HLDA-01"], "k12cvat-lite-4.1"),
+            (&["Version 4.1"], &["GNRL-01", "HLDA-01"], "it is hecvat-lite 4.1,"),
+            (&["HECVAT - On-Premise", "Version 3.04"], &["GNRL-01"], "it is hecvat-on-premise 3.04,"),
+            (&["HECVAT - Full", "Version 2.03"], &["DATA-01"], "it is hecvat-full 2.03,"),
         ];
         for (titles, ids, expected) in cases {
             let found = Edition::detect(titles, &[], ids)

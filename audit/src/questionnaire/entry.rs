@@ -8,7 +8,7 @@ use super::{Answer, Questions, normalised, plain_id};
 use crate::workbook::{Row, Sheet};
 
 pub(super) const MAX_QUESTIONS: usize = 10_000;
-const MAX_TEXT: usize = 2000;
+pub(super) const MAX_TEXT: usize = 2000;
 
 pub(super) struct Entry<'a> {
     pub(super) id: String,

@@ -247,12 +247,12 @@ fn judge(entry: &Entry<'_>, class: Class, assessment: Option<&Assessment>) -> Ch
         QuestionKind::Ours(question) if question.class > class => {
             aside(format!("It is asked only for {} work.", question.class))
         }
-        QuestionKind::Ours(question) => {
+        QuestionKind::Ours(question @ Question { standard: None, .. }) => {
             let support = question.support(assessment);
             let (status, remark) = status(entry, support.level);
             (status, format!("{remark}{}", support.text), support.basis, question.rules.as_slice())
         }
-        QuestionKind::Standard(topic) => {
+        QuestionKind::Standard(topic) | &QuestionKind::Ours(Question { standard: Some(topic), .. }) => {
             let support = Support::of(assessment, &topic.rules, None);
             let (status, remark) = match status(entry, support.level) {
                 (Status::Supported, _) => (

@@ -34,7 +34,8 @@ impl Form<'_> {
             (Edits::new(), Vec::new(), Vec::new(), self.warnings.clone());
         for entry in &self.entries {
             let Support { level, text, basis, evidence } = match &entry.meaning {
-                QuestionKind::Ours(question) => question.support(Some(assessment)),
+                // NVIDIA's requirements ask for more than any pool's evidence shows.
+                QuestionKind::Ours(question) if question.standard.is_none() => question.support(Some(assessment)),
                 QuestionKind::Standard(topic) if !topic.loose => {
                     Support::of(Some(assessment), &topic.rules, None)
                 }

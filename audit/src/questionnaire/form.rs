@@ -1,6 +1,6 @@
 //! The questions in a file, with their answers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use poolproof_evidence::Class;
 use poolproof_evidence::syntax::wording::{counted, first_of, quoted};
@@ -10,11 +10,9 @@ use super::entry::{Entry, MAX_QUESTIONS, QuestionKind, entries_of};
 use super::export::title;
 use super::standards::{self, Topic};
 use super::{Answer, Edition, Questions, normalised};
-use crate::workbook::{Sheet, Workbook};
+use crate::workbook::Workbook;
 
-/// HECVAT sheets to skip. They are for the buyer or hidden, and repeat the ids.
-const NOT_THE_VENDORS: [&str; 5] =
-    ["evaluation", "analyst", "questions", "autoresponses", "backend"];
+
 
 pub struct Form<'a> {
     pub(super) name: String,
@@ -67,14 +65,13 @@ impl<'a> Form<'a> {
         let edition = edition
             .map_or_else(detect, |edition| Ok(Some(edition)))
             .map_err(|why| fault(why).with_hint(Edition::advice()))?;
-        if edition == Some(Edition::Hecvat41) {
-            let is_vendors = |sheet: &Sheet| {
-                workbook.sheets.len() == 1
-                    || !NOT_THE_VENDORS
-                        .iter()
-                        .any(|skipped| normalised(&sheet.name).contains(skipped))
-            };
-            entries.retain(|entry| workbook.sheets.get(entry.place.0).is_some_and(is_vendors));
+        if let Some(edition) = edition {
+            // A sheet with no questions, such as an introduction, may have any name.
+            let has_entries = BTreeSet::from_iter(entries.iter().map(|entry| entry.place.0));
+            let names = has_entries.iter().filter_map(|index| Some(workbook.sheets.get(*index)?.name.as_str()));
+            let kept = has_entries.iter().zip(edition.vendors_sheets(&Vec::from_iter(names)));
+            let kept = BTreeSet::from_iter(kept.filter(|(_, is_vendors)| *is_vendors).map(|(index, _)| index));
+            entries.retain(|entry| kept.contains(&entry.place.0));
         }
         let has_title = |class: &Class| {
             let title = normalised(&title(*class));
@@ -124,7 +121,7 @@ impl<'a> Form<'a> {
         for mut entry in entries {
             let topic = self
                 .edition
-                .and_then(|edition| topics.iter().find(|topic| topic.has(edition, &entry.id)));
+                .and_then(|edition| topics.iter().find(|topic| topic.has(edition.name(), &entry.id)));
             let (by_id, by_text) = (questions.by_id(&entry.id), questions.by_text(&entry.question));
             entry.meaning = match (by_id, by_text, topic) {
                 (Some(one), Some(other), _) if one.id == other.id => QuestionKind::Ours(one),

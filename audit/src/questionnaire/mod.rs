@@ -1,6 +1,6 @@
 //! Questionnaires.
 //!
-//! `questions` has poolproof's own, and `standards` maps CAIQ's and HECVAT's to rules. `export`
+//! `questions` has poolproof's own, and `standards` maps CAIQ's, HECVAT's and NVIDIA's to rules. `export`
 //! writes ours as a file. To read a file, `form` collects each `entry`, `answer` parses the
 //! answers, and `edition` detects the questionnaire. `support` works out what the evidence shows
 //! for each question, which `evaluation` uses to check answers and `fill` to write them.
@@ -13,6 +13,7 @@ mod export;
 mod fill;
 mod form;
 mod layout;
+mod nvidia;
 mod questions;
 mod standards;
 mod support;

@@ -7,8 +7,9 @@ use poolproof_evidence::syntax::wording::{quoted, suggest};
 use poolproof_evidence::syntax::{Problem, Problems, SourceFile};
 use serde::Deserialize;
 
+use super::standards::Topic;
 use super::support::RuleRef;
-use super::{normalised, plain_id};
+use super::{normalised, nvidia, plain_id};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +28,9 @@ pub(super) struct Question {
     #[serde(default)]
     pub(super) rules: Vec<RuleRef>,
     pub(super) architecture_field: Option<String>,
+    /// Set if it is a standard's question, which asks about more than one pool.
+    #[serde(skip)]
+    pub(super) standard: Option<Topic>,
 }
 
 fn sensitive() -> Class {
@@ -40,13 +44,20 @@ pub struct Questions {
 }
 
 impl Questions {
-    /// Loads the built-in questions, and then any from a buyer's file.
-    pub fn new(added: Option<&SourceFile>) -> Result<Self, Problems> {
+    /// Loads the built-in questions, and then those of a buyer's files. A file in YAML is NVIDIA's
+    /// list of requirements.
+    pub fn new<'a>(added: impl IntoIterator<Item = &'a SourceFile>) -> Result<Self, Problems> {
         let mut all: Self =
             read_toml(&SourceFile::new("built-in questions.toml", include_str!("questions.toml")))?;
-        let Some(file) = added else { return Ok(all) };
+        added.into_iter().try_for_each(|file| all.add(file))?;
+        Ok(all)
+    }
+
+    fn add(&mut self, file: &SourceFile) -> Result<(), Problems> {
         let (rules, mut problems) = (Sources::built_in().load()?, Vec::new());
-        for question in read_toml::<Self>(file)?.questions {
+        let is_yaml = [".yaml", ".yml"].iter().any(|ending| file.name.to_lowercase().ends_with(ending));
+        let questions = if is_yaml { nvidia::questions(file)? } else { read_toml::<Self>(file)?.questions };
+        for question in questions {
             let mut fault = |why: String| {
                 problems.push(Problem::new(
                     &file.name,
@@ -55,7 +66,7 @@ impl Questions {
             };
             if plain_id(&question.id).is_empty() || normalised(&question.text).is_empty() {
                 fault("it needs an id and a text".to_owned());
-            } else if all.by_id(&question.id).or(all.by_text(&question.text)).is_some() {
+            } else if self.by_id(&question.id).or(self.by_text(&question.text)).is_some() {
                 fault("another has the same id or text".to_owned());
             }
             for RuleRef { rule, fact } in &question.rules {
@@ -74,9 +85,9 @@ impl Questions {
             if question.architecture_field.is_some() {
                 fault("only the built-in questions can have an `architecture_field`".to_owned());
             }
-            all.questions.push(question);
+            self.questions.push(question);
         }
-        Problems::or_value(problems, all)
+        Problems::or_value(problems, ())
     }
 
     pub(super) fn asked_for(&self, class: Class) -> impl Iterator<Item = &Question> {

@@ -1,4 +1,4 @@
-//! Maps the questions of CAIQ and HECVAT to rules.
+//! Maps the questions of standard questionnaires to rules.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,8 @@ use poolproof_engine::config::read_toml;
 use poolproof_evidence::syntax::{Problems, SourceFile};
 use serde::Deserialize;
 
+use super::normalised;
 use super::support::RuleRef;
-use super::{Edition, normalised};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,8 +31,8 @@ pub(super) fn topics() -> Result<Vec<Topic>, Problems> {
 }
 
 impl Topic {
-    pub(super) fn has(&self, edition: Edition, id: &str) -> bool {
-        self.ids.get(edition.name()).is_some_and(|ids| ids.iter().any(|known| known == id))
+    pub(super) fn has(&self, edition: &str, id: &str) -> bool {
+        self.ids.get(edition).is_some_and(|ids| ids.iter().any(|known| known == id))
     }
 
     pub(super) fn matches_keywords(&self, question: &str) -> bool {

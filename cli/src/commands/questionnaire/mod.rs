@@ -34,18 +34,15 @@ impl Questionnaire {
 
 #[derive(Args)]
 struct ExtraQuestions {
-    /// A TOML file with more questions
+    /// A TOML file with more questions, or the YAML of NVIDIA's requirements for AI clouds
     #[arg(long = "questions", value_name = "FILE")]
-    added: Option<PathBuf>,
+    added: Vec<PathBuf>,
 }
 
 impl ExtraQuestions {
     fn questions(&self) -> Result<Questions, Failure> {
-        let file = self
-            .added
-            .as_deref()
-            .map(|path| poolproof_files::read_source(path, bounds::POLICY_FILE_BYTES));
-        Ok(Questions::new(file.transpose()?.as_ref())?)
+        let read = |path: &PathBuf| poolproof_files::read_source(path, bounds::POLICY_FILE_BYTES);
+        Ok(Questions::new(&self.added.iter().map(read).collect::<Result<Vec<_>, _>>()?)?)
     }
 }
 

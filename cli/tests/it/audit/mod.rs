@@ -1,6 +1,7 @@
 //! Questionnaires, packs and reports.
 
 mod disclosure;
+mod editions;
 pub(crate) mod files;
 mod packs;
 mod qualification;
