@@ -26,8 +26,38 @@ pub(super) fn write(files: &Files) -> zip::result::ZipResult<Vec<u8>> {
     Ok(archive.finish()?.into_inner())
 }
 
-pub(super) fn has(bytes: &[u8], path: &str) -> bool {
-    ZipArchive::new(Cursor::new(bytes)).is_ok_and(|archive| archive.index_for_name(path).is_some())
+/// Whether it has a file of this name, in any folder.
+pub(super) fn has(bytes: &[u8], name: &str) -> bool {
+    ZipArchive::new(Cursor::new(bytes)).is_ok_and(|mut archive| {
+        (0..archive.len()).any(|index| {
+            archive.by_index_raw(index).is_ok_and(|entry| path_of(entry.name_raw()).rsplit('/').next() == Some(name))
+        })
+    })
+}
+
+/// Some Windows tools write backslashes, and tar starts each path with `./`.
+fn path_of(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).replace('\\', "/").trim_start_matches("./").to_owned()
+}
+
+/// Whether macOS or Windows leaves such a file in a folder by itself.
+pub(super) fn is_desktop_file(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with("._") || [".DS_Store", "Thumbs.db", "desktop.ini"].contains(&name)
+}
+
+/// Removes the folder that a pack gains when it is unzipped and zipped again. `marker` is a file
+/// at the pack's top.
+pub(super) fn without_top_folder(files: Files, marker: &str) -> Result<Files, String> {
+    let folders = files.keys().filter_map(|path| path.strip_suffix(marker));
+    let top = folders.filter(|folder| folder.is_empty() || folder.ends_with('/')).min_by_key(|folder| folder.len());
+    let top = top.unwrap_or_default().to_owned();
+    let within = files.into_iter().filter_map(|(path, bytes)| match path.strip_prefix(&top) {
+        Some(rest) => Some(Ok((rest.to_owned(), bytes))),
+        None if is_desktop_file(&path) => None,
+        None => Some(Err(format!("it has {} beside the pack's folder; zip that folder alone", quoted(&path)))),
+    });
+    within.collect()
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Files, String> {
@@ -38,12 +68,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<Files, String> {
         (Files::new(), (MAX_RATIO * bytes.len() as u64).clamp(SMALL, PACK_BYTES));
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|error| damaged(&error))?;
-        let (path, mut content) =
-            (String::from_utf8_lossy(entry.name_raw()).into_owned(), Vec::new());
+        let (path, mut content) = (path_of(entry.name_raw()), Vec::new());
         if entry.is_dir() {
             continue;
         }
-        if path.contains(['\\', '\0', ':'])
+        if path.contains(['\0', ':'])
             || path.split('/').any(|part| matches!(part, "" | "." | ".."))
         {
             return Err(format!("it has the path {}, which could lead outside it", quoted(&path)));
@@ -60,7 +89,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Files, String> {
         if size as u64 != stated {
             return Err(damaged(&format!("{} is not of the size that it states", quoted(&path))));
         }
-        files.insert(path, content);
+        if files.insert(path.clone(), content).is_some() {
+            return Err(format!("it has {} twice", quoted(&path)));
+        }
     }
     Ok(files)
 }

@@ -83,7 +83,8 @@ impl Pack {
             .map_err(|why| Problem::new(name, format!("it is not a pack: {why}")))
     }
 
-    fn of_files(mut files: Files) -> Result<Self, String> {
+    fn of_files(files: Files) -> Result<Self, String> {
+        let mut files = archive::without_top_folder(files, VERDICT)?;
         let written = files.remove(VERDICT).ok_or(format!("it has no {VERDICT}"))?;
         let envelope = Signed::parse(&String::from_utf8_lossy(&written))?.into_envelope()?;
         let key = PublicKey::from_pem(&String::from_utf8_lossy(
@@ -107,7 +108,9 @@ impl Pack {
                 .map(|subject| (subject.name.unwrap_or_default(), subject.digest))
                 .collect()
         };
-        let (named, present) = (by_name(statement.subject), by_name(subjects(&files)));
+        let named = by_name(statement.subject);
+        files.retain(|path, _| named.contains_key(path) || !archive::is_desktop_file(path));
+        let present = by_name(subjects(&files));
         damage.extend(
             named
                 .keys()

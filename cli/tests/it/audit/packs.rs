@@ -50,6 +50,30 @@ fn each_pool_replays_as_check_judged_it_and_shows_no_other() {
 }
 
 #[test]
+fn a_pack_that_was_zipped_again_gives_the_same_result() {
+    let shell = Shell::with_small_demo(&["clinical"]);
+    let (trust, files) = (pack(&shell, "clinical"), parts(&shell, "clinical.zip"));
+    let judge = format!("poolproof questionnaire evaluate clinical.zip {trust} --at $AT");
+    let original = shell.run(&judge).out;
+    let moved = |to: &dyn Fn(&str) -> String, more: &[&str]| {
+        let added = more.iter().map(|path| ((*path).to_owned(), b"added".to_vec()));
+        let all = files.iter().map(|(path, bytes)| (to(path), bytes.clone())).chain(added);
+        shell.write("clinical.zip", zipped(&all.collect()));
+        shell.run(&judge)
+    };
+    let in_folder = |path: &str| format!("Acme é 2/{path}");
+    let of_macos = ["__MACOSX/._Acme é 2", "__MACOSX/Acme é 2/._verdict.json", "Acme é 2/evidence/.DS_Store"];
+    assert_eq!(moved(&in_folder, &of_macos).out, original);
+    assert_eq!(moved(&|path| format!("./{path}"), &["__MACOSX/._verdict.json"]).out, original);
+    assert_eq!(moved(&|path| format!("acme/acme/{path}").replace('/', "\\"), &["acme\\Thumbs.db"]).out, original);
+
+    moved(&in_folder, &["Acme é 2/evidence/more"]).prints("evidence/more was added");
+    moved(&in_folder, &["poolproof.toml"]).refuses("zip that folder alone");
+    moved(&str::to_owned, &["./poolproof.toml"]).refuses("twice");
+    moved(&str::to_owned, &["evidence\\..\\..\\x"]).refuses("could lead outside");
+}
+
+#[test]
 fn any_change_fails_the_replay() {
     let shell = Shell::with_small_demo(&["clinical"]);
     let (trust, files) = (pack(&shell, "clinical"), parts(&shell, "clinical.zip"));
