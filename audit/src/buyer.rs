@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::Fabric;
-use poolproof_evidence::syntax::wording::{counted, first_of};
+use poolproof_evidence::syntax::wording::{counted, first_of, quoted};
 use poolproof_evidence::{Class, bounds};
-use poolproof_site::pack::{BuyerInputs, Contents, Key, Pack, Trust};
+use poolproof_site::pack::{BuyerInputs, Contents, Key, Pack, Requirements, Trust};
 
 use crate::assessment::{AssessError, Assessment};
+use crate::heading::normalised;
+use crate::questionnaire::{Evaluation, Form, Questions};
 
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -17,10 +19,28 @@ const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 pub struct PackReview {
     /// `None` if the pack is damaged, untrusted or too old.
     pub assessment: Option<Assessment>,
-    /// Whether it falls short only because the buyer has not trusted one of its keys.
-    pub awaits_trust: bool,
+    pub obstacle: Option<Obstacle>,
+    /// The pack's age, in words.
+    pub age: Option<String>,
+    /// The providers for which the buyer has saved the pack's key. Empty if it is trusted for any.
+    pub owners: BTreeSet<String>,
+    /// The notes that a summary must have too, in everyday words.
+    pub caveats: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+/// Why some or all of a pack's evidence is not used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Tampered,
+    TooOld,
+    InTheFuture,
+    UnconfirmedProvider,
+    /// It is signed by the key of another provider.
+    AnotherProviders,
+    /// It has evidence that would count if the buyer trusted another of its keys.
+    UnconfirmedAuditor,
 }
 
 /// How old a pack is, in words.
@@ -41,13 +61,13 @@ pub fn trust_option(key: &Key) -> &'static str {
 /// Assesses a pack for a buyer. Also returns the rules whose failures the provider's revocations would hide.
 pub fn judge(
     contents: &Contents,
-    trust: &Trust,
+    (trust, requirements): (&Trust, &Requirements),
     class: Class,
 ) -> Result<(BuyerInputs, Assessment, Vec<String>), AssessError> {
     let assess = |inputs: &BuyerInputs| {
         Assessment::for_buyer(&inputs.engine, &inputs.evidence, &contents.pool, class, contents.at)
     };
-    let (trusted, unrevoked) = contents.load_for_buyer(trust)?;
+    let (trusted, unrevoked) = contents.load_for_buyer(trust, requirements)?;
     let mut assessment = assess(&trusted)?;
     let rules_hidden_by_revocation = match unrevoked {
         Some(inputs) => assessment.take_worse_of(assess(&inputs)?),
@@ -57,15 +77,60 @@ pub fn judge(
 }
 
 impl PackReview {
+    /// Checks a provider's answers against the reviewed evidence.
+    pub fn evaluate(
+        mut self,
+        provider: String,
+        class: Class,
+        questions: &Questions,
+        form: Option<&Form<'_>>,
+    ) -> (Evaluation, Option<Assessment>) {
+        let is_own = |name: &String| normalised(name) == normalised(&provider);
+        if let Some(owner) = self.owners.first().filter(|_| !self.owners.iter().any(is_own)) {
+            let warning = format!(
+                "The pack is rejected: it is signed by the key that you saved as {}. If that is this provider, give its files as {owner}=FILE.",
+                quoted(owner)
+            );
+            self = Self {
+                obstacle: Some(Obstacle::AnotherProviders),
+                age: self.age,
+                warnings: vec![warning],
+                ..Self::default()
+            };
+        }
+        let mut evaluation =
+            Evaluation::new(provider, class, questions, form, self.assessment.as_ref());
+        if matches!(
+            self.obstacle,
+            Some(Obstacle::UnconfirmedProvider | Obstacle::UnconfirmedAuditor)
+        ) {
+            evaluation.ask_for.clear();
+        }
+        evaluation.warnings.extend(self.warnings);
+        (
+            Evaluation {
+                notes: self.notes,
+                obstacle: self.obstacle,
+                age: self.age,
+                caveats: self.caveats,
+                ..evaluation
+            },
+            self.assessment,
+        )
+    }
+
     pub fn of(
         pack: &Pack,
-        trust: &Trust,
+        (trust, requirements): (&Trust, &Requirements),
         class: Class,
         now: Timestamp,
     ) -> Result<Self, AssessError> {
         let (contents, mut checked) = (&pack.contents, Self::default());
         let (pool, at, age) = (&contents.pool, contents.at, now.duration_since(contents.at));
-        let mut untrusted = pack.keys();
+        let (trust, mut untrusted) = (&pack.extend(trust), pack.keys());
+        if !trust.has(&pack.signer) {
+            untrusted = Key::to_confirm(&untrusted).cloned().collect();
+        }
         untrusted.retain(|key| {
             if key.is_auditor {
                 !trust.auditors.contains(&key.fingerprint)
@@ -74,16 +139,27 @@ impl PackReview {
             }
         });
         let refusal = if !pack.damage.is_empty() {
-            Some(format!("it was tampered with: {}", pack.damage.join("; ")))
+            Some((Obstacle::Tampered, format!("it was tampered with: {}", pack.damage.join("; "))))
         } else if age > MAX_AGE {
-            Some(format!("it is {}, and the limit is 30 days", self::age(at, now)))
+            Some((
+                Obstacle::TooOld,
+                format!("it is {}, and the limit is 30 days", self::age(at, now)),
+            ))
         } else if age < -bounds::CLOCK_SKEW {
-            Some(format!("it is dated {at}, in the future"))
+            Some((Obstacle::InTheFuture, format!("it is dated {at}, in the future")))
         } else {
-            checked.awaits_trust = !trust.has(&pack.signer);
-            checked.awaits_trust.then(|| "you have not trusted the key that signed it".to_owned())
+            (!trust.has(&pack.signer)).then(|| {
+                (
+                    Obstacle::UnconfirmedProvider,
+                    "you have not trusted the key that signed it".to_owned(),
+                )
+            })
         };
-        checked.warnings.extend(refusal.iter().map(|why| format!("The pack is rejected: {why}.")));
+        checked.age = pack.damage.is_empty().then(|| self::age(at, now));
+        checked.obstacle = refusal.as_ref().map(|(obstacle, _)| *obstacle);
+        checked
+            .warnings
+            .extend(refusal.iter().map(|(_, why)| format!("The pack is rejected: {why}.")));
         let listed = untrusted.iter().take(20).filter(|_| pack.damage.is_empty());
         checked.warnings.extend(listed.map(|key| {
             let (option, Key { name, fingerprint, .. }) = (trust_option(key), key);
@@ -95,7 +171,7 @@ impl PackReview {
         }
 
         let (BuyerInputs { engine, .. }, mut assessment, rules_hidden_by_revocation) =
-            judge(contents, trust, class)?;
+            judge(contents, (trust, requirements), class)?;
         if !rules_hidden_by_revocation.is_empty() {
             checked.warnings.push(format!(
                 "The provider has revoked evidence that fails {}. The revocation is ignored.",
@@ -103,10 +179,16 @@ impl PackReview {
             ));
         }
         if !untrusted.is_empty() {
-            let (_, fully_trusted, _) = judge(contents, &Trust::as_claimed(&pack.keys()), class)?;
+            let (_, fully_trusted, _) =
+                judge(contents, (&Trust::as_claimed(&pack.keys()), requirements), class)?;
             let waiting = Vec::from_iter(assessment.mark_awaiting_trust(&fully_trusted));
-            checked.awaits_trust = !waiting.is_empty();
-            if checked.awaits_trust {
+            if !waiting.is_empty() {
+                let is_auditors = untrusted.iter().all(|key| key.is_auditor);
+                checked.obstacle = Some(if is_auditors {
+                    Obstacle::UnconfirmedAuditor
+                } else {
+                    Obstacle::UnconfirmedProvider
+                });
                 let options = BTreeSet::from_iter(untrusted.iter().map(trust_option));
                 checked.warnings.push(format!(
             "The pack has evidence for {}, which is not used until you give {}. The provider is not at fault.",
@@ -134,6 +216,26 @@ impl PackReview {
             "The pack is of the pool {pool}, is judged as of {at}, and is {}.",
             self::age(at, now)
         ));
+        checked.owners = trust.owners.get(&pack.signer).cloned().unwrap_or_default();
+        let saved = checked
+            .owners
+            .iter()
+            .map(|name| format!("It is signed by the key that you saved as {}.", quoted(name)));
+        checked.notes.extend(saved.chain(requirements.describe()));
+        let caveats = [
+            (requirements.describe().is_some(), "Your own requirements were applied too."),
+            (
+                !rules_hidden_by_revocation.is_empty(),
+                "The provider withdrew evidence of a fault, which was counted all the same.",
+            ),
+            (
+                !assessment.verdict.system_workloads.is_empty(),
+                "The provider exempts some programs from the checks, as its own.",
+            ),
+        ];
+        checked.caveats.extend(
+            caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned()),
+        );
         // A dedicated pool gets a warning: if its owners are really separate tenants, their sharing
         // of a GPU goes undetected.
         let messages = if settings.dedicated_to.is_some() {

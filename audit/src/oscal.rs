@@ -124,7 +124,8 @@ fn observation(assessment: &Assessment, result: Uuid, findings: &[&Finding]) -> 
     }
     let (_, controls) = assessment.rules.get(&most_severe.rule)?;
     // NIST's ids are the findings' targets.
-    for (framework, ids) in controls.by_framework().into_iter().filter(|(name, _)| *name != "NIST") {
+    for (framework, ids) in controls.by_framework().into_iter().filter(|(name, _)| *name != "NIST")
+    {
         props.extend(ids.iter().map(|id| prop(&framework.to_lowercase(), id)));
     }
     // List only some documents. A fleet has too many, and the pack has them all.

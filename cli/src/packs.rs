@@ -1,11 +1,12 @@
 //! Reading a provider's pack as a buyer.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use poolproof_evidence::bounds;
-use poolproof_evidence::syntax::{Digest, Problem};
-use poolproof_site::pack::{Key, Pack, Trust};
+use poolproof_evidence::syntax::{Digest, Problem, Problems};
+use poolproof_site::Location;
+use poolproof_site::pack::{Key, Pack, Requirements, Trust};
 
 use crate::output::Page;
 
@@ -17,14 +18,46 @@ pub(crate) struct TrustOptions {
     /// Like --trust, for a key that you know to be an independent auditor's
     #[arg(long, value_name = "FINGERPRINT", value_delimiter = ',')]
     auditor: Vec<Digest>,
+    /// Trust the keys in this TOML file, which lists them by name under [providers] and [auditors]
+    #[arg(long, value_name = "FILE")]
+    trust_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct RequirementOptions {
+    /// Also hold packs to your own Cedar rules, in this file or folder
+    #[arg(long, value_name = "PATH")]
+    rules: Vec<PathBuf>,
+    /// Also hold packs to a stricter limit, such as tenants_per_node=1
+    #[arg(long, value_name = "NAME=VALUE")]
+    limit: Vec<String>,
+}
+
+impl RequirementOptions {
+    pub(crate) fn read(&self) -> Result<Requirements, Problems> {
+        Requirements::new(Location::Enforced(self.rules.clone()).read()?, &self.limit)
+    }
+
+    /// A site is judged by its own settings.
+    pub(crate) fn refuse_for_site(&self) -> Result<(), &'static str> {
+        match self.rules.is_empty() && self.limit.is_empty() {
+            true => Ok(()),
+            false => {
+                Err("--rules and --limit are for packs; a site has its policies/ and [limits]")
+            }
+        }
+    }
 }
 
 impl TrustOptions {
-    pub(crate) fn trust(&self) -> Trust {
-        Trust {
-            keys: self.trust.iter().copied().collect(),
-            auditors: self.auditor.iter().copied().collect(),
+    pub(crate) fn trust(&self) -> Result<Trust, Problems> {
+        let mut trust = Trust::default();
+        trust.keys.extend(&self.trust);
+        trust.auditors.extend(&self.auditor);
+        if let Some(path) = &self.trust_file {
+            trust.add_file(&poolproof_files::read_source(path, bounds::POLICY_FILE_BYTES)?)?;
         }
+        Ok(trust)
     }
 }
 
@@ -35,9 +68,9 @@ pub(crate) fn read(path: &Path) -> Result<Pack, Problem> {
     )
 }
 
-/// The options with which a reader would trust some keys.
+/// The options with which a reader would trust a pack that has these keys.
 pub(crate) fn write_keys(page: &mut Page, keys: &[Key]) {
-    for key in keys {
+    for key in Key::to_confirm(keys) {
         page.line(&format!(
             "  {:<9} {}   {}",
             poolproof_audit::buyer::trust_option(key),

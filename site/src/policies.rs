@@ -20,6 +20,8 @@ pub enum Location {
     Complete(PathBuf),
     /// Files and folders that add to the built-in rules, outside any site.
     Loose(Vec<PathBuf>),
+    /// Files and folders whose rules are to be enforced, so that none may be passed over.
+    Enforced(Vec<PathBuf>),
 }
 
 impl Location {
@@ -84,6 +86,18 @@ impl Location {
                         .sources
                         .tables
                         .push(files::read_source(&folder.join(table), bounds::POLICY_FILE_BYTES)?);
+                }
+            }
+            Self::Enforced(paths) => {
+                reader.strict = true;
+                for path in paths {
+                    let before = reader.sources.rules.len();
+                    reader.walk(path, usize::MAX, |_| true);
+                    let is_empty =
+                        reader.sources.rules.len() == before && reader.problems.is_empty();
+                    reader.problems.extend(is_empty.then(|| {
+                        Problem::new(path.display().to_string(), "it has no rules in a .cedar file")
+                    }));
                 }
             }
             Self::Loose(paths) => {

@@ -58,8 +58,11 @@ impl Answer {
     pub(super) fn read(text: &str) -> Self {
         let text = text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
         // HECVAT numbers some of its choices, as in `1) Yes`.
-        let unnumbered = text.strip_prefix(|c: char| c.is_ascii_digit()).and_then(|rest| rest.strip_prefix(") "));
-        let text = unnumbered.unwrap_or(&text)
+        let unnumbered = text
+            .strip_prefix(|c: char| c.is_ascii_digit())
+            .and_then(|rest| rest.strip_prefix(") "));
+        let text = unnumbered
+            .unwrap_or(&text)
             .trim_start_matches(['\'', '"', '_', '✓', '✔', '✅', '❌', '\u{fe0f}', ' '])
             .trim_end_matches(['"', '_']);
         if text.is_empty() {

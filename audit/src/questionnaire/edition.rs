@@ -24,8 +24,16 @@ pub enum Edition {
 
 impl Edition {
     const ALL: [Self; 10] = [
-        Self::Caiq301, Self::Caiq40, Self::Caiq41, Self::AiCaiq11, Self::HecvatFull211, Self::HecvatLite211,
-        Self::HecvatFull3, Self::HecvatLite3, Self::Hecvat41, Self::K12CvatLite41,
+        Self::Caiq301,
+        Self::Caiq40,
+        Self::Caiq41,
+        Self::AiCaiq11,
+        Self::HecvatFull211,
+        Self::HecvatLite211,
+        Self::HecvatFull3,
+        Self::HecvatLite3,
+        Self::Hecvat41,
+        Self::K12CvatLite41,
     ];
 
     pub fn name(self) -> &'static str {
@@ -47,7 +55,15 @@ impl Edition {
     /// hidden, and repeat the ids.
     pub(super) fn vendors_sheets(self, names: &[&str]) -> Vec<bool> {
         const OTHERS: [&str; 9] = [
-            "evaluation", "analyst", "questions", "autoresponses", "backend", "summary", "crosswalk", "highrisk", "values",
+            "evaluation",
+            "analyst",
+            "questions",
+            "autoresponses",
+            "backend",
+            "summary",
+            "crosswalk",
+            "highrisk",
+            "values",
         ];
         let names = Vec::from_iter(names.iter().map(|name| normalised(name)));
         // Until version 4, the vendor's one sheet has the questionnaire's name.
@@ -121,7 +137,11 @@ impl Edition {
             stated => stated.unwrap_or(by_ids.to_owned()),
         };
         // Version 4 merged Full and Lite.
-        let family = if family == "hecvat" && version.starts_with(['2', '3']) { "hecvat-full" } else { family };
+        let family = if family == "hecvat" && version.starts_with(['2', '3']) {
+            "hecvat-full"
+        } else {
+            family
+        };
         Self::of(family, &version).map(Some).ok_or_else(|| match version.as_str() {
             "" => format!("it does not say which edition of {family} it is"),
             _ => format!("it is {family} {version}, which is not one known edition"),
@@ -170,9 +190,8 @@ fn stated_version(titles: &[&str]) -> Option<String> {
         // Do not mistake a year for a version.
         (gap.len() < 20 && version.split('.').next()?.len() == 1).then(|| version.to_owned())
     };
-    let named = titles
-        .iter()
-        .find_map(|title| after(&["caiq", "cvat", "initiative questionnaire"], title));
+    let named =
+        titles.iter().find_map(|title| after(&["caiq", "cvat", "initiative questionnaire"], title));
     named.or_else(|| {
         titles.iter().find_map(|title| after(&["version", "\0v"], &format!("\0{title}")))
     })
@@ -217,11 +236,19 @@ mod tests {
             (&[], &["IVS-06.1"], "it does not say"),
             (&["HECVAT Full 3.06"], &["DATA-19"], "hecvat-full-3"),
             (&["HECVAT - Full", "Version 2.11"], &["DATA-01"], "hecvat-full-2.11"),
-            (&["HECVAT - Lite | Vendor Response", "Version 3.04"], &["GNRL-01", "HLDA-01"], "hecvat-lite-3"),
+            (
+                &["HECVAT - Lite | Vendor Response", "Version 3.04"],
+                &["GNRL-01", "HLDA-01"],
+                "hecvat-lite-3",
+            ),
             (&["Version 2.11"], &["HLDA-01"], "hecvat-lite-2.11"),
             (&["CoSN K-12CVAT", "Version 4.1"], &["GNRL-01", "HLDA-01"], "k12cvat-lite-4.1"),
             (&["Version 4.1"], &["GNRL-01", "HLDA-01"], "it is hecvat-lite 4.1,"),
-            (&["HECVAT - On-Premise", "Version 3.04"], &["GNRL-01"], "it is hecvat-on-premise 3.04,"),
+            (
+                &["HECVAT - On-Premise", "Version 3.04"],
+                &["GNRL-01"],
+                "it is hecvat-on-premise 3.04,",
+            ),
             (&["HECVAT - Full", "Version 2.03"], &["DATA-01"], "it is hecvat-full 2.03,"),
         ];
         for (titles, ids, expected) in cases {

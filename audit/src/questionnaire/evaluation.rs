@@ -13,6 +13,7 @@ use super::support::{RuleRef, Support, SupportLevel};
 use super::{Answer, Edition, Form, Questions};
 use crate::Assessment;
 use crate::assessment::worst;
+use crate::buyer::Obstacle;
 
 /// The status of an answer, most urgent first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -69,6 +70,13 @@ pub struct Evaluation {
     pub warnings: Vec<String>,
     pub ask_for: Vec<String>,
     pub answers: Vec<CheckedAnswer>,
+    #[serde(skip)]
+    pub(crate) obstacle: Option<Obstacle>,
+    /// The age of its pack, in words.
+    #[serde(skip)]
+    pub(crate) age: Option<String>,
+    #[serde(skip)]
+    pub(crate) caveats: Vec<String>,
 }
 
 impl Status {
@@ -108,7 +116,13 @@ impl Qualification {
 
 impl Question {
     pub(super) fn support(&self, assessment: Option<&Assessment>) -> Support {
-        Support::of(assessment, &self.rules, self.architecture_field.as_deref())
+        let mut support = Support::of(assessment, &self.rules, self.architecture_field.as_deref());
+        // The buyer asks for it, even of a pool to which its rules do not apply.
+        if self.standard.is_some() && support.level == SupportLevel::NotApplicable {
+            (support.level, support.text) =
+                (SupportLevel::NoEvidence, "No rule checks it in this pool.".to_owned());
+        }
+        support
     }
 }
 
@@ -184,6 +198,9 @@ impl Evaluation {
             warnings: form.map(|form| form.warnings.clone()).unwrap_or_default(),
             ask_for,
             answers,
+            obstacle: None,
+            age: None,
+            caveats: Vec::new(),
         }
     }
 
@@ -252,8 +269,12 @@ fn judge(entry: &Entry<'_>, class: Class, assessment: Option<&Assessment>) -> Ch
             let (status, remark) = status(entry, support.level);
             (status, format!("{remark}{}", support.text), support.basis, question.rules.as_slice())
         }
-        QuestionKind::Standard(topic) | &QuestionKind::Ours(Question { standard: Some(topic), .. }) => {
-            let support = Support::of(assessment, &topic.rules, None);
+        QuestionKind::Standard(topic)
+        | &QuestionKind::Ours(Question { standard: Some(topic), .. }) => {
+            let support = match entry.meaning {
+                QuestionKind::Ours(question) => question.support(assessment),
+                _ => Support::of(assessment, &topic.rules, None),
+            };
             let (status, remark) = match status(entry, support.level) {
                 (Status::Supported, _) => (
                     Status::PartlySupported,

@@ -54,7 +54,7 @@ impl Questions {
         match format {
             _ if lines.is_empty() => Err(ExportError::NoQuestions(class)),
             Format::Xlsx => Ok(workbook(&title, &lines)?),
-            Format::Csv => Ok(csv(&lines)?),
+            Format::Csv => Ok(csv(&HEADERS, &lines)?),
             Format::Markdown => Ok(markdown(&title, &lines).into_bytes()),
         }
     }
@@ -110,13 +110,16 @@ fn workbook(title: &str, lines: &[Line]) -> Result<Vec<u8>, XlsxError> {
     workbook.save_to_buffer()
 }
 
-fn csv(lines: &[Line]) -> csv::Result<Vec<u8>> {
+pub(crate) fn csv(
+    headers: &[impl AsRef<str>],
+    lines: &[impl AsRef<[String]>],
+) -> csv::Result<Vec<u8>> {
     // Excel reads CSV as UTF-8 only with a byte-order mark.
     let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-    writer.write_record(HEADERS)?;
-    lines
-        .iter()
-        .try_for_each(|line| writer.write_record(line.iter().map(|cell| csv_safe(cell))))?;
+    writer.write_record(headers.iter().map(|cell| csv_safe(cell.as_ref())))?;
+    lines.iter().try_for_each(|line| {
+        writer.write_record(line.as_ref().iter().map(|cell| csv_safe(cell)))
+    })?;
     Ok(writer.into_inner().map_err(csv::IntoInnerError::into_error)?)
 }
 

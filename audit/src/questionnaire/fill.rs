@@ -35,7 +35,9 @@ impl Form<'_> {
         for entry in &self.entries {
             let Support { level, text, basis, evidence } = match &entry.meaning {
                 // NVIDIA's requirements ask for more than any pool's evidence shows.
-                QuestionKind::Ours(question) if question.standard.is_none() => question.support(Some(assessment)),
+                QuestionKind::Ours(question) if question.standard.is_none() => {
+                    question.support(Some(assessment))
+                }
                 QuestionKind::Standard(topic) if !topic.loose => {
                     Support::of(Some(assessment), &topic.rules, None)
                 }

@@ -12,8 +12,6 @@ use super::standards::{self, Topic};
 use super::{Answer, Edition, Questions, normalised};
 use crate::workbook::Workbook;
 
-
-
 pub struct Form<'a> {
     pub(super) name: String,
     pub(super) workbook: Workbook<'a>,
@@ -68,9 +66,13 @@ impl<'a> Form<'a> {
         if let Some(edition) = edition {
             // A sheet with no questions, such as an introduction, may have any name.
             let has_entries = BTreeSet::from_iter(entries.iter().map(|entry| entry.place.0));
-            let names = has_entries.iter().filter_map(|index| Some(workbook.sheets.get(*index)?.name.as_str()));
+            let names = has_entries
+                .iter()
+                .filter_map(|index| Some(workbook.sheets.get(*index)?.name.as_str()));
             let kept = has_entries.iter().zip(edition.vendors_sheets(&Vec::from_iter(names)));
-            let kept = BTreeSet::from_iter(kept.filter(|(_, is_vendors)| *is_vendors).map(|(index, _)| index));
+            let kept = BTreeSet::from_iter(
+                kept.filter(|(_, is_vendors)| *is_vendors).map(|(index, _)| index),
+            );
             entries.retain(|entry| kept.contains(&entry.place.0));
         }
         let has_title = |class: &Class| {
@@ -119,9 +121,9 @@ impl<'a> Form<'a> {
     fn add_entries(&mut self, entries: Vec<Entry<'a>>, questions: &'a Questions, topics: &[Topic]) {
         let mut seen = HashMap::new();
         for mut entry in entries {
-            let topic = self
-                .edition
-                .and_then(|edition| topics.iter().find(|topic| topic.has(edition.name(), &entry.id)));
+            let topic = self.edition.and_then(|edition| {
+                topics.iter().find(|topic| topic.has(edition.name(), &entry.id))
+            });
             let (by_id, by_text) = (questions.by_id(&entry.id), questions.by_text(&entry.question));
             entry.meaning = match (by_id, by_text, topic) {
                 (Some(one), Some(other), _) if one.id == other.id => QuestionKind::Ours(one),

@@ -24,8 +24,12 @@ struct Requirement {
 
 /// The requirements that a pool's evidence bears on.
 pub(super) fn questions(file: &SourceFile) -> Result<Vec<Question>, Problems> {
-    let hint = || "a YAML file must be NVIDIA's requirements for AI clouds, with the ids of 2.3.1; your own questions go in TOML".to_owned();
-    let guide: Guide = yaml::document(file).map_err(|Problems(all)| Problems(all.into_iter().map(|one| one.with_hint(hint())).collect()))?;
+    let hint = || {
+        "a YAML file must be NVIDIA's requirements for AI clouds, with the ids of 2.3.1; your own questions go in TOML".to_owned()
+    };
+    let guide: Guide = yaml::document(file).map_err(|Problems(all)| {
+        Problems(all.into_iter().map(|one| one.with_hint(hint())).collect())
+    })?;
     let (topics, mut questions) = (standards::topics()?, Vec::new());
     for Requirement { req_id: id, description } in guide.requirements {
         let Some(topic) = topics.iter().find(|topic| topic.has(EDITION, &id)) else { continue };
@@ -46,7 +50,9 @@ pub(super) fn questions(file: &SourceFile) -> Result<Vec<Question>, Problems> {
         });
     }
     if questions.is_empty() {
-        return Err(Problem::new(&file.name, "it has none of the known ids").with_hint(hint()).into());
+        return Err(Problem::new(&file.name, "it has none of the known ids")
+            .with_hint(hint())
+            .into());
     }
     Ok(questions)
 }

@@ -55,8 +55,10 @@ impl Questions {
 
     fn add(&mut self, file: &SourceFile) -> Result<(), Problems> {
         let (rules, mut problems) = (Sources::built_in().load()?, Vec::new());
-        let is_yaml = [".yaml", ".yml"].iter().any(|ending| file.name.to_lowercase().ends_with(ending));
-        let questions = if is_yaml { nvidia::questions(file)? } else { read_toml::<Self>(file)?.questions };
+        let is_yaml =
+            [".yaml", ".yml"].iter().any(|ending| file.name.to_lowercase().ends_with(ending));
+        let questions =
+            if is_yaml { nvidia::questions(file)? } else { read_toml::<Self>(file)?.questions };
         for question in questions {
             let mut fault = |why: String| {
                 problems.push(Problem::new(

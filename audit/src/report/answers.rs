@@ -1,51 +1,45 @@
 //! Providers' answers.
 
-use std::collections::BTreeMap;
-
 use maud::{Markup, html};
 use poolproof_evidence::syntax::wording::counted;
 
-use super::{Section, State, prose};
+use super::table::Comparison;
+use super::{Section, State, brief, prose};
 use crate::questionnaire::{CheckedAnswer, Evaluation, Status};
 
-fn tag(status: Status, words: &str) -> Markup {
-    let state = match status {
-        Status::Contradicted => State::Bad,
-        Status::AdmittedGap | Status::PartlySupported => State::Warned,
+pub(super) fn state(status: Status) -> State {
+    match status {
+        Status::Contradicted | Status::AdmittedGap => State::Bad,
+        Status::PartlySupported => State::Warned,
         Status::Unevidenced | Status::Unanswered => State::Unknown,
         Status::Supported => State::Good,
         Status::OutOfScope => State::NotApplicable,
-    };
-    state.tag_with_text(words)
+    }
+}
+
+fn tag(status: Status, words: &str) -> Markup {
+    state(status).tag_with_text(words)
 }
 
 /// A row for each question that is in scope for any provider.
 pub(super) fn side_by_side(sections: &[Section<'_>]) -> Markup {
-    let providers: Vec<&Evaluation> =
-        sections.iter().filter_map(|section| section.evaluation).collect();
-    let mut rows = BTreeMap::<_, (&str, BTreeMap<usize, Status>)>::new();
-    for (column, provider) in providers.iter().enumerate() {
-        for answer in &provider.answers {
-            // Include the edition, since the same id is a different question in another.
-            let edition = provider.edition.map(|edition| edition.name());
-            rows.entry((edition, &answer.id))
-                .or_insert((&answer.question, BTreeMap::new()))
-                .1
-                .insert(column, answer.status);
-        }
-    }
-    rows.retain(|_, (_, statuses)| statuses.values().any(|status| *status != Status::OutOfScope));
+    let Comparison { providers, mut rows } = Comparison::of(sections);
+    rows.retain(|row| {
+        row.answers.iter().flatten().any(|answer| answer.status != Status::OutOfScope)
+    });
     html! {
-        @if providers.len() > 1 {
-            h3 { "Side by side" }
-            .scroll { table.list {
-                thead { tr { th { "Id" } th { "Question" } @for provider in &providers { th { (provider.provider) } } } }
-                tbody { @for ((edition, id), (question, statuses)) in &rows { tr {
-                    td { code { (id) } @if let Some(edition) = edition { .faint { (edition) } } }
-                    td { (question) }
-                    @for column in 0..providers.len() { td { @if let Some(status) = statuses.get(&column) { (tag(*status, status.words())) } } }
-                } } }
-            } }
+        @if providers.iter().any(|provider| provider.questionnaire.is_some()) {
+            .questions {
+                h3 { @if providers.len() > 1 { "Side by side" } @else { "Each question" } }
+                .scroll { table.list {
+                    thead { tr { th { "Id" } th { "Question" } @for provider in &providers { th { (provider.provider) } } } }
+                    tbody { @for row in &rows { tr {
+                        td { code { (row.id) } }
+                        td { (row.question) }
+                        @for answer in &row.answers { td { @if let Some(answer) = answer { (tag(answer.status, brief::words(answer.status))) } } }
+                    } } }
+                } }
+            }
         }
     }
 }

@@ -2,10 +2,14 @@
 //! which escapes it.
 
 mod answers;
+mod brief;
 mod chart;
+mod concerns;
+mod first_page;
 mod map;
 mod rules;
 mod summary;
+mod table;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use poolproof_engine::config::Level;
@@ -14,12 +18,14 @@ use poolproof_engine::verdict::Finding;
 use poolproof_evidence::NodeName;
 use poolproof_evidence::syntax::hostlist;
 
+pub use self::table::{csv, xlsx};
 use crate::Assessment;
 use crate::questionnaire::Evaluation;
 
 /// A second defence: even if escaping failed, the page could not run or load anything.
 pub const CONTENT_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
+const TITLE: &str = "GPU isolation report";
 const REFRESH_SECONDS: u32 = 30;
 
 /// A pool, a provider's answers, or both.
@@ -37,21 +43,45 @@ impl Section<'_> {
 
 /// With `is_live`, the page reloads itself periodically.
 pub fn html(sections: &[Section<'_>], is_live: bool) -> String {
+    page(TITLE, is_live, &details(sections), &about_bases())
+}
+
+/// A comparison of providers, with a first page for a reader who does not know poolproof. The
+/// appendix is printed only if the reader opens it.
+pub fn for_buyer(sections: &[Section<'_>], has_appendix: bool) -> String {
     let content = html! {
-        @if sections.len() > 1 {
-            (summary::overview(sections))
-            (answers::side_by_side(sections))
-        }
-        @for (index, section) in sections.iter().enumerate() {
-            section id={ "part-" (index) } { (body(section)) }
+        (first_page::of(sections))
+        (answers::side_by_side(sections))
+        @if has_appendix {
+            details.appendix {
+                summary { "Appendix: the evidence in detail" span.faint { " (it is printed only when it is open)" } }
+                (details(sections))
+                p.faint { (about_bases()) }
+            }
         }
     };
     let footer = html! {
+        "Made by poolproof. It covers only the machines that each provider chose to show, on the date given. "
+        "A signature proves who said a thing, not that it is true."
+    };
+    page(TITLE, false, &content, &footer)
+}
+
+fn details(sections: &[Section<'_>]) -> Markup {
+    html! {
+        @if sections.len() > 1 { (summary::overview(sections)) }
+        @for (index, section) in sections.iter().enumerate() {
+            section id={ "part-" (index) } { (body(section)) }
+        }
+    }
+}
+
+fn about_bases() -> Markup {
+    html! {
         "Made by poolproof. Times are UTC. A signature proves who said a thing, not that it is true. The basis says who: "
         b { "hardware" } " is a chip's key, " b { "measured" } " a collector, "
         b { "audited" } " a third party, and " b { "declared" } " somebody's word."
-    };
-    page("GPU isolation report", is_live, &content, &footer)
+    }
 }
 
 pub(crate) fn page(title: &str, is_live: bool, content: &Markup, footer: &Markup) -> String {

@@ -13,7 +13,7 @@ use crate::Assessment;
 use crate::assessment::{describe_problem, worst};
 use crate::questionnaire::Qualification;
 
-fn result(section: &Section<'_>) -> (State, &'static str) {
+pub(super) fn result(section: &Section<'_>) -> (State, &'static str) {
     match (
         section.evaluation.map(|evaluation| evaluation.result),
         section.assessment.map(|assessment| assessment.verdict.decision),

@@ -176,7 +176,9 @@ impl<'a> RuleEntry<'a> {
             ("stage", self.stage.map(|stage| stage.to_string()).unwrap_or_default()),
         ];
         let controls = self.controls.by_framework().map(|(name, ids)| (name, ids.join(", ")));
-        let support = [("evidence", wording::first_of(&self.evidence, usize::MAX))].into_iter().chain(controls);
+        let support = [("evidence", wording::first_of(&self.evidence, usize::MAX))]
+            .into_iter()
+            .chain(controls);
         for (label, text) in
             fields.into_iter().chain(limits).chain(support).filter(|(_, text)| !text.is_empty())
         {

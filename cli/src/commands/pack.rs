@@ -106,7 +106,7 @@ impl Pack {
                     );
                 }
                 Some(file) => packs::write_keys(
-                    page.line(&format!("Wrote {file}. Tell its reader these by another channel:")),
+                    page.line(&format!("Wrote {file}. Tell its reader the first of these by another channel. An auditor confirms its own:")),
                     &packed.keys,
                 ),
             }

@@ -36,7 +36,7 @@ struct ReplayOutput<'a> {
 
 impl Replay {
     pub(super) fn run(self) -> Outcome {
-        let replay = packs::read(&self.file)?.replay(&self.trust.trust())?;
+        let replay = packs::read(&self.file)?.replay(&self.trust.trust()?)?;
         let result = match (replay.holds, replay.differences.is_empty()) {
             (true, _) => Conclusion::Same,
             (false, true) => Conclusion::Untrusted,

@@ -15,7 +15,7 @@ use super::{Outcome, questionnaire};
 use crate::arguments::{Moment, SiteFolder};
 use crate::inputs;
 use crate::output::{self, Failure};
-use crate::packs::{self, TrustOptions};
+use crate::packs::{self, RequirementOptions, TrustOptions};
 
 #[derive(Args)]
 pub(crate) struct Report {
@@ -43,6 +43,8 @@ pub(crate) struct Report {
     #[command(flatten)]
     trust: TrustOptions,
     #[command(flatten)]
+    requirements: RequirementOptions,
+    #[command(flatten)]
     site: SiteFolder,
 }
 
@@ -68,6 +70,7 @@ impl Report {
         let pools = match &self.pack {
             Some(path) => vec![self.of_pack(path, class.as_deref())?],
             None => {
+                self.requirements.refuse_for_site()?;
                 let pool = self.pool.clone();
                 of_site(
                     &self.site.path,
@@ -118,8 +121,12 @@ impl Report {
     fn of_pack(&self, path: &Path, class: Option<&str>) -> Result<Assessment, Failure> {
         let pack = packs::read(path)?;
         let class = class.map_or(Ok(pack.class()), questionnaire::class)?;
-        let PackReview { assessment, notes, warnings, .. } =
-            PackReview::of(&pack, &self.trust.trust(), class, self.at.resolve())?;
+        let PackReview { assessment, notes, warnings, .. } = PackReview::of(
+            &pack,
+            (&self.trust.trust()?, &self.requirements.read()?),
+            class,
+            self.at.resolve(),
+        )?;
         warnings.iter().for_each(|warning| output::note(warning));
         let mut assessment = assessment.ok_or("the pack was rejected; see the warnings above")?;
         assessment.verdict.notes.splice(..0, notes.into_iter().chain(warnings));

@@ -89,7 +89,8 @@ fn rule_reference() {
             ("Fix", rule.remedy.clone()),
             (
                 "Controls",
-                controls.by_framework()
+                controls
+                    .by_framework()
                     .iter()
                     .filter(|(_, ids)| !ids.is_empty())
                     .map(|(name, ids)| format!("{name} {}", ids.join(", ")))

@@ -9,8 +9,10 @@ use poolproof_evidence::syntax::wording::{self, quoted};
 use super::Stage;
 use super::condition::{RuleError, rule_error};
 
-const KNOWN: [&str; 12] =
-    ["id", "title", "reason", "remedy", "level", "stage", "nist", "ccm", "cis", "hipaa", "iso", "soc2"];
+const KNOWN: [&str; 12] = [
+    "id", "title", "reason", "remedy", "level", "stage", "nist", "ccm", "cis", "hipaa", "iso",
+    "soc2",
+];
 const REQUIRED: [(&str, &str); 3] =
     [("id", "site.my-rule"), ("title", "What is required"), ("remedy", "What to do if it fails")];
 

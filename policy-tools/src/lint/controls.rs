@@ -34,9 +34,12 @@ impl Frameworks {
             }
             "hipaa" => {
                 let (section, paragraphs) = written.trim_start_matches('§').split_once('(')?;
-                let is_plain = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric());
+                let is_plain = |part: &str| {
+                    !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric())
+                };
                 let is_known = self.hipaa.iter().any(|known| known == section);
-                (is_known && paragraphs.strip_suffix(')')?.split(")(").all(is_plain)).then(|| format!("{section}({paragraphs}"))
+                (is_known && paragraphs.strip_suffix(')')?.split(")(").all(is_plain))
+                    .then(|| format!("{section}({paragraphs}"))
             }
             "iso" => {
                 let (theme, control) = id.trim_start_matches("A.").split_once('.')?;

@@ -30,7 +30,9 @@ pub(super) fn write(files: &Files) -> zip::result::ZipResult<Vec<u8>> {
 pub(super) fn has(bytes: &[u8], name: &str) -> bool {
     ZipArchive::new(Cursor::new(bytes)).is_ok_and(|mut archive| {
         (0..archive.len()).any(|index| {
-            archive.by_index_raw(index).is_ok_and(|entry| path_of(entry.name_raw()).rsplit('/').next() == Some(name))
+            archive
+                .by_index_raw(index)
+                .is_ok_and(|entry| path_of(entry.name_raw()).rsplit('/').next() == Some(name))
         })
     })
 }
@@ -50,12 +52,17 @@ pub(super) fn is_desktop_file(path: &str) -> bool {
 /// at the pack's top.
 pub(super) fn without_top_folder(files: Files, marker: &str) -> Result<Files, String> {
     let folders = files.keys().filter_map(|path| path.strip_suffix(marker));
-    let top = folders.filter(|folder| folder.is_empty() || folder.ends_with('/')).min_by_key(|folder| folder.len());
+    let top = folders
+        .filter(|folder| folder.is_empty() || folder.ends_with('/'))
+        .min_by_key(|folder| folder.len());
     let top = top.unwrap_or_default().to_owned();
     let within = files.into_iter().filter_map(|(path, bytes)| match path.strip_prefix(&top) {
         Some(rest) => Some(Ok((rest.to_owned(), bytes))),
         None if is_desktop_file(&path) => None,
-        None => Some(Err(format!("it has {} beside the pack's folder; zip that folder alone", quoted(&path)))),
+        None => Some(Err(format!(
+            "it has {} beside the pack's folder; zip that folder alone",
+            quoted(&path)
+        ))),
     });
     within.collect()
 }
@@ -72,8 +79,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Files, String> {
         if entry.is_dir() {
             continue;
         }
-        if path.contains(['\0', ':'])
-            || path.split('/').any(|part| matches!(part, "" | "." | ".."))
+        if path.contains(['\0', ':']) || path.split('/').any(|part| matches!(part, "" | "." | ".."))
         {
             return Err(format!("it has the path {}, which could lead outside it", quoted(&path)));
         }

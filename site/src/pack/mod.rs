@@ -2,13 +2,14 @@
 //!
 //! `gather` builds one from `documents`, `names` removes other tenants' names, and `seal` signs it.
 //! `replay` re-evaluates it with its own configuration, and `trust` with the keys that the buyer
-//! trusts.
+//! trusts and the buyer's own `requirements`.
 
 mod archive;
 mod documents;
 mod gather;
 mod names;
 mod replay;
+mod requirements;
 mod seal;
 mod trust;
 
@@ -25,6 +26,7 @@ use poolproof_evidence::syntax::{Problem, Problems, SourceFile};
 pub use self::gather::Gathered;
 pub use self::names::{Disclose, Disclosure};
 pub use self::replay::Replay;
+pub use self::requirements::Requirements;
 pub use self::seal::Pack;
 pub use self::trust::{BuyerInputs, Key, Trust};
 use poolproof_files as files;

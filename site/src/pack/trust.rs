@@ -1,27 +1,39 @@
 //! Loads a pack as a buyer should evaluate it: with the keys that the buyer trusts, and the
 //! built-in limits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use poolproof_engine::config::{Pool, Relaxation};
+use poolproof_engine::config::{Pool, Relaxation, read_toml};
 use poolproof_engine::policy::Sources;
 use poolproof_engine::verdict::Engine;
 use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::envelope::{Chain, PublicKey};
 use poolproof_evidence::syntax::{Digest, Problems, SourceFile};
 use poolproof_evidence::{Body, Class, History, Waiver};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use super::{Contents, Pack};
+use super::{Contents, Pack, Requirements};
 use crate::{CONFIG_FILE, settings};
 
 /// The keys that a buyer trusts, by fingerprint.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Trust {
     pub keys: BTreeSet<Digest>,
     /// The keys of independent auditors. They are trusted too.
     pub auditors: BTreeSet<Digest>,
+    /// The providers for which a trust file lists a key. Such a key counts for those alone.
+    pub owners: BTreeMap<Digest, BTreeSet<String>>,
+}
+
+/// The keys that a buyer has confirmed, by their owners' names.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TrustFile {
+    #[serde(default)]
+    providers: BTreeMap<String, Vec<Digest>>,
+    #[serde(default)]
+    auditors: BTreeMap<String, Vec<Digest>>,
 }
 
 /// A key that a pack relies on.
@@ -40,9 +52,35 @@ pub struct BuyerInputs {
     pub evidence: EvidenceSet,
 }
 
+impl Key {
+    /// Of a pack's keys, those that its reader must confirm: the one that signed it, and the auditors'.
+    pub fn to_confirm(all: &[Self]) -> impl Iterator<Item = &Self> {
+        all.iter()
+            .enumerate()
+            .filter(|(place, key)| *place == 0 || key.is_auditor)
+            .map(|(_, key)| key)
+    }
+}
+
 impl Trust {
     pub fn has(&self, key: &Digest) -> bool {
         self.keys.contains(key) || self.auditors.contains(key)
+    }
+
+    /// Adds the keys of a trust file.
+    pub fn add_file(&mut self, file: &SourceFile) -> Result<(), Problems> {
+        let TrustFile { providers, auditors } = read_toml(file).map_err(|Problems(all)| {
+            let hint = "under [providers] or [auditors], write NAME = [\"FINGERPRINT\"]";
+            Problems(all.into_iter().map(|one| one.with_hint(hint.to_owned())).collect())
+        })?;
+        for (name, keys) in providers {
+            for key in keys.into_iter().filter(|key| !self.keys.contains(key)) {
+                self.owners.entry(key).or_default().insert(name.clone());
+            }
+        }
+        self.keys.extend(self.owners.keys());
+        self.auditors.extend(auditors.into_values().flatten());
+        Ok(())
     }
 
     /// Trusts every key in the role that the pack claims for it.
@@ -53,7 +91,7 @@ impl Trust {
                 .map(|key| key.fingerprint)
                 .collect()
         };
-        Self { keys: fingerprints(false), auditors: fingerprints(true) }
+        Self { keys: fingerprints(false), auditors: fingerprints(true), owners: BTreeMap::new() }
     }
 }
 
@@ -63,6 +101,16 @@ impl Pack {
         let signer =
             Key { name: "the pack".to_owned(), fingerprint: self.signer, is_auditor: false };
         [signer].into_iter().chain(self.contents.keys()).collect()
+    }
+
+    /// The trust that holds within this pack. The key that signed it vouches for the provider's other
+    /// keys. It cannot vouch for an auditor, and an auditor's key vouches for nobody.
+    pub fn extend(&self, trust: &Trust) -> Trust {
+        let mut extended = trust.clone();
+        if self.damage.is_empty() && trust.keys.contains(&self.signer) {
+            extended.keys.extend(Trust::as_claimed(&self.keys()).keys);
+        }
+        extended
     }
 
     /// The class that its verdict was signed for.
@@ -107,14 +155,15 @@ impl Contents {
         keys
     }
 
-    /// Loads the pack as a buyer should see it: only with trusted keys, the built-in limits and no
-    /// waivers.
+    /// Loads the pack as a buyer should see it: only with trusted keys, the built-in rules and limits
+    /// with the buyer's own, and no waivers.
     ///
     /// If the pack revokes anything, a second set of inputs ignores the revocations. A revocation can hide
     /// an incident, so the caller must use the worse result.
     pub fn load_for_buyer(
         &self,
         trust: &Trust,
+        requirements: &Requirements,
     ) -> Result<(BuyerInputs, Option<BuyerInputs>), Problems> {
         let mut table = settings::parse(&self.config()?)?;
         table.retain(|key, _| {
@@ -142,7 +191,8 @@ impl Contents {
         for list in settings::SIGNER_SECTIONS {
             settings::retain_entries(&mut table, list, |entry| self.keep_trusted(entry, trust));
         }
-        let sources = Sources { kinds: self.sources().kinds, ..Sources::default() };
+        table.insert("limits".to_owned(), requirements.limits.clone().into());
+        let sources = Sources { kinds: self.sources().kinds, ..requirements.sources.clone() };
         let load = |table: &Table| -> Result<BuyerInputs, Problems> {
             let (engine, mut evidence) =
                 self.load(&SourceFile::new(CONFIG_FILE, table.to_string()), &sources)?;

@@ -6,7 +6,7 @@ use poolproof_evidence::syntax::wording::counted;
 use poolproof_evidence::{Class, PoolName};
 use poolproof_files::NewFiles;
 use poolproof_site::SiteFiles;
-use poolproof_site::pack::{Contents, Disclose, Gathered, Trust};
+use poolproof_site::pack::{Contents, Disclose, Gathered, Requirements, Trust};
 
 use super::{ExtraQuestions, Outcome};
 use crate::arguments::{self, Moment, SiteFolder};
@@ -57,8 +57,11 @@ impl AnswerCommand {
             &Disclose::All,
         )?;
         let class = self.class.or(form.class()).unwrap_or(pool.max_class);
-        let (_, assessment, _) =
-            poolproof_audit::buyer::judge(&contents, &Trust::as_claimed(&contents.keys()), class)?;
+        let (_, assessment, _) = poolproof_audit::buyer::judge(
+            &contents,
+            (&Trust::as_claimed(&contents.keys()), &Requirements::default()),
+            class,
+        )?;
         let filled = form.fill(&assessment)?;
         let mut files = NewFiles::default();
         files.add(self.out.clone(), filled.bytes.clone());

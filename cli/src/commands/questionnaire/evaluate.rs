@@ -1,13 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::Timestamp;
 use poolproof_audit::Assessment;
 use poolproof_audit::buyer::PackReview;
-use poolproof_audit::questionnaire::{Edition, Evaluation, Form, Qualification};
+use poolproof_audit::questionnaire::{Edition, Form, Qualification};
 use poolproof_audit::report::{self, Section};
 use poolproof_evidence::{Class, PoolName, bounds};
+use poolproof_files::NewFiles;
 use poolproof_site::Site;
 use poolproof_site::pack::Pack;
 use serde_json::json;
@@ -16,7 +17,7 @@ use super::{ExtraQuestions, Outcome};
 use crate::arguments::{self, Moment, SiteFolder};
 use crate::inputs;
 use crate::output::{self, Failure, Output};
-use crate::packs::TrustOptions;
+use crate::packs::{RequirementOptions, TrustOptions};
 
 #[derive(Args)]
 pub(crate) struct Evaluate {
@@ -29,9 +30,14 @@ pub(crate) struct Evaluate {
     class: Option<Class>,
     #[command(flatten)]
     trust: TrustOptions,
-    /// Also write the report, as HTML
+    #[command(flatten)]
+    requirements: RequirementOptions,
+    /// Also write the report: .html, or a row for each question as .xlsx or .csv
     #[arg(long, value_name = "FILE", value_parser = real_file)]
     report: Option<PathBuf>,
+    /// Leave the appendix out of an HTML report
+    #[arg(long, requires = "report")]
+    no_appendix: bool,
     /// Treat the questionnaires as this edition instead of detecting it
     #[arg(long)]
     edition: Option<Edition>,
@@ -82,35 +88,24 @@ impl Evaluate {
         }
         let class = self.class_of(&forms, &providers)?;
 
-        let mut results = Vec::new();
+        let (trust, requirements, mut results) =
+            (self.trust.trust()?, self.requirements.read()?, Vec::new());
         for ((name, provider), form) in providers.iter().zip(&forms) {
-            let trusted = match &provider.pack {
-                Some(pack) => PackReview::of(pack, &self.trust.trust(), class, now)?,
+            let review = match &provider.pack {
+                Some(pack) => PackReview::of(pack, (&trust, &requirements), class, now)?,
                 None if is_alone && (self.pool.is_some() || !self.site.is_absent()) => {
                     self.of_site(name, class, now)?
                 }
                 None => PackReview::default(),
             };
-            let mut evaluation = Evaluation::new(
-                name.clone(),
-                class,
-                &questions,
-                form.as_ref(),
-                trusted.assessment.as_ref(),
-            );
-            if trusted.awaits_trust {
-                evaluation.ask_for.clear();
-            }
-            evaluation.notes = trusted.notes;
-            evaluation.warnings.extend(trusted.warnings);
-            results.push((evaluation, trusted.assessment));
+            results.push(review.evaluate(name.clone(), class, &questions, form.as_ref()));
         }
         if let Some(path) = &self.report {
             let sections = results.iter().map(|(evaluation, assessment)| Section {
                 assessment: assessment.as_ref(),
                 evaluation: Some(evaluation),
             });
-            output::files::write_report(path, &report::html(&Vec::from_iter(sections), false))?;
+            self.write_report(path, &Vec::from_iter(sections))?;
         }
         let evaluations: Vec<_> = results.iter().map(|(evaluation, _)| evaluation).collect();
         self.output.show(&json!({ "at": now, "providers": evaluations }), |page| {
@@ -120,6 +115,23 @@ impl Evaluate {
             .iter()
             .all(|evaluation| evaluation.result == Qualification::Qualified)
             .into())
+    }
+
+    fn write_report(&self, path: &Path, sections: &[Section<'_>]) -> Result<(), Failure> {
+        let bytes = match path.extension().map(|ending| ending.to_ascii_lowercase()) {
+            Some(ending) if ending == "xlsx" => report::xlsx(sections)?,
+            Some(ending) if ending == "csv" => report::csv(sections)?,
+            _ => {
+                return Ok(output::files::write_report(
+                    path,
+                    &report::for_buyer(sections, !self.no_appendix),
+                )?);
+            }
+        };
+        // A spreadsheet of that name may be a provider's answers, or have the buyer's own notes.
+        let mut files = NewFiles::default();
+        files.add(path.to_owned(), bytes);
+        Ok(files.create().map(drop)?)
     }
 
     /// The class to evaluate for. A pack's class has the lowest priority, since the provider chose
@@ -178,6 +190,7 @@ impl Evaluate {
     }
 
     fn of_site(&self, provider: &str, class: Class, at: Timestamp) -> Result<PackReview, Failure> {
+        self.requirements.refuse_for_site()?;
         let site = Site::open(&self.site.path)?;
         let config = site.engine().config();
         let namesake = provider.parse().ok().filter(|name| config.pool(name).is_ok());

@@ -35,7 +35,11 @@ pub(crate) fn zipped(parts: &Parts) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-pub(super) fn sheet<'a>(workbook: &'a mut Workbook, name: &str, rows: &[&str]) -> &'a mut Worksheet {
+pub(super) fn sheet<'a>(
+    workbook: &'a mut Workbook,
+    name: &str,
+    rows: &[&str],
+) -> &'a mut Worksheet {
     let sheet = workbook.add_worksheet().set_name(name).unwrap();
     for (row, line) in (0..).zip(rows) {
         for (column, text) in (0..).zip(line.split('|')) {

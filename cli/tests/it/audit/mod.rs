@@ -1,5 +1,6 @@
 //! Questionnaires, packs and reports.
 
+mod comparison;
 mod disclosure;
 mod editions;
 pub(crate) mod files;

@@ -62,10 +62,14 @@ fn a_pack_that_was_zipped_again_gives_the_same_result() {
         shell.run(&judge)
     };
     let in_folder = |path: &str| format!("Acme é 2/{path}");
-    let of_macos = ["__MACOSX/._Acme é 2", "__MACOSX/Acme é 2/._verdict.json", "Acme é 2/evidence/.DS_Store"];
+    let of_macos =
+        ["__MACOSX/._Acme é 2", "__MACOSX/Acme é 2/._verdict.json", "Acme é 2/evidence/.DS_Store"];
     assert_eq!(moved(&in_folder, &of_macos).out, original);
     assert_eq!(moved(&|path| format!("./{path}"), &["__MACOSX/._verdict.json"]).out, original);
-    assert_eq!(moved(&|path| format!("acme/acme/{path}").replace('/', "\\"), &["acme\\Thumbs.db"]).out, original);
+    assert_eq!(
+        moved(&|path| format!("acme/acme/{path}").replace('/', "\\"), &["acme\\Thumbs.db"]).out,
+        original
+    );
 
     moved(&in_folder, &["Acme é 2/evidence/more"]).prints("evidence/more was added");
     moved(&in_folder, &["poolproof.toml"]).refuses("zip that folder alone");
@@ -172,7 +176,7 @@ fn a_pack_brings_no_trust_and_loosens_nothing() {
     };
     assert_eq!(result(&trust), "qualified");
     assert_eq!(result(""), "evidence-needed");
-    assert_eq!(result(&options[..3].join(" ")), "evidence-needed");
+    assert_eq!(result(&options[2..].join(" ")), "evidence-needed");
     // That its penetration tester is a third party is for the buyer to say.
     assert_eq!(result(&trust.replace("--auditor", "--trust")), "evidence-needed");
     shell

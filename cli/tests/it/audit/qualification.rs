@@ -133,7 +133,7 @@ fn the_buyers_own_slips_are_named() {
         shell.run(&format!("poolproof questionnaire evaluate all.csv clinical.zip {options}"))
     };
     evaluate("--site nowhere").refuses("nowhere");
-    for name in ["out.xlsx", "out.pdf"] {
+    for name in ["out.ods", "out.pdf"] {
         evaluate(&format!("--report {name}")).refuses("name it out.html");
         assert!(!shell.path(name).exists());
     }

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::{all_yes, pack};
 
+pub(super) const CHROMIUM: &str = "chromium --headless --no-sandbox --disable-gpu --user-data-dir=$PWD/profile --allow-file-access-from-files \
+    --disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND'";
 const POOLS: [&str; 5] = ["clinical", "research", "serving", "training", "trial"];
 
 #[test]
@@ -122,8 +124,6 @@ fn oscal_validates() {
 #[test]
 #[ignore = "needs Chromium and pdftotext"]
 fn the_page_fits_wide_narrow_and_on_paper() {
-    let chromium = "chromium --headless --no-sandbox --disable-gpu --user-data-dir=$PWD/profile --allow-file-access-from-files \
-                    --disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND'";
     let shell = Shell::with_small_demo(&["trial"]);
     all_yes(&shell, "restricted");
     shell.run("poolproof report --questionnaire all.csv --at $AT --out 2.html").exits(1);
@@ -138,9 +138,9 @@ fn the_page_fits_wide_narrow_and_on_paper() {
             .concat();
         let measure = "document.title = [0, 1].map(i => frames[i].document.documentElement).map(it => it.scrollWidth - it.clientWidth)";
         shell.write("frames.html", format!("<body onload='{measure}'>{frames}"));
-        shell.run(&format!("{chromium} --dump-dom frames.html")).prints("<title>0,0</title>");
+        shell.run(&format!("{CHROMIUM} --dump-dom frames.html")).prints("<title>0,0</title>");
         let printed = shell
-            .run(&format!("{chromium} --print-to-pdf=r.pdf {page}.html; pdftotext r.pdf -"))
+            .run(&format!("{CHROMIUM} --print-to-pdf=r.pdf {page}.html; pdftotext r.pdf -"))
             .exits(0);
         let pages = printed
             .prints(saying)
