@@ -12,6 +12,8 @@ use poolproof_evidence::{
     Basis, Class, Kind, Maintenance, MaintenanceEvent, NodeName, PoolName, Scope,
 };
 
+use crate::packed_audit::PackedAudit;
+
 /// [`Assessment::for_buyer`] omits these rules, because the contract decides who may use the pool.
 const ABOUT_THE_BUYER: [&str; 2] = ["tenancy.reserved", "tenancy.class-ceiling"];
 
@@ -26,6 +28,8 @@ pub struct Assessment {
     pub(crate) maintenance: Vec<MaintenanceEvent>,
     /// The rules that deny only because the buyer has not trusted a key.
     pub(crate) awaiting_trust: BTreeSet<String>,
+    /// The audit that its pack has, if any.
+    pub(crate) period: Option<PackedAudit>,
 }
 
 impl Assessment {
@@ -54,6 +58,7 @@ impl Assessment {
                 .unwrap_or_default(),
             maintenance: log.map(|log| log.events.clone()).unwrap_or_default(),
             awaiting_trust: BTreeSet::new(),
+            period: None,
             verdict,
         }
     }
@@ -131,6 +136,20 @@ impl Assessment {
         };
         self.awaiting_trust = &denying(self) - &denying(fully_trusted);
         &self.awaiting_trust
+    }
+
+    /// Adds a pack's audit. A broken rule or a damaged summary in it denies the pool.
+    pub(crate) fn add_period(&mut self, period: PackedAudit) {
+        let faults = [
+            (period.violations(), "incident that broke a rule"),
+            (period.problems, "fault in its summaries"),
+        ];
+        if let Some((count, what)) = faults.into_iter().find(|(count, _)| *count > 0) {
+            let more = if count > 1 { format!(", and {} more", count - 1) } else { String::new() };
+            self.verdict.errors.push(format!("the period has one {what}{more}"));
+            self.verdict.decision = Decision::Deny;
+        }
+        self.period = Some(period);
     }
 
     /// Removes the plots and the maintenance log, whose names and values may reveal other tenants.

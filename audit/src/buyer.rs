@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 use poolproof_engine::config::Fabric;
+use poolproof_evidence::syntax::Problems;
 use poolproof_evidence::syntax::wording::{counted, first_of, quoted};
 use poolproof_evidence::{Class, bounds};
 use poolproof_site::pack::{BuyerInputs, Contents, Key, Pack, Requirements, Trust};
 
 use crate::assessment::{AssessError, Assessment};
 use crate::heading::normalised;
-use crate::questionnaire::{Evaluation, Form, Questions};
+use crate::packed_audit::PackedAudit;
+use crate::questionnaire::{Evaluation, Form, Obstacle, Questions};
 
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -28,19 +30,6 @@ pub struct PackReview {
     pub caveats: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-/// Why some or all of a pack's evidence is not used.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Obstacle {
-    Tampered,
-    TooOld,
-    InTheFuture,
-    UnconfirmedProvider,
-    /// It is signed by the key of another provider.
-    AnotherProviders,
-    /// It has evidence that would count if the buyer trusted another of its keys.
-    UnconfirmedAuditor,
 }
 
 /// How old a pack is, in words.
@@ -196,6 +185,10 @@ impl PackReview {
             Vec::from_iter(options).join(" and ")
         ));
             }
+        }
+        if let Some(period) = contents.period::<PackedAudit>().map_err(Problems::from)? {
+            checked.notes.push(period.describe());
+            assessment.add_period(period);
         }
         let settings =
             engine.config().pool(pool).map_err(poolproof_engine::verdict::DecideError::from)?;

@@ -6,12 +6,16 @@
 
 mod assessment;
 pub mod buyer;
+mod changes;
 mod controls;
 mod heading;
 pub mod oscal;
+mod packed_audit;
 pub mod period;
 pub mod questionnaire;
 pub mod report;
 mod workbook;
 
 pub use assessment::{AssessError, Assessment};
+pub use changes::Changes;
+pub use packed_audit::PackedAudit;

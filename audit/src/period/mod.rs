@@ -7,6 +7,7 @@ mod archive;
 mod html;
 mod merge;
 mod oscal;
+mod packed;
 mod summaries;
 mod table;
 

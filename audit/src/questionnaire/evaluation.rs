@@ -13,7 +13,8 @@ use super::support::{RuleRef, Support, SupportLevel};
 use super::{Answer, Edition, Form, Questions};
 use crate::Assessment;
 use crate::assessment::worst;
-use crate::buyer::Obstacle;
+use crate::changes::Changes;
+use crate::packed_audit::PackedAudit;
 
 /// The status of an answer, most urgent first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -36,6 +37,19 @@ pub enum Qualification {
     /// The evidence passes, and a question that the class needs has no clear answer.
     Incomplete,
     EvidenceNeeded,
+}
+
+/// Why some or all of a pack's evidence is not used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Tampered,
+    TooOld,
+    InTheFuture,
+    UnconfirmedProvider,
+    /// It is signed by the key of another provider.
+    AnotherProviders,
+    /// It has evidence that would count if the buyer trusted another of its keys.
+    UnconfirmedAuditor,
 }
 
 #[derive(Serialize)]
@@ -70,6 +84,10 @@ pub struct Evaluation {
     pub warnings: Vec<String>,
     pub ask_for: Vec<String>,
     pub answers: Vec<CheckedAnswer>,
+    /// The audit that its pack has.
+    pub period: Option<PackedAudit>,
+    /// What differs from its previous pack.
+    pub changes: Option<Changes>,
     #[serde(skip)]
     pub(crate) obstacle: Option<Obstacle>,
     /// The age of its pack, in words.
@@ -198,9 +216,32 @@ impl Evaluation {
             warnings: form.map(|form| form.warnings.clone()).unwrap_or_default(),
             ask_for,
             answers,
+            period: assessment.and_then(|assessment| assessment.period.clone()),
+            changes: None,
             obstacle: None,
             age: None,
             caveats: Vec::new(),
+        }
+    }
+
+    /// Adds what has changed since the provider's previous pack, or why that cannot be said.
+    pub fn compare(
+        &mut self,
+        assessment: &Assessment,
+        (previous, earlier): (Self, Option<Assessment>),
+    ) {
+        match earlier {
+            Some(earlier) => {
+                let changes = Changes::between(&earlier, assessment);
+                self.notes.push(changes.describe());
+                self.changes = Some(changes);
+            }
+            None => self.warnings.extend(
+                previous
+                    .warnings
+                    .first()
+                    .map(|why| format!("The earlier pack is not compared. {why}")),
+            ),
         }
     }
 

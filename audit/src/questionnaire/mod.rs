@@ -20,7 +20,7 @@ mod support;
 
 pub use self::answer::Answer;
 pub use self::edition::Edition;
-pub use self::evaluation::{CheckedAnswer, Evaluation, Qualification, Status};
+pub use self::evaluation::{CheckedAnswer, Evaluation, Obstacle, Qualification, Status};
 pub(crate) use self::export::csv;
 pub use self::export::{ExportError, Format};
 pub use self::fill::{Filled, Unsupported};

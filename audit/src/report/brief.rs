@@ -7,10 +7,9 @@ use poolproof_engine::policy::Outcome;
 use poolproof_engine::verdict::Finding;
 use poolproof_evidence::syntax::wording::counted;
 
-use super::concerns;
+use super::{concerns, past};
 use crate::Assessment;
-use crate::buyer::Obstacle;
-use crate::questionnaire::{Evaluation, Qualification, Status};
+use crate::questionnaire::{Evaluation, Obstacle, Qualification, Status};
 
 /// How many findings and how many requests a summary shows.
 const SHOWN: usize = 3;
@@ -22,6 +21,8 @@ pub(super) struct Brief {
     pub(super) requests: Vec<String>,
     /// The evidence's date, age and extent.
     pub(super) evidence: String,
+    /// A heading, and what has changed since the previous pack.
+    pub(super) changes: Option<(String, String)>,
 }
 
 pub(super) fn words(status: Status) -> &'static str {
@@ -77,16 +78,21 @@ impl Brief {
             (Some(Assessment { verdict, at, .. }), age) => format!(
                 "The evidence covers {} on {}{}.",
                 counted(verdict.judged_nodes.len(), "machine"),
-                at.strftime("%-d %B %Y"),
+                past::day(*at),
                 age.as_ref().map(|age| format!(", and is {age}")).unwrap_or_default()
             ),
             (None, Some(age)) => format!("The evidence is {age}, and was not used."),
             (None, None) => "There is no usable evidence.".to_owned(),
         };
+        let period = evaluation.period.as_ref().map(past::period);
+        let changes = evaluation.changes.as_ref().map(|changes| {
+            (format!("Since {}", past::day(changes.since)), past::changes(changes).join(" "))
+        });
         Self {
             findings,
             requests,
-            evidence: [&[evidence][..], &evaluation.caveats].concat().join(" "),
+            changes,
+            evidence: [&[evidence][..], period.as_slice(), &evaluation.caveats].concat().join(" "),
         }
     }
 }
@@ -130,7 +136,11 @@ fn unmet(evaluation: &Evaluation, assessment: &Assessment) -> Vec<Point> {
         assessment.verdict.findings.iter().filter(|finding| {
             finding.denies() && !assessment.awaiting_trust.contains(&finding.rule)
         });
-    let mut points = by_concern(evaluation, denials);
+    let of_period = assessment.period.as_ref().and_then(past::fault);
+    let mut points = Vec::from_iter(of_period.map(|text| {
+        (text, "Ask for a report on what happened, and on whose work it touched.".to_owned())
+    }));
+    points.extend(by_concern(evaluation, denials));
     if points.is_empty()
         && evaluation.result == Qualification::Disqualified
         && evaluation.count(Status::AdmittedGap) == 0

@@ -42,7 +42,7 @@ pub(super) fn of(sections: &[Section<'_>]) -> Markup {
 
 fn card(section: &Section<'_>, evaluation: &Evaluation) -> Markup {
     let (state, result) = summary::result(section);
-    let Brief { findings, requests, evidence } = Brief::of(evaluation, section.assessment);
+    let Brief { findings, requests, evidence, changes } = Brief::of(evaluation, section.assessment);
     let counts = STATUSES.map(|status| {
         (answers::state(status).style(), brief::words(status), evaluation.count(status))
     });
@@ -59,6 +59,7 @@ fn card(section: &Section<'_>, evaluation: &Evaluation) -> Markup {
                 .bar aria-hidden="true" { @for ((class, ..), _, count) in counts() { i class=(class) style={ "flex:" (count) } {} } }
                 p { @for ((class, sign, _), words, count) in counts() { span class={ "key " (class) } { (sign) " " (count) " " (words) } " " } }
             }
+            @if let Some((heading, text)) = changes { h3 { (heading) } p { (text) } }
             p.faint { (evidence) }
         }
     }

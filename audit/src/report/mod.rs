@@ -7,6 +7,7 @@ mod chart;
 mod concerns;
 mod first_page;
 mod map;
+mod past;
 mod rules;
 mod summary;
 mod table;

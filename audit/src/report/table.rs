@@ -98,7 +98,9 @@ pub fn xlsx(sections: &[Section<'_>]) -> Result<Vec<u8>, ExportError> {
     ];
     let summary = sections.iter().filter_map(|section| {
         let evaluation = section.evaluation?;
-        let Brief { findings, requests, evidence } = Brief::of(evaluation, section.assessment);
+        let Brief { findings, requests, mut evidence, changes } =
+            Brief::of(evaluation, section.assessment);
+        evidence.extend(changes.map(|(heading, text)| format!("\n{heading}: {text}")));
         let counts = STATUSES.into_iter().filter(|status| evaluation.count(*status) > 0);
         let counts = Vec::from_iter(
             counts.map(|status| format!("{} {}", evaluation.count(status), brief::words(status))),

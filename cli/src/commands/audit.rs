@@ -66,7 +66,7 @@ enum Format {
     Html,
 }
 
-fn moment(text: &str) -> Result<Moment, &'static str> {
+pub(super) fn moment(text: &str) -> Result<Moment, &'static str> {
     text.parse().or_else(|why| format!("{text}T00:00:00Z").parse().map_err(|_| why))
 }
 
@@ -74,7 +74,7 @@ impl Audit {
     pub(super) fn run(self) -> Outcome {
         let site = self.archive.is_none().then(|| Site::open(&self.site.path)).transpose()?;
         let mut objects = self.open()?;
-        let span = self.period(&mut *objects)?;
+        let span = span_of(self.from, self.to, &mut *objects)?;
         let trust = Trust {
             site: site.as_ref().map(|site| site.engine().config()),
             keys: self.trust.iter().copied().collect(),
@@ -127,22 +127,44 @@ impl Audit {
         };
         Ok(Box::new(store))
     }
+}
 
-    fn period(&self, objects: &mut dyn Objects) -> Result<Span, Failure> {
-        let (from, now) = (self.from.resolve(), Timestamp::now());
-        let to = match self.to {
-            Moment::At(to) => to,
-            Moment::Now => {
-                let last = period::last_summarised(objects, now)?;
-                last.filter(|end| now.duration_since(*end) <= SUMMARY_LAG && *end > from)
-                    .unwrap_or(now)
-            }
-        };
-        if to <= from {
-            return Err(format!("--to, {to:.0}, is not after --from, {from:.0}").into());
-        }
-        Ok(Span { from, to })
+/// The audit of one pool, from the gate's store in a site.
+pub(super) fn of_pool(
+    site: &Site,
+    folder: &Path,
+    pool: &PoolName,
+    (from, to): (Moment, Moment),
+) -> Result<period::Audit, Failure> {
+    let store = poolproof_site::default_store(folder);
+    if !store.is_dir() {
+        return Err(Problem::new(
+            store.display().to_string(),
+            "a period needs the store of a gate, and there is none",
+        )
+        .into());
     }
+    let mut objects: Box<dyn Store> =
+        Box::new(FolderStore::open_to_read(&store, poolproof_files::name_of(&store)));
+    let scope =
+        Scope { span: span_of(from, to, &mut objects)?, pool: Some(pool.clone()), tenant: None };
+    let trust = Trust { site: Some(site.engine().config()), ..Trust::default() };
+    Ok(period::Audit::of(&mut objects, &scope, &trust)?)
+}
+
+fn span_of(from: Moment, to: Moment, objects: &mut dyn Objects) -> Result<Span, Failure> {
+    let (from, now) = (from.resolve(), Timestamp::now());
+    let to = match to {
+        Moment::At(to) => to,
+        Moment::Now => {
+            let last = period::last_summarised(objects, now)?;
+            last.filter(|end| now.duration_since(*end) <= SUMMARY_LAG && *end > from).unwrap_or(now)
+        }
+    };
+    if to <= from {
+        return Err(format!("the period's end, {to:.0}, is not after --from, {from:.0}").into());
+    }
+    Ok(Span { from, to })
 }
 
 fn read_roots(path: &Path) -> Result<Vec<Root>, Problem> {

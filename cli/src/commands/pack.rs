@@ -36,6 +36,9 @@ pub(crate) struct Pack {
     #[arg(long, conflicts_with = "disclose")]
     disclose_all: bool,
 
+    /// Also carry the pool's audit from this date or time up to the pack's
+    #[arg(long, value_name = "TIME", value_parser = super::audit::moment)]
+    from: Option<Moment>,
     /// Evaluate as of this time (RFC 3339)
     #[arg(long, value_name = "TIME", default_value = "now")]
     at: Moment,
@@ -75,7 +78,13 @@ impl Pack {
             output::note(&format!("{refusal}. What follows is the pack with --disclose-all"));
             gathered = gather(Disclose::All)?;
         }
-        let Gathered { contents, disclosure: discloses, .. } = gathered;
+        let Gathered { mut contents, disclosure: discloses, .. } = gathered;
+        let audit = self
+            .from
+            .map(|from| super::audit::of_pool(&site, &self.site.path, &self.pool, (from, self.at)))
+            .transpose()?;
+        let period = audit.as_ref().map(|audit| audit.for_pack()).transpose()?;
+        period.iter().try_for_each(|period| contents.set_period(period))?;
         let verdict = contents.verdict(self.class.clone())?;
         let question = Question { pool: Some(self.pool), class: self.class, ..Question::default() };
         let own = engine.decide(&evidence, &question, at)?.verdicts;
@@ -99,6 +108,7 @@ impl Pack {
             write_names(page, &packed.discloses);
             page.line("")
                 .line(&format!("Its verdict for {} work is {}.", verdict.class, verdict.decision));
+            period.iter().for_each(|period| _ = page.line(&period.describe()));
             match &packed.file {
                 None => {
                     page.line(

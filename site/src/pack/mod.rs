@@ -22,6 +22,8 @@ use poolproof_engine::verdict::{Engine, Question, Verdict};
 use poolproof_engine::verify::EvidenceSet;
 use poolproof_evidence::PoolName;
 use poolproof_evidence::syntax::{Problem, Problems, SourceFile};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use self::gather::Gathered;
 pub use self::names::{Disclose, Disclosure};
@@ -44,6 +46,8 @@ const LIMITS: &str = "policies/limits/";
 const KINDS: &str = "policies/kinds/";
 /// A copy for people to read. Verdicts are always made with the reader's own built-in rules.
 const BUILT_IN: &str = "built-in/";
+
+const PERIOD: &str = "period.json";
 
 /// A snapshot of a site, reduced to one pool.
 pub struct Contents {
@@ -116,6 +120,20 @@ impl Contents {
         }
         let evidence = crate::read_evidence(folder.path(), engine.config(), self.at);
         Ok((engine, evidence))
+    }
+
+    /// Adds the audit of a period.
+    pub fn set_period(&mut self, period: &impl Serialize) -> Result<(), Problem> {
+        let bytes =
+            serde_json::to_vec_pretty(period).map_err(|error| Problem::new(PERIOD, error))?;
+        self.files.insert(PERIOD.to_owned(), bytes);
+        Ok(())
+    }
+
+    /// The audit of a period, if the pack has one.
+    pub fn period<T: DeserializeOwned>(&self) -> Result<Option<T>, Problem> {
+        let read = self.files.get(PERIOD).map(|bytes| serde_json::from_slice(bytes));
+        read.transpose().map_err(|error| Problem::new(PERIOD, error))
     }
 
     /// The verdict by the pack's own configuration and rules.

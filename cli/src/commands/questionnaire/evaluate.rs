@@ -22,7 +22,7 @@ use crate::packs::{RequirementOptions, TrustOptions};
 #[derive(Args)]
 pub(crate) struct Evaluate {
     /// Questionnaires and packs. Files whose names match up to the first dot belong to one
-    /// provider; or write NAME=FILE
+    /// provider; or write NAME=FILE. Of two packs of one pool, the earlier is compared with the later
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The class of your work: sensitive, restricted or an alias [default: the questionnaires', or else the packs']
@@ -64,6 +64,23 @@ struct Provider {
     /// Its name and bytes.
     questionnaire: Option<(String, Vec<u8>)>,
     pack: Option<Pack>,
+    previous: Option<Pack>,
+}
+
+impl Provider {
+    /// Returns false unless it is the first pack, or the second of the same pool from another time.
+    fn add_pack(&mut self, mut pack: Pack) -> bool {
+        let Some(other) = &mut self.pack else {
+            self.pack = Some(pack);
+            return true;
+        };
+        let is_comparable =
+            other.contents.pool == pack.contents.pool && other.contents.at != pack.contents.at;
+        if pack.contents.at > other.contents.at {
+            std::mem::swap(other, &mut pack);
+        }
+        self.previous.replace(pack).is_none() && is_comparable
+    }
 }
 
 impl Evaluate {
@@ -98,7 +115,16 @@ impl Evaluate {
                 }
                 None => PackReview::default(),
             };
-            results.push(review.evaluate(name.clone(), class, &questions, form.as_ref()));
+            let (mut evaluation, assessment) =
+                review.evaluate(name.clone(), class, &questions, form.as_ref());
+            if let Some((pack, assessment)) = provider.previous.as_ref().zip(assessment.as_ref()) {
+                // An earlier pack may be of any age.
+                let review =
+                    PackReview::of(pack, (&trust, &requirements), class, pack.contents.at)?;
+                evaluation
+                    .compare(assessment, review.evaluate(name.clone(), class, &questions, None));
+            }
+            results.push((evaluation, assessment));
         }
         if let Some(path) = &self.report {
             let sections = results.iter().map(|(evaluation, assessment)| Section {
@@ -168,7 +194,7 @@ impl Evaluate {
                 providers.entry(name.clone()).or_default(),
             );
             let (sort, is_second) = if Pack::is_one(&bytes) {
-                ("packs", provider.pack.replace(Pack::read(&file, &bytes)?).is_some())
+                ("packs", !provider.add_pack(Pack::read(&file, &bytes)?))
             } else {
                 ("questionnaires", provider.questionnaire.replace((file, bytes)).is_some())
             };

@@ -142,6 +142,73 @@ fn its_oscal_validates() {
 }
 
 #[test]
+fn a_pack_carries_its_period_without_names_and_is_compared_with_the_one_before() {
+    let Period { fleet, whole, quiet } = with_an_incident();
+    let shell = &fleet.shell;
+    let pack = |name: &str, span: &str| {
+        let options = format!(
+            "--pool clinical --key keys/operator.key --out acme.{name}.zip {}",
+            span.replace("--to", "--at")
+        );
+        shell.run(&format!("poolproof pack --disclose-all {options}")).exits(0)
+    };
+    let keys =
+        pack("early", &quiet).prints("is clean: 1 sensitive workload, 0 incidents, and 0 gaps").out;
+    pack("late", &whole).prints("is not clean");
+    let keys = keys.lines().filter(|line| line.starts_with("  --"));
+    let trust = Vec::from_iter(keys.flat_map(|line| line.split_whitespace().take(2))).join(" ");
+    let period =
+        shell.run("poolproof replay acme.late.zip --format json").json()["differences"].take();
+    assert_eq!(period, json!([]));
+    let period = String::from_utf8(
+        crate::audit::files::parts(shell, "acme.late.zip").remove("period.json").unwrap(),
+    )
+    .unwrap();
+    assert!(period.contains("assignment.no-recent-breach"));
+    assert!(
+        ["radiology", "clinical-ai", "train", "process", "planned"]
+            .iter()
+            .all(|name| !period.contains(name)),
+        "{period}"
+    );
+
+    let evaluate = |files: &str| {
+        let command = format!(
+            "poolproof questionnaire evaluate {files} {trust} --report r.html --no-appendix --format json"
+        );
+        shell.run(&command).json()["providers"][0].take()
+    };
+    assert!(!evaluate("acme.early.zip")["reasons"].to_string().contains("the period"));
+    assert!(shell.read("r.html").contains("show no incident and no gap"));
+    for files in ["acme.early.zip acme.late.zip", "acme.late.zip acme.early.zip"] {
+        let judged = evaluate(files);
+        assert!(judged["reasons"].to_string().contains("incident that broke a rule"), "{judged}");
+
+        assert_eq!(judged["changes"]["unaudited"], json!(null));
+    }
+    assert!(shell.read("r.html").contains("security incidents since"));
+
+    // A provider that leaves out a bad period shows that it has.
+    pack("bare", "");
+    assert!(evaluate("acme.early.zip acme.bare.zip")["changes"]["unaudited"].is_object());
+    shell.run("poolproof questionnaire evaluate acme.*.zip").refuses("are both called `acme`");
+    shell
+        .run("rm -r evidence/gate; poolproof pack --pool clinical --from 2026-01-01")
+        .refuses("needs the store of a gate");
+
+    // Without the store, the site is as it was before the gate started.
+    pack("sound", &quiet.split_inclusive(' ').skip(2).collect::<String>());
+    let changes = evaluate("acme.sound.zip acme.late.zip")["changes"].take();
+    assert_eq!(
+        changes["newly_unmet"],
+        json!(["assignment.no-recent-breach", "assignment.proved", "driver.debug-off"])
+    );
+    assert!(shell.read("r.html").contains(
+        "It no longer shows that only authorised work runs on the GPUs, and 1 more thing."
+    ));
+}
+
+#[test]
 fn a_pack_is_made_from_a_store_and_shows_its_breach() {
     let shell = with_an_incident().fleet.shell;
     let made = shell.run(
