@@ -125,17 +125,13 @@ impl Assessment {
     /// Marks the rules that deny here and not in `fully_trusted`, which has every key of the
     /// pack trusted. Returns those rules.
     pub fn mark_awaiting_trust(&mut self, fully_trusted: &Self) -> &BTreeSet<String> {
-        let denying = |assessment: &Self| -> BTreeSet<String> {
-            assessment
-                .verdict
-                .findings
-                .iter()
-                .filter(|finding| finding.denies())
-                .map(|finding| finding.rule.clone())
-                .collect()
-        };
-        self.awaiting_trust = &denying(self) - &denying(fully_trusted);
+        self.awaiting_trust = &self.denying_rules() - &fully_trusted.denying_rules();
         &self.awaiting_trust
+    }
+
+    pub(crate) fn denying_rules(&self) -> BTreeSet<String> {
+        let denials = self.verdict.findings.iter().filter(|finding| finding.denies());
+        denials.map(|finding| finding.rule.clone()).collect()
     }
 
     /// Adds a pack's audit. A broken rule or a damaged summary in it denies the pool.

@@ -28,13 +28,10 @@ impl Changes {
     pub(crate) fn between(earlier: &Assessment, later: &Assessment) -> Self {
         let nodes =
             |one: &Assessment| BTreeSet::from_iter(one.verdict.judged_nodes.iter().cloned());
-        let unmet = |one: &Assessment| {
-            let denials = one.verdict.findings.iter().filter(|finding| finding.denies());
-            BTreeSet::from_iter(denials.map(|finding| finding.rule.clone()))
-        };
+
         // A key that the buyer has not confirmed is no change in the pool.
         let undecided = &earlier.awaiting_trust | &later.awaiting_trust;
-        let [before, after] = [earlier, later].map(|one| &unmet(one) - &undecided);
+        let [before, after] = [earlier, later].map(|one| &one.denying_rules() - &undecided);
         let [was_dedicated, is_dedicated] =
             [earlier, later].map(|one| one.verdict.tenant.is_some());
         let resumes = later.period.as_ref().map_or(later.at, |period| period.span.from);

@@ -27,9 +27,7 @@ pub(super) fn questions(file: &SourceFile) -> Result<Vec<Question>, Problems> {
     let hint = || {
         "a YAML file must be NVIDIA's requirements for AI clouds, with the ids of 2.3.1; your own questions go in TOML".to_owned()
     };
-    let guide: Guide = yaml::document(file).map_err(|Problems(all)| {
-        Problems(all.into_iter().map(|one| one.with_hint(hint())).collect())
-    })?;
+    let guide: Guide = yaml::document(file).map_err(|problems| problems.with_hint(&hint()))?;
     let (topics, mut questions) = (standards::topics()?, Vec::new());
     for Requirement { req_id: id, description } in guide.requirements {
         let Some(topic) = topics.iter().find(|topic| topic.has(EDITION, &id)) else { continue };

@@ -169,6 +169,12 @@ impl fmt::Display for Problem {
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
+    /// Gives each problem this hint.
+    #[must_use]
+    pub fn with_hint(self, hint: &str) -> Self {
+        Self(self.0.into_iter().map(|one| one.with_hint(hint.to_owned())).collect())
+    }
+
     /// `value` if nothing was found, and otherwise the problems in file order.
     pub fn or_value<T>(mut found: Vec<Problem>, value: T) -> Result<T, Self> {
         if found.is_empty() {

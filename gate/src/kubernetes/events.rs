@@ -18,7 +18,7 @@ use crate::snapshot::Snapshot;
 const FIRST_CHECK: Duration = Duration::from_secs(2);
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// The API server forgets an event after an hour.
-const REMINDER: Duration = Duration::from_mins(30);
+pub(super) const REMINDER: Duration = Duration::from_mins(30);
 const ROUND: Duration = Duration::from_millis(250);
 const MAX_MESSAGE: usize = 1000;
 

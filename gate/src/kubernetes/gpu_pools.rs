@@ -1,7 +1,7 @@
 //! The `GpuPool` objects, which show each pool's state to `kubectl`. They name no tenant.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::core::Request;
@@ -19,8 +19,6 @@ use crate::snapshot::Snapshot;
 
 const API_VERSION: &str = "gate.poolproof/v1";
 const KIND: &str = "GpuPool";
-/// The API server forgets an event after an hour.
-const REMINDER: Duration = Duration::from_mins(30);
 
 #[derive(Deserialize)]
 struct GpuPool {
@@ -93,7 +91,7 @@ impl PoolPublisher {
         let (present, _) = api.list(gpu_pools(), None, |json| parse::<GpuPool>(json)).await?;
         let mut present =
             BTreeMap::from_iter(present.into_iter().map(|pool| (pool.metadata.name.clone(), pool)));
-        self.warned_at.retain(|_, at| at.elapsed() < REMINDER);
+        self.warned_at.retain(|_, at| at.elapsed() < events::REMINDER);
         let verdicts = snapshot
             .decide(&Question::default(), now)
             .map(|report| report.verdicts)

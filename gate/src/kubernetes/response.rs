@@ -12,8 +12,6 @@ use super::api::ApiError;
 use super::{Cluster, events};
 use crate::incidents::{Action, Incident};
 
-/// The API server forgets an event after an hour.
-const REMINDER: Duration = Duration::from_mins(30);
 /// A disruption budget may allow later what it forbids now.
 const RETRY: Duration = Duration::from_secs(10);
 /// Keeps a round well within the duration of the leader's lease.
@@ -61,7 +59,7 @@ impl Responder {
                     continue;
                 }
                 let taken = apply_step(&self.evictions, cluster, incident, &key.1, pod).await;
-                self.due.insert(key, start + if taken.is_ok() { REMINDER } else { RETRY });
+                self.due.insert(key, start + if taken.is_ok() { events::REMINDER } else { RETRY });
                 outcome = outcome.and(taken);
             }
         }

@@ -7,10 +7,11 @@ use poolproof_engine::config::Pool;
 use poolproof_engine::verdict::{AdmissionDecision, AttestedPart};
 use poolproof_evidence::hardware::Nonce;
 use poolproof_evidence::syntax::Digest;
-use poolproof_evidence::{Basis, Class, NodeName, PoolName, Scheduler, Tenant};
+use poolproof_evidence::{Basis, Class, NodeName, PoolName, Scheduler, Tenant, Workload};
 use serde::Serialize;
 
 use crate::placement::Placement;
+use crate::snapshot::Snapshot;
 
 /// A verifier that allows no leeway would refuse a token if its clock were a little behind.
 const BACKDATING_SECONDS: i64 = 10;
@@ -50,6 +51,11 @@ struct Waiver<'a> {
     until: Timestamp,
 }
 
+/// Work with no class is judged at the pool's highest, but the gate does not guard it as such.
+pub(super) fn claimed_class(snapshot: &Snapshot, workload: &Workload) -> Class {
+    snapshot.config().class_of(workload).ok().flatten().unwrap_or(Class::General)
+}
+
 impl<'a> Claims<'a> {
     pub(super) fn new(
         placement: &Placement<'a>,
@@ -61,8 +67,7 @@ impl<'a> Claims<'a> {
     ) -> Result<Self, String> {
         let Placement { snapshot, workload, at, .. } = *placement;
         let tenant = decision.tenant.as_ref().ok_or("the workload has no tenant")?;
-        // Work with no class is judged at the pool's highest, but the gate does not guard it as such.
-        let class = snapshot.config().class_of(workload).ok().flatten().unwrap_or(Class::General);
+        let class = claimed_class(snapshot, workload);
         let waivers = decision.waived().map(|(rule, waiver)| Waiver {
             rule,
             id: waiver.id,

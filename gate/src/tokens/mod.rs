@@ -11,10 +11,10 @@ use jiff::SignedDuration;
 use poolproof_engine::config::TokenSettings;
 use poolproof_evidence::syntax::Digest;
 use poolproof_evidence::syntax::time::later;
-use poolproof_evidence::{Class, Mode, NodeName, Occupant};
+use poolproof_evidence::{Mode, NodeName, Occupant};
 use poolproof_protocol::IssuedToken;
 
-use self::claims::Claims;
+use self::claims::{Claims, claimed_class};
 pub(crate) use self::job::running_job;
 pub use self::keys::TokenKey;
 pub(crate) use self::keys::{Discovery, KEY_SET, KeySet};
@@ -145,9 +145,7 @@ impl Issuer<'_> {
 /// The node's rules check what runs by its `occupancy`. After a change to a pod's class and image,
 /// the old container still runs, and only an `occupancy` with that change denies it.
 fn is_listed(snapshot: &Snapshot, node: &NodeName, live: &Occupant) -> bool {
-    let class = |one: &Occupant| {
-        snapshot.config().class_of(&one.workload).ok().flatten().unwrap_or(Class::General)
-    };
+    let class = |one: &Occupant| claimed_class(snapshot, &one.workload);
     let pins = |one: &Occupant| {
         BTreeSet::from_iter(one.workload.artifacts.iter().filter_map(|artifact| artifact.digest))
     };

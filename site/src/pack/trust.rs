@@ -69,10 +69,9 @@ impl Trust {
 
     /// Adds the keys of a trust file.
     pub fn add_file(&mut self, file: &SourceFile) -> Result<(), Problems> {
-        let TrustFile { providers, auditors } = read_toml(file).map_err(|Problems(all)| {
-            let hint = "under [providers] or [auditors], write NAME = [\"FINGERPRINT\"]";
-            Problems(all.into_iter().map(|one| one.with_hint(hint.to_owned())).collect())
-        })?;
+        let hint = "under [providers] or [auditors], write NAME = [\"FINGERPRINT\"]";
+        let TrustFile { providers, auditors } =
+            read_toml(file).map_err(|problems| problems.with_hint(hint))?;
         for (name, keys) in providers {
             for key in keys.into_iter().filter(|key| !self.keys.contains(key)) {
                 self.owners.entry(key).or_default().insert(name.clone());
